@@ -1,0 +1,117 @@
+/* The one interface between protocol code and a device. Every backend gives the same bits.
+ *
+ * An instance is one queue of work with its own workspace, and is used by one thread at a time.
+ * Memory belongs to the device: any instance on that device may use it once the instance that
+ * wrote it has synchronised. Only `alloc` and `alloc_host` allocate.
+ *
+ * Operations run in order, perhaps after the call has returned. Those that return nothing keep
+ * their first failure for the next `download` or `sync`. Pointers are to device memory unless
+ * named `host`. Sizes may be zero. Arithmetic is modulo 2^64. */
+#ifndef CASTOR_KERNELS_BACKEND_H
+#define CASTOR_KERNELS_BACKEND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "castor/array.h"
+#include "castor/status.h"
+#include "kernels/element/args.h"
+
+enum { SEED_BYTES = 32, PRG_BLOCK_BYTES = 64, CONV_AXES = 3 };
+
+/* A walk over `dims` in row-major order. Strides are in words, and may be zero or negative. */
+typedef struct {
+    int64_t rank; /* 0 to CASTOR_MAX_RANK */
+    int64_t dims[CASTOR_MAX_RANK];
+    int64_t out[CASTOR_MAX_RANK], a[CASTOR_MAX_RANK], b[CASTOR_MAX_RANK];
+} walk;
+
+/* out = a_times * a + b_times * b + constant. A NULL operand is zero. `out` may be an operand
+ * that has the same strides, and otherwise overlaps neither. */
+typedef struct {
+    walk walk;
+    uint64_t a_times, b_times, constant;
+} combine_params;
+
+/* A bilinear map of one or two pairs, summed: a[0] * b[0] + a[1] * b[1]. a[1] is NULL if there is
+ * one pair. Both pairs have the same layout, and `out` overlaps nothing. */
+typedef struct {
+    const uint64_t *a[2], *b[2];
+} factors;
+
+/* Dense out[batch[0]][batch[1]][m][n] from a[..][m][k] and b[..][k][n], which have any strides. */
+typedef struct {
+    int64_t batch[2], m, n, k;
+    int64_t a[4], b[4]; /* strides of the two batch axes, the rows and the columns */
+} gemm_params;
+
+/* ONNX's Conv on dense arrays: a is [images][channels][in..], b is [filters][channels / groups]
+ * [window..] and out is [images][filters][out..]. Unused axes come first and have size 1. Position
+ * o and tap t read o * stride + t * dilation - pad, and get zero outside the image. */
+typedef struct {
+    int64_t images, channels, filters, groups;
+    int64_t in[CONV_AXES], out[CONV_AXES], window[CONV_AXES];
+    int64_t stride[CONV_AXES], dilation[CONV_AXES], pad[CONV_AXES];
+} conv_params;
+
+/* A dense array [outer][length][inner], worked along its middle axis. */
+typedef struct {
+    int64_t outer, length, inner;
+} axis_params;
+
+typedef struct backend backend;
+
+typedef struct {
+    void (*close)(backend *self);
+
+    /* Uninitialised and aligned to 64 bytes. Releasing wipes, and accepts NULL. */
+    castor_status (*alloc)(backend *self, void **out, size_t bytes);
+    void (*release)(backend *self, void *memory, size_t bytes);
+    /* The same for host memory that the device copies to and from at full speed. */
+    castor_status (*alloc_host)(backend *self, void **host, size_t bytes);
+    void (*release_host)(backend *self, void *host, size_t bytes);
+
+    /* `host` may be any host memory, and may be reused as soon as the call returns. */
+    void (*upload)(backend *self, void *out, const void *host, size_t bytes);
+    castor_status (*download)(backend *self, void *host, const void *in, size_t bytes);
+    castor_status (*sync)(backend *self);
+    void (*zero)(backend *self, void *out, size_t bytes);
+
+    /* Bytes [offset, offset + bytes) of the original ChaCha20's key stream, whose 64-bit nonce is
+     * `stream` in little-endian order. `offset`, `bytes` and `out` are multiples of 8. */
+    void (*prg)(backend *self, void *out, size_t bytes, const uint8_t host_seed[SEED_BYTES],
+                uint64_t stream, uint64_t offset);
+
+    void (*combine)(backend *self, uint64_t *out, const uint64_t *a, const uint64_t *b,
+                    const combine_params *params);
+    void (*multiply)(backend *self, uint64_t *out, const factors *in, const walk *walk);
+    void (*gemm)(backend *self, uint64_t *out, const factors *in, const gemm_params *params);
+    void (*conv)(backend *self, uint64_t *out, const factors *in, const conv_params *params);
+    /* out[outer][inner] = the sum along the middle axis. */
+    void (*sum)(backend *self, uint64_t *out, const uint64_t *in, const axis_params *params);
+    /* out[o][j][i] = in[o][indices[j]][i] for j < count, or zero if indices[j] >= length. */
+    void (*take)(backend *self, uint64_t *out, const uint64_t *in, const uint64_t *indices,
+                 int64_t count, const axis_params *params);
+
+    /* Runs a body of kernels/element on rows [0, rows), for every lane. */
+    void (*element)(backend *self, element_kernel kernel, const element_args *args, size_t rows);
+} backend_ops;
+
+struct backend {
+    const backend_ops *ops;
+    char name[16];        /* "cpu" or "cuda:1" */
+    char description[96]; /* the processor, and which kernels run on it */
+    bool host_memory;     /* host code may touch device memory, and all work is done on return */
+    size_t chunk_bytes;   /* how much of a stream is best handled by one operation */
+};
+
+/* Opens "cpu", "cuda", "cuda:N" or "auto". The CPU's kernels can be forced with "cpu:portable",
+ * "cpu:avx2" or "cpu:avx512". A malformed name is CASTOR_INVALID, and a device that is missing or
+ * computes wrongly is CASTOR_DEVICE. */
+castor_status backend_open(backend **out, const char *name);
+
+/* Accepts NULL. */
+void backend_close(backend *self);
+
+#endif

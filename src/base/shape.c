@@ -1,0 +1,97 @@
+#include "base/shape.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+
+int64_t castor_shape_count(const castor_shape *shape) {
+    if (shape->rank < 0 || shape->rank > CASTOR_MAX_RANK)
+        return -1;
+    /* Empty axes count as one here, so that no partial product of a valid shape overflows. */
+    int64_t count = 1;
+    bool empty = false;
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] < 0 || shape->dims[i] > CASTOR_MAX_ELEMENTS / count)
+            return -1;
+        empty |= shape->dims[i] == 0;
+        count *= MAX(shape->dims[i], 1);
+    }
+    return empty ? 0 : count;
+}
+
+shape_text shape_format(const castor_shape *shape) {
+    shape_text out = {"["};
+    size_t used = 1;
+    for (int i = 0; i < MIN(shape->rank, CASTOR_MAX_RANK); i++)
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRId64,
+                                 i ? ", " : "", shape->dims[i]);
+    out.text[used] = ']';
+    return out;
+}
+
+bool shape_equal(const castor_shape *a, const castor_shape *b) {
+    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
+}
+
+int64_t shape_span(const castor_shape *shape, int first, int end) {
+    int64_t count = 1;
+    for (int i = first; i < end; i++)
+        count *= shape->dims[i];
+    return count;
+}
+
+void shape_strides(int64_t strides[CASTOR_MAX_RANK], const castor_shape *shape) {
+    for (int i = 0; i < shape->rank; i++)
+        strides[i] = shape_span(shape, i + 1, shape->rank);
+}
+
+bool shape_broadcast(castor_shape *out, const castor_shape *a, const castor_shape *b) {
+    castor_shape both = {.rank = MAX(a->rank, b->rank)};
+    for (int back = 1; back <= both.rank; back++) {
+        int64_t left = back <= a->rank ? a->dims[a->rank - back] : 1;
+        int64_t right = back <= b->rank ? b->dims[b->rank - back] : 1;
+        if (left != right && left != 1 && right != 1)
+            return false;
+        both.dims[both.rank - back] = left == 1 ? right : left;
+    }
+    *out = both;
+    return true;
+}
+
+bool dtype_is_float(castor_dtype dtype) {
+    return dtype == CASTOR_FLOAT16 || dtype == CASTOR_FLOAT32 || dtype == CASTOR_FLOAT64;
+}
+
+const char *castor_dtype_name(castor_dtype dtype) {
+    static const char *const names[] = {
+        NULL,    "float32", "uint8", "int8",    "uint16",  "int16",  "int32",
+        "int64", "text",    "bool",  "float16", "float64", "uint32", "uint64",
+    };
+    return (size_t)dtype < COUNT_OF(names) ? names[dtype] : NULL;
+}
+
+castor_status castor_array_zeros(castor_array *out, castor_dtype dtype, const castor_shape *shape) {
+    castor_array array = {dtype, *shape, NULL};
+    *out = (castor_array){0};
+    int64_t count = castor_shape_count(&array.shape);
+    if (count < 0)
+        return FAIL(CASTOR_INVALID, "shape %s is invalid or has over 2^32 elements",
+                    shape_format(&array.shape).text);
+    array.values = calloc((size_t)MAX(count, 1), sizeof *array.values);
+    if (!array.values)
+        return FAIL_NO_MEMORY();
+    *out = array;
+    return CASTOR_OK;
+}
+
+void castor_array_free(castor_array *self) {
+    if (self->values)
+        sodium_memzero(self->values, (size_t)castor_shape_count(&self->shape) * sizeof(double));
+    free(self->values);
+    *self = (castor_array){0};
+}
