@@ -1,0 +1,166 @@
+/* Using a cluster: owners put and remove models, and clients run them.
+ *
+ * Structs that the library allocates may gain fields at their ends. A failure that a daemon caused
+ * names it: "party 1" or "dealer". */
+#ifndef CASTOR_CLIENT_H
+#define CASTOR_CLIENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "castor/array.h"
+#include "castor/cluster.h"
+#include "castor/model.h"
+
+/* A stored model's name is 1 to this many of A-Za-z0-9._- and starts with a letter or digit. It
+ * does not end in ".onnx". */
+#define CASTOR_MAX_NAME 64
+
+/* One user's key and cluster. Each call below makes its own connections, so a client outlasts
+ * restarts of the daemons. One thread uses it at a time, apart from castor_client_cancel. */
+typedef struct castor_client castor_client;
+
+CASTOR_API castor_status castor_client_open(castor_client **out, const char *cluster_file,
+                                            const char *key_file);
+
+/* An owner and client of a local cluster, which must outlive it. */
+CASTOR_API castor_status castor_client_open_local(castor_client **out, const castor_local *cluster);
+
+/* Accepts NULL. */
+CASTOR_API void castor_client_close(castor_client *self);
+
+/* Ends the call in progress, or else the next one, with CASTOR_CANCELLED, on every daemon. Safe in
+ * a signal handler and from any thread. */
+CASTOR_API void castor_client_cancel(castor_client *self);
+
+typedef enum castor_stage {
+    CASTOR_UPLOADING, /* weights are on their way */
+    CASTOR_WAITING,   /* for a turn, or for the daemons to load the model */
+    CASTOR_COMPUTING
+} castor_stage;
+
+/* Called on the thread that puts or runs. `done` goes from 0 to 1 within a stage. */
+typedef void castor_progress(void *context, castor_stage stage, double done);
+
+/* `report` may be NULL, as it is at first. */
+CASTOR_API void castor_client_on_progress(castor_client *self, castor_progress *report,
+                                          void *context);
+
+/* ---- Models ---- */
+
+/* Stores or replaces a model on every daemon, or on none. Running jobs keep the old one. */
+CASTOR_API castor_status castor_client_put(castor_client *self, const char *name,
+                                           const castor_model *model);
+
+CASTOR_API castor_status castor_client_remove(castor_client *self, const char *name);
+
+/* What is public of a stored model: a model with its inputs, outputs and nodes, and no weights. */
+CASTOR_API castor_status castor_client_describe(castor_model **out, castor_client *self,
+                                                const char *name);
+
+typedef struct castor_stored_model {
+    const char *name;
+    const char *owner; /* the user's name, or the public key if the cluster file has no such user */
+    const char *upload;  /* a random id in hexadecimal, new with each put */
+    const char *problem; /* NULL, unless party 0 has found its file damaged */
+    uint64_t parameters;
+    int64_t stored_at; /* seconds since 1970 */
+    bool public_weights;
+} castor_stored_model;
+
+typedef struct castor_listing {
+    size_t count;
+    const castor_stored_model *const *models; /* sorted by name */
+} castor_listing;
+
+CASTOR_API castor_status castor_client_list(castor_listing **out, castor_client *self);
+
+/* Accepts NULL. */
+CASTOR_API void castor_listing_free(castor_listing *self);
+
+/* ---- Status ---- */
+
+typedef struct castor_daemon_health {
+    int role;
+    const char *name; /* "party 1" or "dealer" */
+    const char *address;
+    const char *problem; /* NULL if all is well */
+    bool answered;       /* if not, the fields below are empty or zero */
+    const char *version;
+    const char *device;
+    double round_trip_seconds;
+    uint64_t running_jobs, queued_jobs, finished_jobs, models;
+    uint64_t memory_bytes, memory_budget;
+} castor_daemon_health;
+
+typedef struct castor_health {
+    bool well; /* no daemon has a problem */
+    size_t count;
+    const castor_daemon_health *const *daemons; /* the parties in order, then the dealer */
+} castor_health;
+
+/* Succeeds even if no daemon answers. */
+CASTOR_API castor_status castor_client_status(castor_health **out, castor_client *self);
+
+/* Accepts NULL. */
+CASTOR_API void castor_health_free(castor_health *self);
+
+/* ---- Jobs ---- */
+
+/* Set `size` to the struct's size. A field left zero takes its default. */
+typedef struct castor_run_options {
+    size_t size;
+    bool profile;       /* collect spans, at a small cost in speed */
+    int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
+} castor_run_options;
+
+typedef enum castor_phase {
+    CASTOR_PHASE_COMPUTE,
+    CASTOR_PHASE_PRG,
+    CASTOR_PHASE_ENCRYPTION,
+    CASTOR_PHASE_PEERS,  /* waiting for other parties; for the dealer, for the parties to read */
+    CASTOR_PHASE_DEALER, /* waiting for the dealer */
+    CASTOR_PHASES
+} castor_phase;
+
+/* One step of one role. Its phases add up to its length. */
+typedef struct castor_span {
+    int role;
+    int node;         /* an index into the model's nodes, or -1 */
+    const char *name; /* of the primitive */
+    double start;     /* seconds since that role began the job */
+    double seconds[CASTOR_PHASES];
+} castor_span;
+
+typedef struct castor_result {
+    const castor_model *model; /* as castor_client_describe gives it, for names */
+    size_t output_count;
+    const castor_array *outputs; /* in the model's order */
+
+    /* From the first input share sent, which is before the dealer starts, to the last output. */
+    double seconds;
+    double setup_seconds; /* all of castor_client_run before that */
+    uint64_t slices;
+    uint64_t rounds;
+    int parties;
+    uint64_t party_bytes[CASTOR_MAX_PARTIES]; /* sent to other parties, as on the wire */
+    uint64_t dealer_bytes;
+    const char *devices[CASTOR_MAX_PARTIES];
+    const char *dealer_device;
+    uint64_t peak_device_bytes; /* the most that any party held, weights included */
+
+    size_t span_count; /* 0 without `profile` */
+    const castor_span *const *spans;
+} castor_result;
+
+/* Runs a stored model on inputs in the model's order. Checks their shapes and values before it
+ * sends any share. `options` may be NULL. */
+CASTOR_API castor_status castor_client_run(castor_result **out, castor_client *self,
+                                           const char *name, const castor_array *inputs,
+                                           size_t input_count, const castor_run_options *options);
+
+/* Wipes the outputs. Accepts NULL. */
+CASTOR_API void castor_result_free(castor_result *self);
+
+#endif

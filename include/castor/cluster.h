@@ -1,0 +1,49 @@
+/* Keys, cluster files, and a throwaway cluster on this host. */
+#ifndef CASTOR_CLUSTER_H
+#define CASTOR_CLUSTER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "castor/status.h"
+
+#define CASTOR_MIN_PARTIES 2
+#define CASTOR_MAX_PARTIES 8
+
+/* A role is a party's index, or this. */
+#define CASTOR_DEALER (-1)
+
+/* A public key in base64, with its terminator. */
+#define CASTOR_KEY_TEXT_BYTES 45
+
+/* Writes a new private key with mode 0600. Never overwrites a file. */
+CASTOR_API castor_status castor_key_generate(char public_key[CASTOR_KEY_TEXT_BYTES],
+                                             const char *key_file);
+
+CASTOR_API castor_status castor_key_public(char public_key[CASTOR_KEY_TEXT_BYTES],
+                                           const char *key_file);
+
+/* Writes cluster.ini, party0.key and so on, dealer.key and admin.key into `directory`, for a trial.
+ * Addresses are HOST:PORT. Never overwrites a file, and leaves none if it fails. */
+CASTOR_API castor_status castor_cluster_init(const char *directory, const char *const *parties,
+                                             size_t party_count, const char *dealer);
+
+/* Party and dealer processes on loopback. Their keys and models exist only in memory, and they end
+ * when the process that started them does, however it ends. */
+typedef struct castor_local castor_local;
+
+/* `program` is an executable that begins as castor_local_requested describes, such as castor itself
+ * or "/proc/self/exe". `devices` holds no name (for "auto"), one for all, one for each party, or
+ * one for each party and then the dealer's. By default the dealer uses party 0's. */
+CASTOR_API castor_status castor_local_start(castor_local **out, const char *program, int parties,
+                                            const char *const *devices, size_t device_count);
+
+/* Ends the processes and waits for them. Accepts NULL. */
+CASTOR_API void castor_local_stop(castor_local *self);
+
+/* Whether castor_local_start started this process. If so, main should call castor_local_serve and
+ * exit, with 0 if that returned CASTOR_OK. It need print nothing: the starter reports failures. */
+CASTOR_API bool castor_local_requested(int argc, char **argv);
+CASTOR_API castor_status castor_local_serve(void);
+
+#endif
