@@ -1,0 +1,18 @@
+#include "cli/options.h"
+
+const option option_help = {.name = "help", .letter = 'h', .help = "show this help"};
+const option option_quiet = {
+    .name = "quiet", .letter = 'q', .help = "write nothing but errors to standard error"};
+const option option_json = {.name = "json", .help = "print JSON, for scripts"};
+
+const option option_cluster = {
+    .name = "cluster", .value = "FILE", .help = "the cluster file", .variable = "CASTOR_CLUSTER"};
+const option option_key = {
+    .name = "key", .value = "FILE", .help = "your private key", .variable = "CASTOR_KEY"};
+
+const option option_parties = {
+    .name = "parties", .value = "N", .help = "how many parties, from 2 (the default) to 8"};
+const option option_frac_bits = {
+    .name = "frac-bits", .value = "F", .help = "fractional bits of activations (default 16)"};
+const option option_public_weights = {.name = "public-weights",
+                                      .help = "let the parties see the weights, which is faster"};
