@@ -8,9 +8,6 @@
 #include "mpc/weights.h"
 #include "net/transport.h"
 
-/* A role is a party's index, or this. */
-enum { ROLE_DEALER = -1 };
-
 typedef enum {
     PHASE_COMPUTE,
     PHASE_PRG,

@@ -12,6 +12,9 @@
 
 enum { MIN_PARTIES = 2, MAX_PARTIES = 8 };
 
+/* A role is a party's index, or one of these. A user is a model's owner or a client. */
+enum { ROLE_DEALER = -1, ROLE_USER = -2 };
+
 /* Host memory that goes to one party or is filled from it. */
 typedef struct {
     int party;
