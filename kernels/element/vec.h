@@ -1,0 +1,73 @@
+/* The type that element bodies compute on: VEC_LANES ring words at once. With one lane it is a
+ * plain word, for the portable reference and for CUDA. Bodies must be valid C11 and C++. */
+#ifndef CASTOR_KERNELS_ELEMENT_VEC_H
+#define CASTOR_KERNELS_ELEMENT_VEC_H
+
+#include "kernels/element/args.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "castor sends ring words as they lie in memory, which must be little-endian"
+#endif
+
+#ifndef VEC_LANES
+#define VEC_LANES 1
+#endif
+
+#ifdef __CUDACC__
+#define ELEMENT static inline __device__
+#else
+#define ELEMENT static inline __attribute__((always_inline, unused))
+#endif
+
+#if VEC_LANES == 1
+typedef uint64_t vec;
+typedef int64_t signed_vec;
+#define VEC_IN_MEMORY(bytes) __attribute__((may_alias))
+#define VEC_CONVERT(v, type) ((type)(v))
+#define VEC_LANE(v, i) (v)
+#else
+typedef uint64_t vec __attribute__((vector_size(8 * VEC_LANES)));
+typedef int64_t signed_vec __attribute__((vector_size(8 * VEC_LANES)));
+#define VEC_IN_MEMORY(bytes) __attribute__((vector_size((bytes)*VEC_LANES), aligned(1), may_alias))
+#define VEC_CONVERT(v, type) __builtin_convertvector(v, type)
+#define VEC_LANE(v, i) (v)[i]
+#endif
+
+typedef uint64_t stored64 VEC_IN_MEMORY(8);
+typedef uint32_t stored32 VEC_IN_MEMORY(4);
+typedef uint16_t stored16 VEC_IN_MEMORY(2);
+typedef uint8_t stored8 VEC_IN_MEMORY(1);
+
+ELEMENT vec splat(uint64_t word) {
+    vec zero = {0};
+    return zero + word;
+}
+
+ELEMENT vec load(const uint64_t *tensor, size_t row, size_t lane) {
+    return *(const stored64 *)(tensor + row * ROW_LANES + lane);
+}
+
+ELEMENT void store(uint64_t *tensor, size_t row, size_t lane, vec v) {
+    *(stored64 *)(tensor + row * ROW_LANES + lane) = v;
+}
+
+/* `bits` is from 1 to 64. */
+ELEMENT vec low_bits(vec v, int64_t bits) {
+    return v & (~(uint64_t)0 >> (64 - bits));
+}
+
+ELEMENT vec shift_signed(vec v, int64_t bits) {
+    return (vec)((signed_vec)v >> bits);
+}
+
+/* Each bit from `set` where `mask` has a one, and else from `clear`. */
+ELEMENT vec choose(vec mask, vec set, vec clear) {
+    return clear ^ (mask & (set ^ clear));
+}
+
+/* 1 if the two are equal, else 0. Both are below 2^63. */
+ELEMENT vec is_equal(vec a, vec b) {
+    return ((a ^ b) - 1) >> 63;
+}
+
+#endif
