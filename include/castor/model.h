@@ -1,0 +1,60 @@
+/* ONNX models: loading one, and asking what it will reveal, cost and compute. */
+#ifndef CASTOR_MODEL_H
+#define CASTOR_MODEL_H
+
+#include "castor/array.h"
+
+/* A public graph and secret weights. It never changes, so threads may share it. */
+typedef struct castor_model castor_model;
+
+/* In a port's shape: a size, or a rank, that the model leaves open. */
+#define CASTOR_FREE (-1)
+
+/* An input or output as the model declares it. It belongs to the model, and later versions may
+ * add fields at the end. A ZipMap output is a float32 matrix. */
+typedef struct castor_port {
+    const char *name;
+    castor_dtype dtype;
+    castor_shape shape;
+    const char *dim_names[CASTOR_MAX_RANK]; /* of free sizes, such as "batch"; may be NULL */
+} castor_port;
+
+enum {
+    /* The parties see the weights, so products with them need no triples. */
+    CASTOR_PUBLIC_WEIGHTS = 1,
+    /* Loads a model even if it has unsupported operators. It can then only be inspected. */
+    CASTOR_ALLOW_UNSUPPORTED = 2
+};
+
+/* Reads an ONNX file, with any external data from inside its folder. `frac_bits` is the number of
+ * fractional bits in activations, or 0 for the default. The caller owns *out. */
+CASTOR_API castor_status castor_model_load(castor_model **out, const char *path, int frac_bits,
+                                           unsigned flags);
+
+/* The same for a model in memory, which can have no external data. Keeps no pointer to `bytes`. */
+CASTOR_API castor_status castor_model_parse(castor_model **out, const void *bytes, size_t size,
+                                            int frac_bits, unsigned flags);
+
+/* Wipes the weights. Accepts NULL. */
+CASTOR_API void castor_model_free(castor_model *self);
+
+/* Initializers that the file lists as inputs are weights, and do not count. Past the end, NULL. */
+CASTOR_API size_t castor_model_input_count(const castor_model *self);
+CASTOR_API size_t castor_model_output_count(const castor_model *self);
+CASTOR_API const castor_port *castor_model_input(const castor_model *self, size_t index);
+CASTOR_API const castor_port *castor_model_output(const castor_model *self, size_t index);
+
+/* Describes the model as a JSON object, which the caller frees: its inputs and outputs, its
+ * unsupported operators, all that will be public, and the cost of each node among `parties`.
+ * `shapes` has one shape for each input, or is NULL. Free sizes in either count as 1. */
+CASTOR_API castor_status castor_model_inspect(char **json, const castor_model *self,
+                                              const castor_shape *shapes, int parties);
+
+/* Runs the plan's arithmetic in the clear beside float64, on one array for each input. Fails with
+ * CASTOR_INVALID, naming the input or node at fault, on a wrong shape, a value out of range or too
+ * much error. Unless `json` is NULL it gets each node's headroom and error as a JSON object, which
+ * the caller frees: also on failure, when it is NULL if the check could not get that far. */
+CASTOR_API castor_status castor_model_check(char **json, const castor_model *self,
+                                            const castor_array *inputs, size_t input_count);
+
+#endif

@@ -1,0 +1,150 @@
+/* A model as nodes joined by edges, and the edits that the owner's passes make to it.
+ *
+ * Everything belongs to the graph. An edit that runs out of memory records that in the graph and
+ * returns NULL, and every edit accepts NULL, so a rewrite needs one graph_status at its end. */
+#ifndef CASTOR_GRAPH_GRAPH_H
+#define CASTOR_GRAPH_GRAPH_H
+
+#include "base/region.h"
+#include "base/shape.h"
+#include "castor/model.h"
+
+enum { GRAPH_MAX_NODES = 1 << 18, GRAPH_MAX_PORTS = 1024, NODE_MAX_EDGES = 1 << 14 };
+
+typedef struct graph_node graph_node;
+typedef struct op_row op_row;
+
+typedef enum { EDGE_RESULT, EDGE_INPUT, EDGE_CONSTANT } edge_kind;
+
+/* A constant starts undecided, and graph/secrecy.c settles it by its uses. */
+typedef enum { SECRECY_UNDECIDED, SECRECY_PUBLIC, SECRECY_SECRET } edge_secrecy;
+
+typedef struct graph_edge {
+    struct graph_edge *next;
+    size_t id; /* below graph.edge_count */
+    const char *name;
+    edge_kind kind;
+    graph_node *producer; /* of a result */
+    size_t uses;          /* by nodes and outputs, as of the last graph_count_uses */
+
+    /* Of a constant. Only the owner has the values of a secret one. */
+    castor_array constant;
+    edge_secrecy secrecy;
+    int frac;       /* its scale if stored: WEIGHT_FRAC_BITS for a float and else 0, unless set */
+    int64_t weight; /* its place among the stored weights, once the model is split */
+} graph_edge;
+
+typedef enum { ATTRIBUTE_INTS, ATTRIBUTE_FLOATS, ATTRIBUTE_TEXTS, ATTRIBUTE_TENSOR } attribute_kind;
+
+/* A single number or text is a list of one. */
+typedef struct graph_attribute {
+    struct graph_attribute *next;
+    const char *name;
+    attribute_kind kind;
+    size_t count;
+    const int64_t *ints;
+    const double *floats;
+    const char *const *texts;
+    castor_array tensor;
+} graph_attribute;
+
+struct graph_node {
+    graph_node *previous, *next;
+    const char *name;          /* for messages; never leaves the owner */
+    const char *domain, *type; /* "" is ONNX's own domain */
+    int opset;                 /* of that domain */
+    const op_row *row;         /* NULL if the operator is not supported */
+    graph_edge **in, **out;    /* an optional one that is left out is NULL */
+    size_t in_count, out_count;
+    graph_attribute *attributes;
+};
+
+typedef struct {
+    castor_port port;
+    graph_edge *edge;
+} graph_port;
+
+typedef struct graph {
+    region memory;
+    castor_status status;
+    int frac_bits;
+    graph_node *first, *last; /* in an order in which they can run */
+    graph_edge *edges;
+    size_t edge_count, constant_bytes;
+    graph_port *inputs, *outputs;
+    size_t input_count, output_count;
+} graph;
+
+castor_status graph_create(graph **out, int frac_bits);
+
+/* Wipes the constants. Accepts NULL. */
+void graph_free(graph *self);
+
+/* The first failure of an edit, or CASTOR_OK. */
+castor_status graph_status(const graph *self);
+
+/* Zeroed memory, and a copy of a text, that last as long as the graph. */
+void *graph_alloc(graph *self, size_t count, size_t size);
+const char *graph_text(graph *self, const char *text);
+
+/* ---- Edges ---- */
+
+/* These copy the port. */
+graph_edge *graph_add_input(graph *self, const castor_port *port);
+void graph_add_output(graph *self, const castor_port *port, graph_edge *edge);
+
+/* A result that no node produces yet. */
+graph_edge *graph_add_edge(graph *self, const char *name);
+
+/* Copies `values`. If that is NULL, the caller fills in constant.values, which start as zeros. */
+graph_edge *graph_add_constant(graph *self, const char *name, castor_dtype dtype,
+                               const castor_shape *shape, const double *values,
+                               edge_secrecy secrecy);
+
+/* A secret CASTOR_TEXT constant of shape [count, longest], from UTF-8. */
+graph_edge *graph_add_texts(graph *self, const char *name, const char *const *texts, size_t count);
+
+/* ---- Nodes ---- */
+
+/* Adds a node with fresh results ahead of `before`, whose name it takes, or last if that is NULL.
+ * Copies the list `in`. */
+graph_node *graph_add_node(graph *self, graph_node *before, const char *domain, const char *type,
+                           int opset, graph_edge *const *in, size_t in_count, size_t out_count);
+
+/* Makes a node another operator, with the same edges and no attributes. */
+void node_become(graph *self, graph_node *node, const char *domain, const char *type, int opset);
+
+/* Lengthens the node's inputs if need be. */
+void node_set_input(graph *self, graph_node *node, size_t index, graph_edge *edge);
+
+/* NULL if the node has no such thing. */
+graph_edge *node_input(const graph_node *node, size_t index);
+const graph_attribute *node_attribute(const graph_node *node, const char *name);
+
+/* A single number or text, or `fallback` if the attribute is absent or of another kind. */
+int64_t node_int(const graph_node *node, const char *name, int64_t fallback);
+double node_float(const graph_node *node, const char *name, double fallback);
+const char *node_text(const graph_node *node, const char *name, const char *fallback);
+
+/* These copy their arguments, and replace any attribute of that name. */
+void node_set_ints(graph *self, graph_node *node, const char *name, const int64_t *ints,
+                   size_t count);
+void node_set_floats(graph *self, graph_node *node, const char *name, const double *floats,
+                     size_t count);
+void node_set_texts(graph *self, graph_node *node, const char *name, const char *const *texts,
+                    size_t count);
+void node_set_tensor(graph *self, graph_node *node, const char *name, const castor_array *tensor);
+
+/* Whether the node is this operator of ONNX's own domain. Accepts NULL. */
+bool node_is(const graph_node *node, const char *type);
+
+void graph_remove_node(graph *self, graph_node *node);
+
+/* ---- The whole graph ---- */
+
+void graph_count_uses(graph *self);
+
+/* Drops the nodes, results and constants that no output needs, and counts uses. */
+void graph_prune(graph *self);
+
+#endif

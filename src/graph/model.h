@@ -1,0 +1,54 @@
+/* What owners, daemons and clients do with a model. An unpacked model is a castor_model too: it
+ * has its ports and can be lowered, but has no secret values and no internal names. */
+#ifndef CASTOR_GRAPH_MODEL_H
+#define CASTOR_GRAPH_MODEL_H
+
+#include "graph/graph.h"
+#include "mpc/plan.h"
+
+enum { MODEL_MAX_PACKED_BYTES = 64 << 20 };
+
+struct castor_model {
+    graph *graph;
+    bool public_weights;
+    graph_edge **weights; /* in the order of their first use */
+    size_t weight_count;
+    graph_node **nodes; /* by the labels of a plan's steps */
+    size_t node_count;
+};
+
+/* Runs the owner's passes on a graph built with graph/graph.h. Takes `source`, even on failure. */
+castor_status model_from_graph(castor_model **out, graph *source, unsigned flags);
+
+/* The public graph, with its format's version. The caller frees *bytes. */
+castor_status model_pack(uint8_t **bytes, size_t *size, const castor_model *self);
+
+/* Checks all of it, so `bytes` may come from anyone. Free *out with castor_model_free. */
+castor_status model_unpack(castor_model **out, const uint8_t *bytes, size_t size);
+
+/* The words in a stored weight, which may be none. */
+int64_t model_weight_words(const castor_model *self, size_t index);
+
+/* The owner's: words [first, first + count) of a weight, at its scale and not yet masked. */
+castor_status model_encode_weight(uint64_t *words, const castor_model *self, size_t index,
+                                  size_t first, size_t count);
+
+/* Refuses shapes that the inputs do not take, with what was expected and found. */
+castor_status model_accepts(const castor_model *self, const castor_shape *shapes, size_t count);
+
+/* The plan for inputs of these shapes, one for each input; the same on every host. Its ports'
+ * indices are those of the model's inputs and outputs, and an input that no output needs may have
+ * no port. `memory_limit` caps the host memory used, unless 0. The caller owns *out. */
+castor_status model_lower(plan **out, const castor_model *self, const castor_shape *shapes,
+                          size_t memory_limit);
+
+/* Whether inputs of these shapes may be cut along their first axis, each slice be run by itself,
+ * and the outputs be joined along theirs. False when in doubt. Depends on nothing secret. */
+bool model_rows_independent(const castor_model *self, const castor_shape *shapes);
+
+/* The operator of the node with this label, such as "Conv", and its name, which for an unpacked
+ * model is its number. NULL for a label that no node has. */
+const char *model_node_type(const castor_model *self, int32_t label);
+const char *model_node_name(const castor_model *self, int32_t label);
+
+#endif
