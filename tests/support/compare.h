@@ -1,0 +1,17 @@
+/* The one harness that holds a backend to "cpu:portable", bit for bit, on awkward shapes and
+ * extreme words. Every output lies between guards, and inputs must come back unchanged.
+ *
+ * Each function opens the backend called `name`, and fails the running Criterion test at the
+ * first difference. */
+#ifndef CASTOR_TESTS_SUPPORT_COMPARE_H
+#define CASTOR_TESTS_SUPPORT_COMPARE_H
+
+void compare_memory(const char *name); /* upload, download and zero */
+void compare_prg(const char *name);
+void compare_walks(const char *name); /* combine and multiply */
+void compare_axes(const char *name);  /* sum and take */
+void compare_gemm(const char *name);
+void compare_conv(const char *name);
+void compare_elements(const char *name);
+
+#endif
