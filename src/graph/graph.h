@@ -9,7 +9,13 @@
 #include "base/shape.h"
 #include "castor/model.h"
 
-enum { GRAPH_MAX_NODES = 1 << 18, GRAPH_MAX_PORTS = 1024, NODE_MAX_EDGES = 1 << 14 };
+enum {
+    GRAPH_MAX_NODES = 1 << 18,
+    GRAPH_MAX_PORTS = 1024,
+    GRAPH_MAX_BYTES = 1 << 30, /* without its constants */
+    NODE_MAX_EDGES = 1 << 14,
+    NODE_MAX_ATTRIBUTES = 64
+};
 
 typedef struct graph_node graph_node;
 typedef struct op_row op_row;
@@ -83,8 +89,9 @@ void graph_free(graph *self);
 /* The first failure of an edit, or CASTOR_OK. */
 castor_status graph_status(const graph *self);
 
-/* Zeroed memory, and a copy of a text, that last as long as the graph. */
+/* Zeroed memory and copies, which last as long as the graph. */
 void *graph_alloc(graph *self, size_t count, size_t size);
+void *graph_copy(graph *self, const void *items, size_t count, size_t size);
 const char *graph_text(graph *self, const char *text);
 
 /* ---- Edges ---- */
@@ -103,6 +110,15 @@ graph_edge *graph_add_constant(graph *self, const char *name, castor_dtype dtype
 
 /* A secret CASTOR_TEXT constant of shape [count, longest], from UTF-8. */
 graph_edge *graph_add_texts(graph *self, const char *name, const char *const *texts, size_t count);
+
+/* Makes a result a constant. Takes the values of `array`, if it has any. */
+void edge_set_constant(graph *self, graph_edge *edge, castor_array *array, edge_secrecy secrecy);
+
+/* Wipes and frees a constant that nothing reads any more. */
+void edge_drop_values(graph *self, graph_edge *edge);
+
+/* How many bytes of constants the host still has room for. */
+size_t graph_room(const graph *self);
 
 /* ---- Nodes ---- */
 
@@ -138,7 +154,9 @@ void node_set_tensor(graph *self, graph_node *node, const char *name, const cast
 /* Whether the node is this operator of ONNX's own domain. Accepts NULL. */
 bool node_is(const graph_node *node, const char *type);
 
+/* A removed node keeps its links, so a loop may go on from it. It can be inserted again. */
 void graph_remove_node(graph *self, graph_node *node);
+void graph_insert_node(graph *self, graph_node *node, graph_node *before);
 
 /* ---- The whole graph ---- */
 

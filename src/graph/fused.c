@@ -1,0 +1,57 @@
+#include "graph/fused.h"
+
+#include "base/util.h"
+
+/* LayerNorm or RMSNorm over any axes, without scale and bias. */
+static value *normalize(op_context *op) {
+    value *x = op->in[0];
+    int rank = x->shape.rank;
+    int_list axes = op_ints(op, "axes");
+    bool chosen[CASTOR_MAX_RANK] = {0};
+    for (size_t i = 0; i < axes.count; i++)
+        chosen[op_axis(op, axes.at[i], rank)] = true;
+
+    int order[CASTOR_MAX_RANK] = {0}, back[CASTOR_MAX_RANK] = {0}, kept = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (!chosen[axis])
+            order[kept++] = axis;
+    if (kept == rank)
+        return builder_refuse(op->builder, "it has no axes");
+    for (int axis = 0, next = kept; axis < rank; axis++)
+        if (chosen[axis]) {
+            order[next++] = axis;
+            op_mixes(op, 0, axis, axis + 1);
+        }
+    for (int axis = 0; axis < rank; axis++)
+        back[order[axis]] = axis;
+
+    value *moved = v_transpose(x, order);
+    if (!moved)
+        return NULL;
+    castor_shape rows = moved->shape;
+    rows.rank = kept + 1;
+    rows.dims[kept] = shape_span(&moved->shape, kept, rank);
+    value *y = v_normalize(v_reshape(moved, &rows), op_int(op, "centre", 0) != 0,
+                           op_float(op, "epsilon", 0), NULL);
+    return v_transpose(v_reshape(y, &moved->shape), back);
+}
+
+/* x * scale + shift along axis 1, which is what is left of BatchNormalization. */
+static value *channel_affine(op_context *op) {
+    value *x = op->in[0];
+    castor_shape along = {.rank = MAX(x->shape.rank - 1, 1)};
+    for (int axis = 0; axis < along.rank; axis++)
+        along.dims[axis] = axis == 0 && x->shape.rank > 1 ? x->shape.dims[1] : 1;
+    return v_add(v_mul(x, v_reshape(op->in[1], &along)), v_reshape(op->in[2], &along));
+}
+
+static const op_row rows[] = {
+    {"Normalize", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = normalize,
+     .attributes = "axes centre epsilon", .rows = ROWS_KEPT},
+    {"ChannelAffine", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = channel_affine,
+     .biases = INPUT(2), .rows = ROWS_LEADING},
+};
+
+const op_row *fused_row_at(size_t index) {
+    return index < COUNT_OF(rows) ? &rows[index] : NULL;
+}
