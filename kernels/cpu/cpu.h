@@ -1,0 +1,11 @@
+/* The CPU backend. Its operations cut their work into blocks for the thread pool, and hand the
+ * innermost loops to one of the sets of kernels/cpu/loops.h. */
+#ifndef CASTOR_KERNELS_CPU_CPU_H
+#define CASTOR_KERNELS_CPU_CPU_H
+
+#include "kernels/backend.h"
+
+/* `loops` is "portable", "avx2" or "avx512", or NULL for the best that the processor has. */
+castor_status cpu_backend_open(backend **out, const char *loops);
+
+#endif

@@ -1,0 +1,74 @@
+/* Loops that pass once over their operands. */
+#ifndef CASTOR_KERNELS_CPU_LOOPS_LINES_H
+#define CASTOR_KERNELS_CPU_LOOPS_LINES_H
+
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/loops/move.h"
+
+static void loop_combine(uint64_t *out, const uint64_t *a, const uint64_t *b,
+                         const cpu_patch *patch, const combine_params *params) {
+    const cpu_patch p = *patch;
+    const uint64_t a_times = params->a_times, b_times = params->b_times;
+    const uint64_t constant = params->constant;
+    for (int64_t row = 0; row < p.rows; row++) {
+        uint64_t *z = out + row * p.out.row;
+        const uint64_t *x = a + row * p.a.row, *y = b + row * p.b.row;
+        int64_t i = 0;
+        for (; i + VEC_LANES <= p.columns; i += VEC_LANES)
+            vec_scatter(z + i * p.out.column, p.out.column,
+                        a_times * vec_gather(x + i * p.a.column, p.a.column) +
+                            b_times * vec_gather(y + i * p.b.column, p.b.column) + constant);
+        for (; i < p.columns; i++)
+            z[i * p.out.column] =
+                a_times * x[i * p.a.column] + b_times * y[i * p.b.column] + constant;
+    }
+}
+
+static void loop_multiply(uint64_t *out, const factors *in, const cpu_patch *patch) {
+    const cpu_patch p = *patch;
+    const factors f = *in;
+    for (int64_t row = 0; row < p.rows; row++) {
+        uint64_t *z = out + row * p.out.row;
+        int64_t i = 0;
+        for (; i + VEC_LANES <= p.columns; i += VEC_LANES) {
+            int64_t x = row * p.a.row + i * p.a.column, y = row * p.b.row + i * p.b.column;
+            vec sum = vec_gather(f.a[0] + x, p.a.column) * vec_gather(f.b[0] + y, p.b.column);
+            if (f.a[1])
+                sum += vec_gather(f.a[1] + x, p.a.column) * vec_gather(f.b[1] + y, p.b.column);
+            vec_scatter(z + i * p.out.column, p.out.column, sum);
+        }
+        for (; i < p.columns; i++) {
+            int64_t x = row * p.a.row + i * p.a.column, y = row * p.b.row + i * p.b.column;
+            z[i * p.out.column] = f.a[0][x] * f.b[0][y] + (f.a[1] ? f.a[1][x] * f.b[1][y] : 0);
+        }
+    }
+}
+
+static void loop_sum_columns(uint64_t *out, const uint64_t *in, int64_t rows, int64_t columns,
+                             int64_t stride) {
+    memset(out, 0, (size_t)columns * sizeof *out);
+    for (int64_t row = 0; row < rows; row++) {
+        const uint64_t *line = in + row * stride;
+        int64_t i = 0;
+        for (; i + VEC_LANES <= columns; i += VEC_LANES)
+            vec_store(out + i, vec_load(out + i) + vec_load(line + i));
+        for (; i < columns; i++)
+            out[i] += line[i];
+    }
+}
+
+static void loop_sum_rows(uint64_t *out, const uint64_t *in, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        const uint64_t *line = in + row * columns;
+        vec sums = {0};
+        int64_t i = 0;
+        for (; i + VEC_LANES <= columns; i += VEC_LANES)
+            sums += vec_load(line + i);
+        uint64_t sum = vec_total(sums);
+        for (; i < columns; i++)
+            sum += line[i];
+        out[row] = sum;
+    }
+}
+
+#endif
