@@ -41,7 +41,7 @@ backend *device_begin(castor_device *self);
  * caller, so a loop that needs one allocates on its first pass alone. */
 castor_status device_temporary(castor_device *self, uint64_t **out, size_t bytes);
 
-/* Waits for the work and gives the backend back. Returns `status`, or else the work's failure. */
+/* Gives the backend back. If `status` is CASTOR_OK, first waits for the work and returns its. */
 castor_status device_end(castor_device *self, castor_status status);
 
 #endif

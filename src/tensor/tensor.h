@@ -24,9 +24,16 @@ static inline uint64_t *tensor_words(const castor_tensor *self) {
     return self->storage->words + self->offset;
 }
 
+/* The size of a dense copy. */
+static inline size_t tensor_bytes(const castor_tensor *self) {
+    return (size_t)castor_shape_count(&self->shape) * sizeof(uint64_t);
+}
+
 /* A new handle with the layout and the storage of `layout`, which may be a changed copy of a
  * tensor on the stack. */
 castor_status tensor_alias(castor_tensor **out, const castor_tensor *layout);
+
+castor_status tensor_check_shape(const castor_shape *shape);
 
 /* Fails if `self` names some word twice. */
 castor_status tensor_check_writable(const castor_tensor *self);
