@@ -1,4 +1,4 @@
-/* Keys, cluster files, and a throwaway cluster on this host. */
+/* The roles in a cluster, and a throwaway cluster on this host. */
 #ifndef CASTOR_CLUSTER_H
 #define CASTOR_CLUSTER_H
 
@@ -12,21 +12,6 @@
 
 /* A role is a party's index, or this. */
 #define CASTOR_DEALER (-1)
-
-/* A public key in base64, with its terminator. */
-#define CASTOR_KEY_TEXT_BYTES 45
-
-/* Writes a new private key with mode 0600. Never overwrites a file. */
-CASTOR_API castor_status castor_key_generate(char public_key[CASTOR_KEY_TEXT_BYTES],
-                                             const char *key_file);
-
-CASTOR_API castor_status castor_key_public(char public_key[CASTOR_KEY_TEXT_BYTES],
-                                           const char *key_file);
-
-/* Writes cluster.ini, party0.key and so on, dealer.key and admin.key into `directory`, for a trial.
- * Addresses are HOST:PORT. Never overwrites a file, and leaves none if it fails. */
-CASTOR_API castor_status castor_cluster_init(const char *directory, const char *const *parties,
-                                             size_t party_count, const char *dealer);
 
 /* Party and dealer processes on loopback. Their keys and models exist only in memory, and they end
  * when the process that started them does, however it ends. */
