@@ -41,12 +41,12 @@ static uint16_t half_bits(double value) {
     return (uint16_t)(MIN(bits, 0x7c00) | (signbit(value) ? 0x8000 : 0));
 }
 
-#define DECODE(type, value)                                                 \
-    for (size_t i = 0; i < count; i++) {                                    \
-        type stored;                                                        \
+#define DECODE(type, value)                                                      \
+    for (size_t i = 0; i < count; i++) {                                         \
+        type stored;                                                             \
         memcpy(&stored, (const char *)bytes + i * sizeof stored, sizeof stored); \
-        out[i] = (double)(value);                                           \
-    }                                                                       \
+        out[i] = (double)(value);                                                \
+    }                                                                            \
     return
 
 void elements_decode(double *out, const void *bytes, size_t count, castor_dtype dtype) {

@@ -1,0 +1,20 @@
+/* ONNX's TensorProto, in models and in .pb files. */
+#ifndef CASTOR_IO_TENSOR_PROTO_H
+#define CASTOR_IO_TENSOR_PROTO_H
+
+#include "castor/array.h"
+#include "proto/onnx.pb-c.h"
+
+/* Checks the type and the shape, and that the data is as long as they say. External data counts
+ * once the caller has set raw_data and has_raw_data to it. bfloat16 and the 8-bit floats become
+ * float32, and 4-bit integers become 8-bit ones. Strings are refused. */
+castor_status tensor_proto_describe(castor_dtype *dtype, castor_shape *shape,
+                                    const TensorProto *tensor);
+
+/* The values of a tensor that tensor_proto_describe has accepted. */
+void tensor_proto_values(double *out, const TensorProto *tensor);
+
+/* The contents of a .pb file. On failure *out holds nothing to free. */
+castor_status tensor_proto_decode(castor_array *out, const unsigned char *bytes, size_t size);
+
+#endif
