@@ -30,6 +30,10 @@ static element_params sample_params(element_kernel kernel, int variant) {
     case ELEMENT_deal_merge:
         p.first = digit_count(p.bits) + 1;
         break;
+    case ELEMENT_waves:
+    case ELEMENT_deal_waves:
+        p.first = 1525201;
+        break;
     case ELEMENT_exponential:
     case ELEMENT_deal_exponential:
         return (element_params){.count = p.count,

@@ -31,28 +31,29 @@ ELEMENT angle angle_add(angle a, angle b) {
     return sum;
 }
 
-/* The angle of `word`, where 2^bits is a full turn: Taylor's series of a quarter, doubled twice. */
-ELEMENT angle angle_of(vec word, int64_t bits) {
-    vec x = shift_rounded(shift_signed(word << (64 - bits), 32) * Q30_HALF_PI, 32);
-    vec square = q30_times(x, x), cosine = splat(0), sine = splat(0);
-    uint64_t factorial = 39916800; /* 11! */
-    for (uint64_t n = 10;; n -= 2) {
-        sine = Q30_ONE / factorial - q30_times(sine, square);
-        factorial /= n + 1;
-        cosine = Q30_ONE / factorial - q30_times(cosine, square);
-        if (n == 0)
-            break;
-        factorial /= n;
-    }
+/* 1/n! + x * rest, one step of Horner's rule on a Taylor series. */
+ELEMENT vec taylor(uint64_t factorial, vec x, vec rest) {
+    return Q30_ONE / factorial + q30_times(x, rest);
+}
+
+/* The angle of word * `first`, where 2^width is a full turn. Whole turns vanish, so it does not
+ * matter whether an opening wrapped. Takes Taylor's series of a quarter and doubles it twice. */
+ELEMENT angle angle_of(const element_params *p, vec word) {
+    vec turns = word * (uint64_t)p->first << (64 - p->width);
+    vec x = shift_rounded(shift_signed(turns, 32) * Q30_HALF_PI, 32), y = -q30_times(x, x);
+    vec cosine = taylor(720, y, taylor(40320, y, splat(Q30_ONE / 3628800)));
+    vec sine = taylor(120, y, taylor(5040, y, splat(Q30_ONE / 362880)));
+    cosine = taylor(1, y, taylor(2, y, taylor(24, y, cosine)));
+    sine = taylor(1, y, taylor(6, y, sine));
     angle quarter = {cosine, q30_times(sine, x)};
     angle half = angle_add(quarter, quarter);
     return angle_add(half, half);
 }
 
-/* in[1]: a. Shares the cosine and sine of the first `terms` multiples of r. */
+/* in[1]: a. Shares the cosine and sine of the first `terms` multiples of r's angle. */
 ELEMENT void element_deal_waves(const element_args *k, size_t row, size_t lane) {
     cursor c = cursor_at(k, row, lane);
-    angle first = angle_of(-load(k->in[1], k->first_row + row, lane), k->p.bits), wave = first;
+    angle first = angle_of(&k->p, -load(k->in[1], k->first_row + row, lane)), wave = first;
     for (int64_t term = 0; term < k->p.terms; term++) {
         give(&c, shift_rounded(wave.cosine, 30 - WAVE_BITS), WAVE_BYTES);
         give(&c, shift_rounded(wave.sine, 30 - WAVE_BITS), WAVE_BYTES);
@@ -60,12 +61,12 @@ ELEMENT void element_deal_waves(const element_args *k, size_t row, size_t lane) 
     }
 }
 
-/* in[0]: c. in[2]: for each multiple of the value, the coefficients of its cosine and sine, with
- * WAVE_BITS + 6 fractional bits. out[0]: shares of the series, with 2 * WAVE_BITS. */
+/* in[0]: c. in[2]: for each multiple of the value's angle, the coefficients of its cosine and sine,
+ * with WAVE_BITS + 6 fractional bits. out[0]: shares of the series, with 2 * WAVE_BITS. */
 ELEMENT void element_waves(const element_args *k, size_t row, size_t lane) {
     size_t at = k->first_row + row;
     cursor c = cursor_at(k, row, lane);
-    angle first = angle_of(load(k->in[0], at, lane), k->p.bits), wave = first;
+    angle first = angle_of(&k->p, load(k->in[0], at, lane)), wave = first;
     vec total = splat(0);
     for (int64_t term = 0; term < k->p.terms; term++) {
         uint64_t even = k->in[2][2 * term], odd = k->in[2][2 * term + 1];
@@ -79,13 +80,13 @@ ELEMENT void element_waves(const element_args *k, size_t row, size_t lane) {
 /* e^u with `frac` fractional bits, for u with 26 and within +-32. The result is below 2^61. */
 ELEMENT vec exp_fixed(vec u, int64_t frac) {
     vec power = shift_signed(u * Q31_LOG2_E, 27);
-    vec rest = q30_times(low_bits(power, 30), splat(Q30_LN_2)), mantissa = splat(0);
-    uint64_t factorial = 362880; /* 9! */
-    for (uint64_t n = 9; n > 0; factorial /= n--)
-        mantissa = q30_times(mantissa + Q30_ONE / factorial, rest);
+    vec x = q30_times(low_bits(power, 30), splat(Q30_LN_2));
+    vec tail = taylor(720, x, taylor(5040, x, taylor(40320, x, splat(Q30_ONE / 362880))));
+    tail = taylor(6, x, taylor(24, x, taylor(120, x, tail)));
+    vec mantissa = taylor(1, x, taylor(1, x, taylor(2, x, tail)));
     vec drop = (uint64_t)(61 - frac) - shift_signed(power, 30);
     drop = (drop | shift_signed(63 - drop, 63)) & 63;
-    return ((((mantissa + Q30_ONE) << 32) >> drop) + 1) >> 1;
+    return (((mantissa << 32) >> drop) + 1) >> 1;
 }
 
 /* The bits of `word` below `shift`, as a number with 26 fractional bits in place of `bits`. */

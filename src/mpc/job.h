@@ -1,6 +1,7 @@
 /* One role's side of a joint computation. A job owns its seeds and a step counter that never
  * restarts, so it may run any number of plans and never uses a mask twice. Every role must load
- * and run the same plans in the same order. After a run has failed, every later one fails. */
+ * and run the same plans in the same order, except that the dealer may skip one that has only
+ * linear steps. After a run has failed, every later one fails. */
 #ifndef CASTOR_MPC_JOB_H
 #define CASTOR_MPC_JOB_H
 
@@ -56,6 +57,9 @@ void job_free(job *self);
 /* Lays out `next` in the arena, which grows only if it is too small. The plan and the weights must
  * last until the next load. `weights` may be NULL if the plan names none. */
 castor_status job_load(job *self, const plan *next, const weight_set *weights);
+
+/* Gives up the arena and goes on, from the next load, on another device. */
+void job_move(job *self, backend *device);
 
 /* Where a party writes its dense share of plan->inputs[port] before each run. Device memory. */
 uint64_t *job_input(job *self, size_t port);

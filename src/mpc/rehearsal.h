@@ -1,5 +1,5 @@
-/* Runs a plan's own kernels in the clear, as one party with no masks, to find where it would
- * overflow and how exact it is. For whoever holds both the weights and the inputs. */
+/* Runs a plan's own kernels in the clear, as a lone party that is its own dealer, to find where it
+ * would overflow and how exact it is. For whoever holds both the weights and the inputs. */
 #ifndef CASTOR_MPC_REHEARSAL_H
 #define CASTOR_MPC_REHEARSAL_H
 
