@@ -1,0 +1,19 @@
+/* Where the data lies in a table: below any title and header, and right of any index column. */
+#ifndef CASTOR_IO_LAYOUT_H
+#define CASTOR_IO_LAYOUT_H
+
+#include "io/rows.h"
+
+typedef struct {
+    size_t title_rows;
+    size_t header_row; /* 0 if there is none */
+    size_t first_row;
+    size_t first_column, end_column;
+    size_t filled_cells; /* in the whole table, which bounds the memory for its values */
+} layout;
+
+/* `expected` is the number of columns that the model takes, or 0. It settles only whether empty
+ * cells at the edge of a table with no header are gaps in the data. */
+castor_status layout_find(layout *out, const delimited *text, size_t expected);
+
+#endif
