@@ -1,0 +1,100 @@
+/* What the files of the CUDA backend share. Kernels are in .cu files, and all else is C.
+ *
+ * An instance owns its stream, workspace and staging, and one thread uses it at a time. Any thread
+ * may be that one, so every call into the runtime follows cuda_enter. */
+#ifndef CASTOR_KERNELS_CUDA_INSTANCE_H
+#define CASTOR_KERNELS_CUDA_INSTANCE_H
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "base/util.h"
+#include "kernels/backend.h"
+
+/* Two halves of pinned memory: one is filled while the device reads the other. */
+typedef struct {
+    uint8_t *memory;
+    size_t half_bytes;
+    int half;
+    size_t used;            /* of the current half */
+    cudaEvent_t emptied[2]; /* follows the last copy out of each half */
+} cuda_staging;
+
+typedef struct {
+    backend base;
+    int device;
+    int64_t multiprocessors;
+    cudaStream_t stream;
+    cuda_staging staging;
+
+    struct cuda_blas *blas;  /* NULL if the plain kernel does every product */
+    int64_t least_blas_work; /* multiply-adds below which the plain kernel is quicker */
+    bool blas_refused;       /* some product that was meant for cuBLASLt went to the plain kernel */
+    uint8_t *workspace;
+    size_t workspace_bytes;
+
+    /* The first failure. It is never cleared: after a mask has failed to be made, nothing that
+     * was computed from it may reach the host. */
+    cudaError_t failure;
+    const char *failed_task;
+} cuda_instance;
+
+static inline cuda_instance *cuda_instance_of(backend *self) {
+    return (cuda_instance *)self;
+}
+
+/* Keeps `result` if it is the first failure. True if the instance has had none. */
+static inline bool cuda_note(cuda_instance *self, cudaError_t result, const char *task) {
+    if (self->failure == cudaSuccess) {
+        self->failure = result;
+        self->failed_task = task;
+    }
+    return self->failure == cudaSuccess;
+}
+
+/* Makes the instance's device the calling thread's. False if the instance has failed. */
+static inline bool cuda_enter(cuda_instance *self) {
+    return cuda_note(self, cudaSetDevice(self->device), "selecting the device");
+}
+
+/* Into how many parts to cut each of `sums` sums of `terms` terms, so that a few long sums still
+ * fill the device. The parts meet by atomic addition, which in a ring is exact in any order. */
+static inline int64_t cuda_parts(const cuda_instance *self, int64_t sums, int64_t terms) {
+    enum { THREADS_PER_MULTIPROCESSOR = 2048, LEAST_TERMS = 32 };
+    int64_t wanted = self->multiprocessors * THREADS_PER_MULTIPROCESSOR / MAX(sums, 1);
+    return MAX(1, MIN(wanted, terms / LEAST_TERMS));
+}
+
+/* After a failure, cuda_staging_close frees what was made. */
+castor_status cuda_staging_open(cuda_instance *self, size_t half_bytes);
+void cuda_staging_close(cuda_instance *self);
+
+/* The operations of kernels/backend.h. */
+castor_status cuda_alloc(backend *self, void **out, size_t bytes);
+void cuda_release(backend *self, void *memory, size_t bytes);
+castor_status cuda_alloc_host(backend *self, void **host, size_t bytes);
+void cuda_release_host(backend *self, void *host, size_t bytes);
+void cuda_upload(backend *self, void *out, const void *host, size_t bytes);
+castor_status cuda_download(backend *self, void *host, const void *in, size_t bytes);
+castor_status cuda_sync(backend *self);
+void cuda_zero(backend *self, void *out, size_t bytes);
+void cuda_prg(backend *self, void *out, size_t bytes, const uint8_t host_seed[SEED_BYTES],
+              uint64_t stream, uint64_t offset);
+void cuda_combine(backend *self, uint64_t *out, const uint64_t *a, const uint64_t *b,
+                  const combine_params *params);
+void cuda_multiply(backend *self, uint64_t *out, const factors *in, const walk *steps);
+void cuda_gemm(backend *self, uint64_t *out, const factors *in, const gemm_params *params);
+void cuda_conv(backend *self, uint64_t *out, const factors *in, const conv_params *params);
+void cuda_sum(backend *self, uint64_t *out, const uint64_t *in, const axis_params *params);
+void cuda_take(backend *self, uint64_t *out, const uint64_t *in, const uint64_t *indices,
+               int64_t count, const axis_params *params);
+void cuda_element(backend *self, element_kernel kernel, const element_args *args, size_t rows);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
