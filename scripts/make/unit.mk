@@ -11,7 +11,8 @@ $(BUILD)/support.a: $(SUPPORT_OBJECTS)
 	$(AR) qcs $@ $^
 
 define unit_suite
-$(BUILD)/unit-$(1): $(call objects,$(call sources,tests/unit/$(1))) $(BUILD)/support.a $(BUILD)/internal.a
+$(BUILD)/unit-$(1): $(call objects,$(call sources,tests/unit/$(1))) $(BUILD)/support.a \
+                    $(BUILD)/$(if $(filter $(1),$(DOUBLE_SUITES)),double,internal).a
 	$$(CC) $$(ALL_LDFLAGS) -o $$@ $$^ $$(LIBS) -lcriterion
 
 # One test at a time, since Criterion loses time limits when it runs several.
