@@ -44,6 +44,12 @@ CASTOR_API size_t castor_model_output_count(const castor_model *self);
 CASTOR_API const castor_port *castor_model_input(const castor_model *self, size_t index);
 CASTOR_API const castor_port *castor_model_output(const castor_model *self, size_t index);
 
+/* A node's operator, such as "Conv", and its name, which in a stored model is only its number.
+ * Past the end, NULL. */
+CASTOR_API size_t castor_model_node_count(const castor_model *self);
+CASTOR_API const char *castor_model_node_type(const castor_model *self, size_t index);
+CASTOR_API const char *castor_model_node_name(const castor_model *self, size_t index);
+
 /* Describes the model as a JSON object, which the caller frees: its inputs and outputs, its
  * unsupported operators, all that will be public, and the cost of each node among `parties`.
  * `shapes` has one shape for each input, or is NULL. Free sizes in either count as 1. */

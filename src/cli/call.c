@@ -159,7 +159,11 @@ int call_number(int *value, const call *self, const option *which, int least, in
     char *end = NULL;
     errno = 0;
     long number = strtol(text, &end, 10);
-    if (errno || *end || number < least || number > most)
+    bool bad = errno || *end || number < least || number > most;
+    if (bad && most == INT_MAX)
+        return refuse("--%s takes a whole number of %d or more, not '%s'", which->name, least,
+                      text);
+    if (bad)
         return refuse("--%s takes a whole number from %d to %d, not '%s'", which->name, least, most,
                       text);
     *value = (int)number;

@@ -6,6 +6,7 @@
 
 #include "cli/help.h"
 #include "cli/options.h"
+#include "cli/remote.h"
 #include "cli/report.h"
 
 static const command *find_command(const char *name) {
@@ -89,9 +90,12 @@ int main(int argc, char **argv) {
     /* A file past the size limit is then a failed write, which is reported and cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
 
+    if (castor_local_requested(argc, argv))
+        return castor_local_serve() != CASTOR_OK;
     int status = dispatch(argc - 1, argv + 1);
     progress_clear();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
         return give_up("cannot write to standard output: %s", strerror(errno));
+    remote_pass_on_signal();
     return status;
 }

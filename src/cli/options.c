@@ -13,6 +13,6 @@ const option option_key = {
 const option option_parties = {
     .name = "parties", .value = "N", .help = "how many parties, from 2 (the default) to 8"};
 const option option_frac_bits = {
-    .name = "frac-bits", .value = "F", .help = "fractional bits of activations (default 16)"};
+    .name = "frac-bits", .value = "F", .help = "fractional bits to keep (12 to 22; default 16)"};
 const option option_public_weights = {.name = "public-weights",
                                       .help = "let the parties see the weights, which is faster"};

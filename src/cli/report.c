@@ -115,6 +115,8 @@ short_text seconds_text(double seconds) {
 }
 
 short_text dims_text(const castor_shape *shape) {
+    if (shape->rank < 0)
+        return (short_text){"[...]"};
     short_text out = {"["};
     size_t used = 1;
     for (int i = 0; i < shape->rank; i++)
@@ -123,6 +125,19 @@ short_text dims_text(const castor_shape *shape) {
                                  shape->dims[i]);
     out.text[used] = ']';
     return out;
+}
+
+json_t *text_json(const char *text) {
+    json_t *string = text ? json_string(text) : json_null();
+    if (string)
+        return string;
+    char *ascii = format_text("%s", text);
+    for (char *c = ascii; *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    string = must(json_string(ascii));
+    free(ascii);
+    return string;
 }
 
 json_t *dims_json(const castor_shape *shape) {

@@ -26,12 +26,16 @@ void complain(const char *format, ...) PRINTF_LIKE(1);
 #define refuse(...) (complain(__VA_ARGS__), EXIT_BAD_CALL)
 #define give_up(...) (complain(__VA_ARGS__), 1)
 
+static inline int exit_status(castor_status failure) {
+    return failure == CASTOR_INVALID ? EXIT_BAD_CALL : 1;
+}
+
 /* The exit status for a result of the library, whose message it prints. */
 static inline int checked(castor_status status) {
     if (status == CASTOR_OK)
         return 0;
     complain("%s", castor_error());
-    return status == CASTOR_INVALID ? EXIT_BAD_CALL : 1;
+    return exit_status(status);
 }
 
 /* A line on standard error, unless --quiet. */
@@ -60,6 +64,9 @@ typedef struct {
 short_text bytes_text(uint64_t bytes);
 short_text seconds_text(double seconds);
 short_text dims_text(const castor_shape *shape);
+
+/* null for NULL. If the text is not UTF-8, each byte outside ASCII becomes '?'. */
+json_t *text_json(const char *text);
 
 /* A list of sizes, with null for a free axis. */
 json_t *dims_json(const castor_shape *shape);

@@ -1,0 +1,14 @@
+#include "cli/model_file.h"
+
+#include "cli/options.h"
+#include "cli/report.h"
+
+int model_file_load(castor_model **out, const call *self, const char *path, unsigned flags) {
+    *out = NULL;
+    int frac_bits = 0;
+    STEP(call_number(&frac_bits, self, &option_frac_bits, 1, INT_MAX));
+    if (call_has(self, &option_public_weights))
+        flags |= CASTOR_PUBLIC_WEIGHTS;
+    progress("reading the model");
+    return checked(castor_model_load(out, path, frac_bits, flags));
+}

@@ -1,0 +1,86 @@
+#include "cli/remote.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "cli/options.h"
+#include "cli/report.h"
+
+enum { BAR_WIDTH = 24 };
+
+/* The handler may run on any thread. It counts itself in `handlers` while it uses the client. */
+static _Atomic(castor_client *) watched;
+static atomic_int handlers, caught;
+
+static void on_signal(int number) {
+    caught = number;
+    handlers++;
+    castor_client *client = watched;
+    if (client)
+        castor_client_cancel(client);
+    handlers--;
+}
+
+static void show_progress(void *context, castor_stage stage, double done) {
+    (void)context;
+    if (stage == CASTOR_WAITING) {
+        progress("waiting for the cluster");
+        return;
+    }
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i + 1 <= done * BAR_WIDTH ? '#' : '.';
+    progress("%s [%s] %3.0f%%", stage == CASTOR_UPLOADING ? "uploading" : "computing", bar,
+             100 * done);
+}
+
+static void watch(castor_client *client) {
+    castor_client_on_progress(client, show_progress, NULL);
+    watched = client;
+    /* A second signal ends the program at once. */
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+int remote_open(castor_client **out, const call *self) {
+    const char *cluster = NULL, *key = NULL;
+    *out = NULL;
+    STEP(call_require(&cluster, self, &option_cluster));
+    STEP(call_require(&key, self, &option_key));
+    STEP(checked(castor_client_open(out, cluster, key)));
+    watch(*out);
+    return 0;
+}
+
+int remote_open_local(castor_client **out, const castor_local *cluster) {
+    STEP(checked(castor_client_open_local(out, cluster)));
+    watch(*out);
+    return 0;
+}
+
+void remote_close(castor_client *client) {
+    watched = NULL;
+    while (handlers)
+        sched_yield();
+    castor_client_close(client);
+}
+
+int remote_do(const call *self, int (*action)(castor_client *client, const call *self)) {
+    castor_client *client = NULL;
+    STEP(remote_open(&client, self));
+    int status = action(client, self);
+    remote_close(client);
+    return status;
+}
+
+bool remote_interrupted(void) {
+    return caught != 0;
+}
+
+void remote_pass_on_signal(void) {
+    if (caught)
+        raise(caught);
+}

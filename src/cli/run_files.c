@@ -1,0 +1,106 @@
+#include "cli/run_files.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "castor/io.h"
+#include "cli/cost.h"
+#include "cli/inputs.h"
+#include "cli/report.h"
+
+static char *output_path(const char *folder, const castor_model *model, size_t index) {
+    char *name = port_file_name(castor_model_output(model, index));
+    char *path = format_text("%s/%s.npy", folder, name);
+    free(name);
+    return path;
+}
+
+/* The errno that writing a file at `path` would meet, or 0. Missing folders will be made. */
+static int obstacle(const char *path) {
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+        return S_ISDIR(about.st_mode) ? EISDIR : 0;
+    if (strlen(strrchr(path, '/') ? strrchr(path, '/') + 1 : path) > NAME_MAX)
+        return ENAMETOOLONG;
+    char *copy = must(strdup(path)), *folder = dirname(copy);
+    while (stat(folder, &about) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
+        folder = dirname(folder);
+    int cause = access(folder, W_OK) != 0 ? errno : 0;
+    if (!cause && !S_ISDIR(about.st_mode))
+        cause = ENOTDIR;
+    free(copy);
+    return cause;
+}
+
+static int check_path(const char *path) {
+    int cause = path ? obstacle(path) : 0;
+    return cause ? refuse("cannot write %s: %s", path, strerror(cause)) : 0;
+}
+
+static int check_outputs(const char *folder, const castor_model *model) {
+    json_t *owners = must(json_object()); /* from a path to the output that takes it */
+    int status = 0;
+    for (size_t i = 0; i < castor_model_output_count(model) && status == 0; i++) {
+        char *path = output_path(folder, model, i);
+        const json_t *owner = json_object_get(owners, path);
+        if (owner)
+            status = refuse("outputs '%s' and '%s' would both be written to %s",
+                            castor_model_output(model, (size_t)json_integer_value(owner))->name,
+                            castor_model_output(model, i)->name, path);
+        else
+            status = check_path(path);
+        json_object_set_new_nocheck(owners, path, json_integer((json_int_t)i));
+        free(path);
+    }
+    json_decref(owners);
+    return status;
+}
+
+int run_files_check(const run_files *self, const castor_model *model) {
+    if (self->stats && self->trace && strcmp(self->stats, self->trace) == 0)
+        return refuse("--stats and --trace both name %s", self->stats);
+    STEP(check_path(self->stats));
+    STEP(check_path(self->trace));
+    return self->folder ? check_outputs(self->folder, model) : 0;
+}
+
+/* Frees the value. */
+static int add_json(castor_files *files, const char *path, json_t *value) {
+    char *line = must(json_dumps(must(value), JSON_REAL_PRECISION(9)));
+    char *text = format_text("%s\n", line);
+    int status = checked(castor_files_add_text(files, path, text));
+    free(text);
+    free(line);
+    json_decref(value);
+    return status;
+}
+
+static int add_outputs(castor_files *files, const char *folder, const castor_result *result) {
+    int status = 0;
+    for (size_t i = 0; i < result->output_count && status == 0; i++) {
+        char *path = output_path(folder, result->model, i);
+        status = checked(castor_files_add_array(files, path, &result->outputs[i]));
+        free(path);
+    }
+    return status;
+}
+
+int run_files_write(const run_files *self, const castor_result *result, const castor_model *model,
+                    double setup_seconds) {
+    castor_files *files = NULL;
+    STEP(checked(castor_files_new(&files)));
+    int status = self->folder ? add_outputs(files, self->folder, result) : 0;
+    if (status == 0 && self->stats)
+        status = add_json(files, self->stats, cost_stats(result, setup_seconds));
+    if (status == 0 && self->trace)
+        status = add_json(files, self->trace, cost_trace(result, model));
+    if (status == 0)
+        status = checked(castor_files_commit(files));
+    castor_files_free(files);
+    return status;
+}
