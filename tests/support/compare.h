@@ -2,7 +2,7 @@
  * extreme words. Every output lies between guards, and inputs must come back unchanged.
  *
  * Each function opens the backend called `name`, and fails the running Criterion test at the
- * first difference. */
+ * first difference. "cpu:portable" is itself held to the naive code of naive.h. */
 #ifndef CASTOR_TESTS_SUPPORT_COMPARE_H
 #define CASTOR_TESTS_SUPPORT_COMPARE_H
 
