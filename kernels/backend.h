@@ -100,10 +100,11 @@ typedef struct {
 
 struct backend {
     const backend_ops *ops;
-    char name[16];        /* "cpu" or "cuda:1" */
-    char description[96]; /* the processor, and which kernels run on it */
-    bool host_memory;     /* host code may touch device memory, and all work is done on return */
-    size_t chunk_bytes;   /* how much of a stream is best handled by one operation */
+    char name[16];         /* "cpu" or "cuda:1" */
+    char description[96];  /* the processor, and which kernels run on it */
+    bool host_memory;      /* host code may touch device memory, and all work is done on return */
+    size_t chunk_bytes;    /* how much of a stream is best handled by one operation */
+    uint64_t memory_bytes; /* all that a device without `host_memory` has */
 };
 
 /* Opens "cpu", "cuda", "cuda:N" or "auto". The CPU's kernels can be forced with "cpu:portable",
