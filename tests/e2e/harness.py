@@ -1,0 +1,187 @@
+"""Building ONNX models, running castor, and keeping a cluster on loopback."""
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+ROOT = Path(__file__).resolve().parents[2]
+CASTOR = str(Path(os.environ.get("CASTOR", ROOT / "build/castor")).resolve())
+MARGIN = 0.002
+PR_SET_PDEATHSIG = 1
+
+node = helper.make_node
+
+
+def port(name, shape, dtype=np.float32):
+    """An input or output. A string in `shape` is a free size, and None leaves the rank open."""
+    code = onnx.TensorProto.STRING
+    if dtype is not str:
+        code = numpy_helper.from_array(np.zeros(0, dtype)).data_type
+    return helper.make_tensor_value_info(name, code, shape)
+
+
+def save_model(path, nodes, inputs, outputs, weights=None, opset=17):
+    """Write a model of `node`s, `port`s and a dict of weights, and return its path."""
+    tensors = [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 3)]
+    graph = helper.make_graph(nodes, "test", inputs, outputs, tensors)
+    onnx.save(helper.make_model(graph, opset_imports=opsets), str(path))
+    return Path(path)
+
+
+def save_mlp(path, sizes=(4, 8, 3), seed=0):
+    """Write a network from `x` to `y` with a free batch. Returns the same function in NumPy."""
+    random = np.random.default_rng(seed)
+    first = random.normal(0, sizes[0] ** -0.5, sizes[:2]).astype(np.float32)
+    second = random.normal(0, sizes[1] ** -0.5, sizes[1:]).astype(np.float32)
+    save_model(
+        path,
+        [
+            node("MatMul", ["x", "first"], ["sums"], name="hidden"),
+            node("Relu", ["sums"], ["active"], name="gate"),
+            node("MatMul", ["active", "second"], ["y"], name="head"),
+        ],
+        [port("x", ["batch", sizes[0]])],
+        [port("y", ["batch", sizes[2]])],
+        {"first": first, "second": second},
+    )
+    return lambda x: np.maximum(np.asarray(x, np.float64) @ first, 0) @ second
+
+
+def assert_close(got, expected):
+    """The accuracy that castor promises."""
+    expected = np.asarray(expected)
+    assert np.shape(got) == expected.shape
+    margin = MARGIN * max(1.0, np.abs(expected).max(initial=0))
+    np.testing.assert_allclose(got, expected, rtol=0, atol=margin)
+
+
+def castor(*arguments, status=0, timeout=120, **options):
+    """Run castor to its end, and check its exit status unless that is None."""
+    command = [CASTOR, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    assert status is None or done.returncode == status, f"{done.returncode}: {done.stderr}"
+    return done
+
+
+def refusal(*arguments, **options):
+    """The one line with which castor exits 2."""
+    lines = castor(*arguments, status=2, **options).stderr.splitlines()
+    assert len(lines) == 1, lines
+    return lines[0]
+
+
+def spawn(*arguments, prefix=(), **options):
+    """Start castor in the background. It is killed if the tests die."""
+    prctl = ctypes.CDLL(None).prctl
+    return subprocess.Popen(
+        [*prefix, CASTOR, *map(str, arguments)],
+        text=True,
+        preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+        **options,
+    )
+
+
+def infer(model, inputs, *flags):
+    """Run a model on a dict of arrays. Returns a dict of its outputs, and its --stats."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        operands = []
+        for number, (key, array) in enumerate(inputs.items()):
+            np.save(folder / f"{number}.npy", array)
+            operands.append(f"{key}={folder}/{number}.npy")
+        castor("run", model, *operands, "-o", folder / "out", "--stats", folder / "stats", *flags)
+        outputs = {file.stem: np.load(file) for file in (folder / "out").iterdir()}
+        return outputs, json.loads((folder / "stats").read_text())
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.02)
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Cluster:
+    """The files of `castor init`, and the daemons "party0", "party1", ... and "dealer"."""
+
+    def __init__(self, folder, parties=2):
+        self.folder = Path(folder)
+        self.file = self.folder / "cluster.ini"
+        self.roles = [f"party{i}" for i in range(parties)] + ["dealer"]
+        self.ports = dict(zip(self.roles, free_ports(parties + 1), strict=True))
+        self.daemons = {}
+        self.flags = self.flags_of("admin")
+        addresses = [f"--{self.kind(r)}=127.0.0.1:{self.ports[r]}" for r in self.roles]
+        castor("init", self.folder, *addresses)
+
+    @staticmethod
+    def kind(role):
+        return "dealer" if role == "dealer" else "party"
+
+    def flags_of(self, name):
+        return ["--cluster", self.file, "--key", self.folder / f"{name}.key"]
+
+    def launch(self, role, *flags, **options):
+        """Start one daemon, without waiting for it."""
+        arguments = [*self.flags_of(role), "--state", self.folder / role, *flags]
+        with open(self.folder / f"{role}.log", "a") as log:
+            self.daemons[role] = spawn(self.kind(role), *arguments, stderr=log, **options)
+
+    def start(self, *flags):
+        """Start each daemon that is not running, and wait until all are well."""
+        for role in self.roles:
+            if role not in self.daemons:
+                self.launch(role, *flags)
+        wait_until(self.is_well)
+
+    def is_well(self):
+        for role, daemon in self.daemons.items():
+            assert daemon.poll() is None, self.log(role)
+        return self.castor("status", status=None).returncode == 0
+
+    def stop(self, role, how=signal.SIGTERM):
+        """Returns the daemon's exit status."""
+        daemon = self.daemons[role]
+        daemon.send_signal(how)
+        daemon.send_signal(signal.SIGCONT)
+        daemon.wait(60)
+        return self.daemons.pop(role).returncode
+
+    def log(self, role):
+        return (self.folder / f"{role}.log").read_text()
+
+    def castor(self, *arguments, **options):
+        """Run a command as the admin."""
+        return castor(*arguments, *self.flags, **options)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        """A clean exit shows that the daemons drain, and that the sanitizers found nothing."""
+        try:
+            for role in [] if failure else list(self.daemons):
+                assert self.stop(role) == 0, self.log(role)
+        finally:
+            for role in list(self.daemons):
+                self.stop(role, signal.SIGKILL)
