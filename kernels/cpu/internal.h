@@ -13,7 +13,7 @@ enum {
     /* The least work that repays waking another thread: some tens of microseconds. */
     GRAIN_WORDS = 1 << 16,
     GRAIN_MULTIPLY_ADDS = 1 << 20,
-    WORKSPACE_WORDS = 1 << 19,
+    WORKSPACE_WORDS = 1 << 20,
 };
 
 /* What the thread in one slot of the pool has to itself during an operation. */

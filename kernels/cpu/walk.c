@@ -20,6 +20,7 @@ typedef struct {
     uint64_t *out;
     factors in;
     const combine_params *combine; /* NULL to multiply */
+    bool copies;
     /* The last two axes step from one patch to the next. */
     axis axes[MAX_AXES];
     int rank;
@@ -101,7 +102,9 @@ static void run_patch(const walk_task *task, const int64_t index[MAX_AXES]) {
     patch.rows = MIN(patch.rows, task->rows - index[task->rank - 2] * patch.rows);
     patch.columns = MIN(patch.columns, task->columns - index[task->rank - 1] * patch.columns);
     factors in = cpu_factors_at(&task->in, a, b);
-    if (task->combine)
+    if (task->copies)
+        task->loops->copy(task->out + out, in.a[0], &patch);
+    else if (task->combine)
         task->loops->combine(task->out + out, in.a[0], in.b[0], &patch, task->combine);
     else
         task->loops->multiply(task->out + out, &in, &patch);
@@ -137,6 +140,7 @@ void cpu_combine(backend *self, uint64_t *out, const uint64_t *a, const uint64_t
     walk_task task = {.loops = cpu_of(self)->loops, .combine = params};
     task.out = out;
     task.in = (factors){{a ? a : &zero}, {b ? b : &zero}};
+    task.copies = a && !b && params->a_times == 1 && params->constant == 0;
     if (coalesce(&task, &params->walk, a != NULL, b != NULL))
         run_walk(&task);
 }

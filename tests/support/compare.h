@@ -6,6 +6,8 @@
 #ifndef CASTOR_TESTS_SUPPORT_COMPARE_H
 #define CASTOR_TESTS_SUPPORT_COMPARE_H
 
+#include "kernels/backend.h"
+
 void compare_memory(const char *name); /* upload, download and zero */
 void compare_prg(const char *name);
 void compare_walks(const char *name); /* combine and multiply */
@@ -13,5 +15,9 @@ void compare_axes(const char *name);  /* sum and take */
 void compare_gemm(const char *name);
 void compare_conv(const char *name);
 void compare_elements(const char *name);
+
+/* One product of two pairs, for shapes that matter to one backend. No stride may be negative. */
+void compare_one_gemm(const char *name, const gemm_params *params);
+void compare_one_conv(const char *name, const conv_params *params);
 
 #endif

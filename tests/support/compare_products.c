@@ -71,6 +71,21 @@ static void try_gemm(trial_pair *pair, const gemm_shape *s) {
                 s->batch[0] * s->batch[1] * s->m * s->n, a, b);
 }
 
+static int64_t span(const int64_t strides[4], const int64_t batch[2], int64_t rows,
+                    int64_t columns) {
+    return (batch[0] - 1) * strides[0] + (batch[1] - 1) * strides[1] + (rows - 1) * strides[2] +
+           (columns - 1) * strides[3] + 1;
+}
+
+void compare_one_gemm(const char *name, const gemm_params *params) {
+    const gemm_params *p = params;
+    trial_pair pair = trial_open(name);
+    try_product(&pair, (trial){"gemm", run_gemm, .params = &(gemm_case){*p, .pairs = 2}}, 2,
+                p->batch[0] * p->batch[1] * p->m * p->n, span(p->a, p->batch, p->m, p->k),
+                span(p->b, p->batch, p->k, p->n));
+    trial_close(&pair);
+}
+
 void compare_gemm(const char *name) {
     static const gemm_shape shapes[] = {
         {{1, 1}, 1, 1, 1, ROWS, ROWS, 1, FILL_RANDOM},
@@ -126,11 +141,17 @@ static int64_t volume(const int64_t sizes[CONV_AXES]) {
 }
 
 static void try_conv(trial_pair *pair, const conv_params *p) {
-    conv_case c = {*p, pair->trials % 3 ? 2 : 1};
+    conv_case c = {*p, pair->trials % 3 == 2 ? 1 : 2};
     trial_fill fill = pair->trials % 5 == 4 ? FILL_EXTREME : FILL_RANDOM;
     try_product(pair, (trial){"conv", run_conv, &c, .fill = fill}, c.pairs,
                 p->images * p->filters * volume(p->out), p->images * p->channels * volume(p->in),
                 p->filters * (p->channels / p->groups) * volume(p->window));
+}
+
+void compare_one_conv(const char *name, const conv_params *params) {
+    trial_pair pair = trial_open(name);
+    try_conv(&pair, params);
+    trial_close(&pair);
 }
 
 static conv_params planar(const int64_t shape[9]) {

@@ -88,6 +88,9 @@ static void run_combine(backend *device, uint64_t *const buffers[TRIAL_BUFFERS],
     const uint64_t *b = c->variant % 3 == 1 ? NULL : buffers[2] + c->b.start;
     device->ops->combine(device, buffers[0] + c->out.start, a, b, &c->params);
 
+    combine_params copy = {.walk = c->params.walk, .a_times = 1};
+    device->ops->combine(device, buffers[4] + c->out.start, buffers[1] + c->a.start, NULL, &copy);
+
     combine_params in_place = c->params;
     for (int64_t i = 0; i < in_place.walk.rank; i++)
         in_place.walk.a[i] = in_place.walk.out[i];
@@ -117,7 +120,7 @@ static void try_walk(trial_pair *pair, const walk *shape, layout out, layout a, 
     c.a = lay_out(pair, path->a, path, a);
     c.b = lay_out(pair, path->b, path, b);
     size_t z = (size_t)c.out.words, x = (size_t)c.a.words, y = (size_t)c.b.words;
-    trial_run(pair, &(trial){"combine", run_combine, &c, {z, x, y, z}, .fill = fill});
+    trial_run(pair, &(trial){"combine", run_combine, &c, {z, x, y, z, z}, .fill = fill});
     trial_run(pair, &(trial){"multiply", run_multiply, &c, {z, x, y, x, y}, .fill = fill});
 }
 

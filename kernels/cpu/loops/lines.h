@@ -2,8 +2,46 @@
 #ifndef CASTOR_KERNELS_CPU_LOOPS_LINES_H
 #define CASTOR_KERNELS_CPU_LOOPS_LINES_H
 
+#include "base/util.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/move.h"
+
+/* The last vector of a line overlaps the one before it, which a copy can afford. */
+ELEMENT void copy_lines(uint64_t *out, const uint64_t *in, const cpu_patch *p, int64_t out_step,
+                        int64_t step) {
+    for (int64_t row = 0, last = p->columns - VEC_LANES; row < p->rows; row++) {
+        uint64_t *z = out + row * p->out.row;
+        const uint64_t *x = in + row * p->a.row;
+        for (int64_t i = 0; i < last; i += VEC_LANES)
+            vec_scatter(z + i * out_step, out_step, vec_gather(x + i * step, step));
+        vec_scatter(z + last * out_step, out_step, vec_gather(x + last * step, step));
+    }
+}
+
+/* Goes down the rows in strips, so that a transposed operand keeps few cache lines in use. */
+ELEMENT void copy_strips(uint64_t *out, const uint64_t *in, const cpu_patch *p) {
+    for (int64_t next = 0; next < p->columns; next += VEC_LANES) {
+        int64_t i = MIN(next, p->columns - VEC_LANES);
+        for (int64_t row = 0; row < p->rows; row++)
+            vec_scatter(out + row * p->out.row + i * p->out.column, p->out.column,
+                        vec_gather(in + row * p->a.row + i * p->a.column, p->a.column));
+    }
+}
+
+static void loop_copy(uint64_t *out, const uint64_t *in, const cpu_patch *patch) {
+    const cpu_patch p = *patch;
+    if (p.columns < VEC_LANES) {
+        for (int64_t i = 0; i < p.columns; i++)
+            for (int64_t row = 0; row < p.rows; row++)
+                out[row * p.out.row + i * p.out.column] = in[row * p.a.row + i * p.a.column];
+    } else if (p.out.column == 1 && p.a.column == 1) {
+        copy_lines(out, in, &p, 1, 1);
+    } else if (p.out.row == 1 || p.a.row == 1) {
+        copy_strips(out, in, &p);
+    } else {
+        copy_lines(out, in, &p, p.out.column, p.a.column);
+    }
+}
 
 static void loop_combine(uint64_t *out, const uint64_t *a, const uint64_t *b,
                          const cpu_patch *patch, const combine_params *params) {
@@ -69,6 +107,29 @@ static void loop_sum_rows(uint64_t *out, const uint64_t *in, int64_t rows, int64
             sum += line[i];
         out[row] = sum;
     }
+}
+
+ELEMENT void stencil_line(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *s,
+                          int64_t step) {
+    int64_t i = 0;
+    for (; i + VEC_LANES <= count; i += VEC_LANES) {
+        vec sum = vec_load(out + i);
+        for (int64_t t = 0; t < s->taps; t++)
+            sum += s->weights[t] * vec_gather(in + s->offsets[t] + i * step, step);
+        vec_store(out + i, sum);
+    }
+    for (; i < count; i++)
+        for (int64_t t = 0; t < s->taps; t++)
+            out[i] += s->weights[t] * in[s->offsets[t] + i * step];
+}
+
+static void loop_stencil(uint64_t *out, const uint64_t *in, int64_t count,
+                         const cpu_stencil *stencil) {
+    const cpu_stencil s = *stencil;
+    if (s.step == 1)
+        stencil_line(out, in, count, &s, 1);
+    else
+        stencil_line(out, in, count, &s, s.step);
 }
 
 #endif

@@ -18,27 +18,35 @@ ELEMENT void vec_store(uint64_t *out, vec words) {
     memcpy(out, &words, sizeof words);
 }
 
-/* Reads nothing past the last word that it returns. */
-ELEMENT vec vec_gather(const uint64_t *in, int64_t stride) {
+/* For a stride that is seldom small. */
+ELEMENT vec vec_gather_apart(const uint64_t *in, int64_t stride) {
 #if VEC_LANES == 1
     (void)stride;
     return *in;
+#elif VEC_LANES == 4
+    return (vec){in[0], in[stride], in[2 * stride], in[3 * stride]};
 #else
+    return (vec){in[0],          in[stride],     in[2 * stride], in[3 * stride],
+                 in[4 * stride], in[5 * stride], in[6 * stride], in[7 * stride]};
+#endif
+}
+
+/* Reads nothing past the last word that it returns. */
+ELEMENT vec vec_gather(const uint64_t *in, int64_t stride) {
+#if VEC_LANES > 1
     if (stride == 1)
         return vec_load(in);
     if (stride == 0)
         return splat(*in);
+#endif
 #if VEC_LANES == 4
     if (stride == 2)
         return __builtin_shufflevector(vec_load(in), vec_load(in + 3), 0, 2, 5, 7);
-    return (vec){in[0], in[stride], in[2 * stride], in[3 * stride]};
-#else
+#elif VEC_LANES == 8
     if (stride == 2)
         return __builtin_shufflevector(vec_load(in), vec_load(in + 7), 0, 2, 4, 6, 9, 11, 13, 15);
-    return (vec){in[0],          in[stride],     in[2 * stride], in[3 * stride],
-                 in[4 * stride], in[5 * stride], in[6 * stride], in[7 * stride]};
 #endif
-#endif
+    return vec_gather_apart(in, stride);
 }
 
 ELEMENT void vec_scatter(uint64_t *out, int64_t stride, vec words) {
