@@ -100,6 +100,7 @@ static castor_status equip(cuda_instance *self, const struct cudaDeviceProp *pro
     self->workspace_bytes =
         MIN(round_up(properties->totalGlobalMem / WORKSPACE_SHARE, 1 << 20), MOST_WORKSPACE);
     self->base.chunk_bytes = self->workspace_bytes / CHUNK_SHARE;
+    self->base.memory_bytes = properties->totalGlobalMem;
     if (cuda_enter(self))
         cuda_note(self, cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking),
                   "making a stream");
