@@ -5,7 +5,7 @@
 #include "kernels/cpu/product.h"
 
 /* Up to this many rows, packing `b` would cost more than the product. */
-enum { THIN_ROWS = 3, THIN_COLUMNS = 1024, THIN_DEPTH = 8 };
+enum { THIN_ROWS = 3, THIN_COLUMNS = 1024, THIN_DEPTH = 8, DOT_DEPTH = 32 };
 
 typedef struct {
     cpu_product product;
@@ -81,6 +81,24 @@ static void run_thin(const void *context, size_t first, size_t end, size_t slot)
     }
 }
 
+/* An item is one column of one matrix, for operands that both lie along the inner axis. */
+static void run_dots(const void *context, size_t first, size_t end, size_t slot) {
+    (void)slot;
+    const gemm_task *task = context;
+    const gemm_params *p = &task->p;
+    for (int64_t item = (int64_t)first; item < (int64_t)end; item++) {
+        int64_t matrix = item / p->n, column = item % p->n;
+        factors in = matrix_of(task, matrix);
+        for (int64_t row = 0; row < p->m; row++) {
+            uint64_t sum = 0;
+            for (int pair = 0; pair < cpu_pairs(&in); pair++)
+                sum += task->product.cpu->loops->dot(in.a[pair] + row * p->a[2],
+                                                     in.b[pair] + column * p->b[3], p->k);
+            task->out[(matrix * p->m + row) * p->n + column] = sum;
+        }
+    }
+}
+
 /* A batch of matrices `a` that meet the same `b` is one taller matrix, if it lies like one. */
 static void stack_batch(gemm_params *p) {
     for (int axis = 1; axis >= 0; axis--) {
@@ -118,6 +136,10 @@ void cpu_gemm(backend *self, uint64_t *out, const factors *in, const gemm_params
         int64_t width = cpu_part_size(p->n, THIN_COLUMNS, BLOCK_LANES);
         pool_for((size_t)(matrices * cpu_parts(p->n, width)), cpu_grain(GRAIN_WORDS, width * p->k),
                  run_thin, &task);
+        return;
+    }
+    if (MIN(p->m, p->n) <= THIN_ROWS && p->a[3] == 1 && p->b[2] == 1 && p->k >= DOT_DEPTH) {
+        pool_for((size_t)(matrices * p->n), cpu_grain(GRAIN_WORDS, p->m * p->k), run_dots, &task);
         return;
     }
     if (p->b[2] == 1 && p->m < p->n)

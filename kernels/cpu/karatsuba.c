@@ -103,6 +103,12 @@ static void join_tile(const karatsuba_task *task, const tile_block *block, const
     task->cpu->loops->join_products(task->out + plane * square.stride, rows, &square);
 }
 
+/* Asks for one filter's next windows, so that main memory works while the products are made. */
+static void prefetch_windows(const uint64_t *windows, int64_t words) {
+    for (int64_t i = 0; i < words; i += BLOCK_LANES)
+        __builtin_prefetch(windows + i, 0, 2);
+}
+
 static void sum_products(const karatsuba_task *task, const tile_block *block, int64_t filter,
                          int64_t filters) {
     const cpu_loops *loops = task->cpu->loops;
@@ -112,10 +118,14 @@ static void sum_products(const karatsuba_task *task, const tile_block *block, in
     for (int pair = 0; pair < cpu_pairs(&task->in); pair++)
         for (int64_t c = 0; c < task->channels; c += product.depth) {
             product.depth = MIN(STEP_CHANNELS, task->channels - c);
-            loops->spread_weights(block->weights, WEIGHT_WORDS, STEP_FILTERS,
-                                  task->in.b[pair] + (filter * task->channels + c) * taps,
+            const uint64_t *windows = task->in.b[pair] + (filter * task->channels + c) * taps;
+            int64_t next = MIN(STEP_CHANNELS, task->channels - c - product.depth);
+            loops->spread_weights(block->weights, WEIGHT_WORDS, STEP_FILTERS, windows,
                                   product.depth, filters, task->channels * taps);
             for (int64_t i = 0; i < TILE_PRODUCTS; i++) {
+                if (i < filters)
+                    prefetch_windows(windows + (i * task->channels + product.depth) * taps,
+                                     next * taps);
                 product.out = block->sums + i * SUM_WORDS;
                 product.a = block->pixels + i * block->pixel_words + pair * task->channels + c;
                 product.b = block->weights + i * WEIGHT_WORDS;

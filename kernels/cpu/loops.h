@@ -59,6 +59,7 @@ typedef struct {
     /* out[r] = the sum over c of in[r * columns + c]. */
     void (*sum_rows)(uint64_t *out, const uint64_t *in, int64_t rows, int64_t columns);
 
+    uint64_t (*dot)(const uint64_t *a, const uint64_t *b, int64_t count);
     /* Adds `count` words of the weighted sum to `out`. */
     void (*stencil)(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *stencil);
 

@@ -10,10 +10,10 @@
 #define ALL_LOOPS(set)                                                                        \
     {                                                                                         \
         .name = (set), .copy = loop_copy, .combine = loop_combine, .multiply = loop_multiply, \
-        .sum_columns = loop_sum_columns, .sum_rows = loop_sum_rows, .stencil = loop_stencil,  \
-        .block = loop_block, .peak = loop_peak, .spread_pixels = loop_spread_pixels,          \
-        .spread_weights = loop_spread_weights, .join_products = loop_join_products,           \
-        .element = loop_element,                                                              \
+        .sum_columns = loop_sum_columns, .sum_rows = loop_sum_rows, .dot = loop_dot,          \
+        .stencil = loop_stencil, .block = loop_block, .peak = loop_peak,                      \
+        .spread_pixels = loop_spread_pixels, .spread_weights = loop_spread_weights,           \
+        .join_products = loop_join_products, .element = loop_element,                         \
     }
 
 #endif

@@ -16,13 +16,12 @@
 enum { HELD_COLUMNS = HELD_VECTORS * VEC_LANES };
 
 static void sum_column_products(uint64_t *out, const cpu_block *p) {
-    const int64_t half = p->depth / 2;
-    for (int64_t j = 0; j < p->columns; j += VEC_LANES) {
-        accumulator sum = accumulate_from(splat(0));
-        for (int64_t k = 0; k < half; k++)
-            sum = accumulate(sum, vec_load(p->b + k * p->stride + j),
-                             vec_load(p->b + (k + half) * p->stride + j));
-        vec_store(out + j, accumulated(sum));
+    const int64_t half = p->depth / 2, stride = p->stride, columns = p->columns;
+    memset(out, 0, round_up((size_t)columns, BLOCK_LANES) * sizeof *out);
+    for (int64_t k = 0; k < half; k++) {
+        const uint64_t *b0 = p->b + k * stride, *b1 = b0 + half * stride;
+        for (int64_t j = 0; j < columns; j += VEC_LANES)
+            vec_store(out + j, vec_load(out + j) + vec_load(b0 + j) * vec_load(b1 + j));
     }
 }
 
@@ -47,8 +46,7 @@ typedef struct {
 
 /* The next rows of `a` may be in main memory. Each step asks for one cache line of them. */
 ELEMENT void prefetch_next_rows(const uint64_t *a, int64_t row_stride, int64_t k) {
-    int64_t words = (HELD_ROWS + k % HELD_ROWS) * row_stride + k / HELD_ROWS * 8;
-    __builtin_prefetch((const void *)((uintptr_t)a + (uintptr_t)words * sizeof *a), 0, 2);
+    prefetch(a, (HELD_ROWS + k % HELD_ROWS) * row_stride + k / HELD_ROWS * BLOCK_LANES);
 }
 
 ELEMENT void multiply_held(const held_part *at, const cpu_block *p, int rows, int vectors) {
@@ -106,7 +104,8 @@ ELEMENT void multiply_rows(held_part at, const cpu_block *p, int rows) {
 
 static void loop_block(const cpu_block *block) {
     const cpu_block p = *block;
-    uint64_t row_products[HELD_ROWS], column_products[BLOCK_COLUMNS];
+    uint64_t row_products[HELD_ROWS];
+    _Alignas(vec) uint64_t column_products[BLOCK_COLUMNS];
     sum_column_products(column_products, &p);
     for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
         held_part at = {p.out + row * p.stride, p.a + row * p.a_strides.row, p.b, row_products,

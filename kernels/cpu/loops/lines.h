@@ -6,14 +6,18 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/move.h"
 
+enum { ROWS_AHEAD = 4 };
+
 /* The last vector of a line overlaps the one before it, which a copy can afford. */
 ELEMENT void copy_lines(uint64_t *out, const uint64_t *in, const cpu_patch *p, int64_t out_step,
                         int64_t step) {
     for (int64_t row = 0, last = p->columns - VEC_LANES; row < p->rows; row++) {
         uint64_t *z = out + row * p->out.row;
         const uint64_t *x = in + row * p->a.row;
-        for (int64_t i = 0; i < last; i += VEC_LANES)
+        for (int64_t i = 0; i < last; i += VEC_LANES) {
+            prefetch(x, ROWS_AHEAD * p->a.row + i * step);
             vec_scatter(z + i * out_step, out_step, vec_gather(x + i * step, step));
+        }
         vec_scatter(z + last * out_step, out_step, vec_gather(x + last * step, step));
     }
 }
@@ -107,6 +111,17 @@ static void loop_sum_rows(uint64_t *out, const uint64_t *in, int64_t rows, int64
             sum += line[i];
         out[row] = sum;
     }
+}
+
+static uint64_t loop_dot(const uint64_t *a, const uint64_t *b, int64_t count) {
+    vec sums = {0};
+    int64_t i = 0;
+    for (; i + VEC_LANES <= count; i += VEC_LANES)
+        sums += vec_load(a + i) * vec_load(b + i);
+    uint64_t sum = vec_total(sums);
+    for (; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
 }
 
 ELEMENT void stencil_line(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *s,

@@ -18,6 +18,12 @@ ELEMENT void vec_store(uint64_t *out, vec words) {
     memcpy(out, &words, sizeof words);
 }
 
+/* Asks for the cache line `words` from `in`, which need not be in the same array. */
+ELEMENT void prefetch(const uint64_t *in, int64_t words) {
+    uintptr_t address = (uintptr_t)in + (uintptr_t)words * sizeof *in;
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* For a stride that is seldom small. */
 ELEMENT vec vec_gather_apart(const uint64_t *in, int64_t stride) {
 #if VEC_LANES == 1
