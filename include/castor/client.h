@@ -21,8 +21,8 @@
  * restarts of the daemons. One thread uses it at a time, apart from castor_client_cancel. */
 typedef struct castor_client castor_client;
 
-CASTOR_API castor_status castor_client_open(castor_client **out, const char *cluster_file,
-                                            const char *key_file);
+CASTOR_API castor_status castor_client_open(castor_client **out, const char *cluster_path,
+                                            const char *key_path);
 
 /* An owner and client of a local cluster, which must outlive it. */
 CASTOR_API castor_status castor_client_open_local(castor_client **out, const castor_local *cluster);

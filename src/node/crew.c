@@ -159,14 +159,3 @@ castor_status crew_order(crew *self, unsigned slot, const plan *fresh) {
     free(order.plan.data);
     return status;
 }
-
-void crew_terms(uint8_t terms[TERMS_BYTES], const uint8_t request[TERMS_BYTES],
-                const uint8_t *upload, size_t upload_bytes, const uint8_t *packed_plan,
-                size_t plan_bytes) {
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, TERMS_BYTES);
-    crypto_generichash_update(&state, request, TERMS_BYTES);
-    crypto_generichash_update(&state, upload, upload_bytes);
-    crypto_generichash_update(&state, packed_plan, plan_bytes);
-    crypto_generichash_final(&state, terms, TERMS_BYTES);
-}

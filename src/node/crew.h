@@ -9,6 +9,9 @@
 
 enum { JOB_ID_BYTES = 32, TERMS_BYTES = 32, PLAN_SLOTS = 256 };
 
+/* A session agrees on each plan as it comes, and so on nothing at its start. */
+#define SESSION_TERMS ((const uint8_t[TERMS_BYTES]){0})
+
 /* What a role brings to each of its jobs. */
 typedef struct {
     const cluster_file *cluster;
@@ -46,10 +49,5 @@ castor_status crew_order(crew *self, unsigned slot, const plan *fresh);
 
 /* The link to a party or to ROLE_DEALER. */
 channel *crew_link(const crew *self, int role);
-
-/* What inference jobs agree on. `request` stands for all that the dealer is not told. */
-void crew_terms(uint8_t terms[TERMS_BYTES], const uint8_t request[TERMS_BYTES],
-                const uint8_t *upload, size_t upload_bytes, const uint8_t *packed_plan,
-                size_t plan_bytes);
 
 #endif

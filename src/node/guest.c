@@ -76,7 +76,6 @@ static castor_status listen_and_meet(guest *self, const char *listen, double sec
 
 static castor_status join(guest *self, const char *cluster_path, const char *key_path,
                           const char *listen, backend *device, double seconds) {
-    static const uint8_t no_terms[TERMS_BYTES];
     TRY(cluster_load(&self->cluster, cluster_path));
     TRY(key_load(&self->key, key_path));
     const cluster_member *own = cluster_find(self->cluster, self->key.public_key);
@@ -88,7 +87,7 @@ static castor_status join(guest *self, const char *cluster_path, const char *key
     self->crew.self = &self->member;
     TRY(channel_group_create(&self->crew.group, own->role));
     TRY(listen_and_meet(self, listen, seconds));
-    TRY(crew_agree(&self->crew, no_terms));
+    TRY(crew_agree(&self->crew, SESSION_TERMS));
     return crew_start(&self->job, &self->crew, &(job_config){.device = device});
 }
 

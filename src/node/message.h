@@ -9,7 +9,9 @@
 enum {
     SMALL_MESSAGE_BYTES = 256 << 10, /* all that a daemon takes from a user */
     LARGE_MESSAGE_BYTES = 256 << 20, /* plans, graphs and profiles */
+    LOWERING_BYTES = 1 << 30,        /* the host memory that making a plan may take */
     NONCE_BYTES = 32,
+    MAX_SPANS = 1 << 20,  /* in the profile of one role */
     REQUEST_SECONDS = 10, /* how long a caller may take over its first message */
 };
 

@@ -54,6 +54,13 @@ static castor_status manifest_check(const manifest *self) {
     return CASTOR_OK;
 }
 
+castor_status outline_allocate(outline *self) {
+    TRY(manifest_check(&self->manifest));
+    self->counts = malloc((self->manifest.weight_count + 1) * sizeof *self->counts);
+    self->graph = malloc(self->manifest.graph_bytes + 1);
+    return self->counts && self->graph ? CASTOR_OK : FAIL_NO_MEMORY();
+}
+
 castor_status outline_check(const outline *self) {
     TRY(manifest_check(&self->manifest));
     uint64_t parameters = 0;
@@ -82,12 +89,15 @@ static uint64_t outline_bytes(const manifest *self) {
     return self->weight_count * sizeof(int64_t) + self->graph_bytes;
 }
 
-uint64_t record_bytes(const outline *self) {
+uint64_t outline_secret_bytes(const outline *self) {
     weight_layout layout = outline_layout(self, NULL);
     uint64_t words = layout.has_values ? self->manifest.parameters : 0;
+    return (uint64_t)layout.seed_count * SEED_BYTES + words * sizeof(uint64_t);
+}
+
+uint64_t record_bytes(const outline *self) {
     return sizeof(preamble) + sizeof(manifest) + outline_bytes(&self->manifest) +
-           (uint64_t)layout.seed_count * SEED_BYTES + words * sizeof(uint64_t) +
-           (uint64_t)SECTIONS * CHECKSUM_BYTES;
+           outline_secret_bytes(self) + (uint64_t)SECTIONS * CHECKSUM_BYTES;
 }
 
 static void cursor_start(record_cursor *self, int file, uint64_t offset) {
@@ -171,14 +181,10 @@ castor_status record_read_manifest(manifest *out, int file) {
 
 static castor_status read_outline(outline *out, int file) {
     TRY(record_read_manifest(&out->manifest, file));
-    size_t count_bytes = out->manifest.weight_count * sizeof *out->counts;
-    out->counts = malloc(count_bytes + 1);
-    out->graph = malloc(out->manifest.graph_bytes + 1);
-    if (!out->counts || !out->graph)
-        return FAIL_NO_MEMORY();
+    TRY(outline_allocate(out));
     record_cursor cursor;
     cursor_start(&cursor, file, OUTLINE_OFFSET);
-    TRY(cursor_read(&cursor, out->counts, count_bytes));
+    TRY(cursor_read(&cursor, out->counts, out->manifest.weight_count * sizeof *out->counts));
     TRY(cursor_read(&cursor, out->graph, out->manifest.graph_bytes));
     TRY(cursor_verify(&cursor));
     return outline_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;

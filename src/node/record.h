@@ -39,13 +39,18 @@ typedef struct {
 
 castor_status model_name_check(const char *name);
 
+/* Checks the manifest, and makes room for the counts and the graph. Free them even on failure. */
+castor_status outline_allocate(outline *self);
+void outline_free(outline *self);
+
 /* Refuses what is malformed or past the limits. */
 castor_status outline_check(const outline *self);
 
 /* Points at `self` and at `seeds`, which may be NULL if only sizes are wanted. */
 weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BYTES]);
 
-/* A record's size in bytes. */
+/* The size of the seeds and masked weights, and of the whole record. */
+uint64_t outline_secret_bytes(const outline *self);
 uint64_t record_bytes(const outline *self);
 
 /* A place in an open record, and the checksum of its section so far. Borrows `file`. */
@@ -64,9 +69,6 @@ castor_status record_seal(record_cursor *self);
 castor_status record_read_manifest(manifest *out, int file);
 castor_status record_read_outline(outline *out, int file);
 castor_status record_read_weights(weight_set **out, backend *device, int file, const outline *self);
-
-/* Frees what record_read_outline allocated. */
-void outline_free(outline *self);
 
 /* Makes a weight set from the secrets of an upload, which `read` gives in order. */
 typedef castor_status secret_reader(void *context, void *data, size_t bytes);
