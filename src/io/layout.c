@@ -104,7 +104,7 @@ static bool is_caption(const row_summary *row, const row_summary *typical) {
 
 /* pandas numbers the columns that have no names, and leaves its index without one. */
 static bool is_header(const row_summary *row, const row_summary *typical) {
-    bool numbered = !row->out_of_count && row->first > typical->first;
+    bool numbered = !row->out_of_count && row->first > row[1].first;
     return row->end == typical->end && (is_text(row) || numbered);
 }
 
@@ -123,17 +123,6 @@ static size_t count_leading_rows(const survey *self, const row_summary *typical)
             break;
     }
     return leading;
-}
-
-static castor_status place_header(layout *out, const row_summary *row, const row_summary *typical) {
-    if (row->end != typical->end)
-        return FAIL(
-            CASTOR_INVALID, "row %zu, column %zu: the header has %zu columns, but row %zu has %zu",
-            row->number, MIN(row->end, typical->end) + 1, row->end, typical->number, typical->end);
-    out->title_rows--;
-    out->header_row = row->number;
-    out->first_column = row->first;
-    return CASTOR_OK;
 }
 
 /* A first row of 0, 1, 2 may be a sample, or the header that pandas gives to a bare matrix. */
@@ -157,8 +146,13 @@ castor_status layout_find(layout *out, const delimited *text, size_t expected) {
                     .first_row = above ? above->number + 1 : 1,
                     .end_column = typical->end,
                     .filled_cells = seen.filled_cells};
-    if (above && (is_header(above, typical) || (filled(above) > 1 && !above->is_comment)))
-        return place_header(out, above, typical);
+    if (above && (is_header(above, typical) || (filled(above) > 1 && !above->is_comment))) {
+        out->title_rows--;
+        out->header_row = above->number;
+        out->first_column = above->first;
+        out->end_column = above->end;
+        return CASTOR_OK;
+    }
     if (may_be_numbered_header(&seen, top))
         return FAIL(CASTOR_INVALID,
                     "row %zu, column 1: 0, 1, 2 and so on may be a header or a sample; name the "

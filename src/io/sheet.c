@@ -72,8 +72,8 @@ static castor_status read_cell(void *context, size_t row, size_t column, const c
         return take_number(self, at, text);
     if (place->header_row && column < place->first_column)
         return CASTOR_OK;
-    error_set("the row is longer than the others, which have %zu columns",
-              place->end_column - place->first_column);
+    error_set("the row is longer than %s, which has %zu columns",
+              place->header_row ? "the header" : "the table", place->end_column);
     return refuse_at(at, castor_error());
 }
 
