@@ -16,7 +16,7 @@
 
 enum { DOUBLE_DEVICES = 2, DOUBLE_POISON = 0xa5 };
 
-/* Since the process began. tests/cuda_double/counts.py has the same fields. */
+/* Since the process began. tests/e2e/cuda_counts.py has the same fields. */
 typedef struct {
     uint64_t kernels, blas_calls, memsets;
     uint64_t copies, bytes_to_device, bytes_to_host, waits;

@@ -77,10 +77,10 @@ static int64_t span(const int64_t strides[4], const int64_t batch[2], int64_t ro
            (columns - 1) * strides[3] + 1;
 }
 
-void compare_one_gemm(const char *name, const gemm_params *params) {
+void compare_one_gemm(const char *name, const gemm_params *params, trial_fill fill) {
     const gemm_params *p = params;
     trial_pair pair = trial_open(name);
-    try_product(&pair, (trial){"gemm", run_gemm, .params = &(gemm_case){*p, .pairs = 2}}, 2,
+    try_product(&pair, (trial){"gemm", run_gemm, &(gemm_case){*p, .pairs = 2}, .fill = fill}, 2,
                 p->batch[0] * p->batch[1] * p->m * p->n, span(p->a, p->batch, p->m, p->k),
                 span(p->b, p->batch, p->k, p->n));
     trial_close(&pair);
