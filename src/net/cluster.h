@@ -25,9 +25,10 @@ typedef struct {
     cluster_member daemons[MAX_PARTIES + 1]; /* the parties in order; daemons[parties] deals */
     cluster_member *users;
     size_t user_count;
-    /* Of the daemons' roles and keys. Users may differ between hosts, and so may addresses, as
-     * they do behind NAT. */
+    /* Of the daemons' roles and keys, on which all must agree. Users may differ between hosts. */
     uint8_t digest[CLUSTER_DIGEST_BYTES];
+    /* Of their addresses. A difference is most likely a mistake, but jobs can run despite it. */
+    uint8_t address_digest[CLUSTER_DIGEST_BYTES];
 } cluster_file;
 
 /* A mistake is CASTOR_INVALID, with the file's name and the line. */
