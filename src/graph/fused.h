@@ -6,6 +6,9 @@
 
 #define FUSED_DOMAIN "castor"
 
+/* The opset of every node that the passes make, in any domain. */
+enum { FUSED_OPSET = 20 };
+
 /* NULL past the end. */
 const op_row *fused_row_at(size_t index);
 

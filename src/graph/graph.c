@@ -97,9 +97,13 @@ void graph_add_output(graph *self, const castor_port *port, graph_edge *edge) {
     add_port(self, &self->outputs, &self->output_count, port, edge);
 }
 
-size_t graph_room(const graph *self) {
+castor_status graph_fits(const graph *self, const castor_shape *shape) {
     size_t most = (size_t)sysconf(_SC_PHYS_PAGES) / 4 * 3 * (size_t)sysconf(_SC_PAGESIZE);
-    return most - MIN(most, self->constant_bytes);
+    size_t bytes = (size_t)MAX(castor_shape_count(shape), 0) * sizeof(double);
+    if (self->constant_bytes + bytes > most)
+        return FAIL(CASTOR_NO_MEMORY, "its constants need over %zu MB, too much for this host",
+                    most / 1000000);
+    return CASTOR_OK;
 }
 
 static size_t array_bytes(const castor_array *array) {
@@ -127,11 +131,10 @@ graph_edge *graph_add_constant(graph *self, const char *name, castor_dtype dtype
     graph_edge *edge = graph_add_edge(self, name);
     if (!edge)
         return NULL;
-    if (castor_shape_count(shape) > (int64_t)(graph_room(self) / sizeof(double)))
-        return fail(self, FAIL(CASTOR_INVALID, "a constant of shape %s does not fit in memory",
-                               shape_format(shape).text));
     castor_array array;
-    castor_status status = castor_array_zeros(&array, dtype, shape);
+    castor_status status = graph_fits(self, shape);
+    if (status == CASTOR_OK)
+        status = castor_array_zeros(&array, dtype, shape);
     if (status != CASTOR_OK)
         return fail(self, status);
     if (values)
@@ -186,9 +189,8 @@ graph_node *graph_add_node(graph *self, graph_node *before, const char *domain, 
         return NULL;
     node_become(self, node, domain, type, opset);
     node->name = before ? before->name : node->type;
-    node->in = graph_copy(self, in, in_count, sizeof(graph_edge *));
+    node_set_inputs(self, node, in, in_count);
     node->out = graph_alloc(self, out_count, sizeof(graph_edge *));
-    node->in_count = in_count;
     node->out_count = out_count;
     for (size_t i = 0; i < out_count && self->status == CASTOR_OK; i++) {
         node->out[i] = graph_add_edge(self, "");
@@ -226,12 +228,43 @@ void node_set_input(graph *self, graph_node *node, size_t index, graph_edge *edg
     node->in[index] = edge;
 }
 
+void node_set_inputs(graph *self, graph_node *node, graph_edge *const *in, size_t count) {
+    graph_edge **copy = graph_copy(self, in, count, sizeof(graph_edge *));
+    if (node && copy) {
+        node->in = copy;
+        node->in_count = count;
+    }
+}
+
 graph_edge *node_input(const graph_node *node, size_t index) {
     return node && index < node->in_count ? node->in[index] : NULL;
 }
 
-bool node_is(const graph_node *node, const char *type) {
-    return node && !node->domain[0] && strcmp(node->type, type) == 0;
+bool name_listed(const char *names, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = names ? names : ""; *at; at += strspn(at, " ")) {
+        size_t word = strcspn(at, " ");
+        if (word == length && memcmp(at, name, length) == 0)
+            return true;
+        at += word;
+    }
+    return false;
+}
+
+bool node_is(const graph_node *node, const char *types) {
+    return node && !node->domain[0] && name_listed(types, node->type);
+}
+
+castor_status node_blame(const graph_node *node, castor_status status) {
+    if (status == CASTOR_OK)
+        return CASTOR_OK;
+    return FAIL(status, "node '%s' (%s): %s", node->name, node->type, castor_error());
+}
+
+void graph_absorb(graph *self, graph_node *first, graph_node *second) {
+    first->out[0] = second->out[0];
+    first->out[0]->producer = first;
+    graph_remove_node(self, second);
 }
 
 static void clear_uses(graph *self) {

@@ -117,8 +117,8 @@ void edge_set_constant(graph *self, graph_edge *edge, castor_array *array, edge_
 /* Wipes and frees a constant that nothing reads any more. */
 void edge_drop_values(graph *self, graph_edge *edge);
 
-/* How many bytes of constants the host still has room for. */
-size_t graph_room(const graph *self);
+/* Refuses one more constant of this shape if the host has no room for it. */
+castor_status graph_fits(const graph *self, const castor_shape *shape);
 
 /* ---- Nodes ---- */
 
@@ -132,6 +132,7 @@ void node_become(graph *self, graph_node *node, const char *domain, const char *
 
 /* Lengthens the node's inputs if need be. */
 void node_set_input(graph *self, graph_node *node, size_t index, graph_edge *edge);
+void node_set_inputs(graph *self, graph_node *node, graph_edge *const *in, size_t count);
 
 /* NULL if the node has no such thing. */
 graph_edge *node_input(const graph_node *node, size_t index);
@@ -151,8 +152,17 @@ void node_set_texts(graph *self, graph_node *node, const char *name, const char 
                     size_t count);
 void node_set_tensor(graph *self, graph_node *node, const char *name, const castor_array *tensor);
 
-/* Whether the node is this operator of ONNX's own domain. Accepts NULL. */
-bool node_is(const graph_node *node, const char *type);
+/* Whether the node is an operator of ONNX's own domain that `types` lists. Accepts NULL. */
+bool node_is(const graph_node *node, const char *types);
+
+/* Whether `name` is among `names`, which are separated by spaces or are NULL. */
+bool name_listed(const char *names, const char *name);
+
+/* Returns `status`, having put the node's name before the message if it is a failure. */
+castor_status node_blame(const graph_node *node, castor_status status);
+
+/* Gives `first` the result of `second`, which goes. Nothing else may read the result of `first`. */
+void graph_absorb(graph *self, graph_node *first, graph_node *second);
 
 /* A removed node keeps its links, so a loop may go on from it. It can be inserted again. */
 void graph_remove_node(graph *self, graph_node *node);

@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "mpc/plan.h"
 
-enum { MODEL_MAX_PACKED_BYTES = 64 << 20 };
+enum { MODEL_FORMAT_VERSION = 1, MODEL_MAX_PACKED_BYTES = 64 << 20 };
 
 struct castor_model {
     graph *graph;
@@ -19,6 +19,9 @@ struct castor_model {
 
 /* Runs the owner's passes on a graph built with graph/graph.h. Takes `source`, even on failure. */
 castor_status model_from_graph(castor_model **out, graph *source, unsigned flags);
+
+/* Numbers the nodes and weights of a finished graph. On success *out has taken `source`. */
+castor_status model_index(castor_model **out, graph *source, bool public_weights);
 
 /* The public graph, with its format's version. The caller frees *bytes. */
 castor_status model_pack(uint8_t **bytes, size_t *size, const castor_model *self);

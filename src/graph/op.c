@@ -59,7 +59,7 @@ int_list op_ints(op_context *op, const char *attribute) {
     return found ? (int_list){found->ints, found->count, true} : (int_list){0};
 }
 
-static int64_t saturate(double number) {
+int64_t op_saturate(double number) {
     if (fabs(number) < 0x1p63)
         return (int64_t)number;
     return number < 0 ? INT64_MIN : INT64_MAX;
@@ -75,7 +75,7 @@ int_list op_input_ints(op_context *op, size_t input) {
     if (!ints)
         return (int_list){0};
     for (size_t i = 0; i < count; i++)
-        ints[i] = saturate(data[i]);
+        ints[i] = op_saturate(data[i]);
     return (int_list){ints, count, true};
 }
 

@@ -103,7 +103,10 @@ typedef struct {
 
 int_list op_ints(op_context *op, const char *attribute);
 
-/* The elements of a known input, which may be left out. They saturate at the ends of int64_t. */
+/* Converts to an integer, stopping at the ends of its range. */
+int64_t op_saturate(double number);
+
+/* The elements of a known input, which may be left out, through op_saturate. */
 int_list op_input_ints(op_context *op, size_t input);
 
 /* Counts a negative axis from the end. Refuses one outside [-rank, rank), and returns 0. */

@@ -1,0 +1,141 @@
+#include "graph/evaluate.h"
+
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/passes.h"
+
+static size_t slots(size_t present, int most) {
+    return MAX(present, most == OP_VARIADIC ? 1 : (size_t)MAX(most, 1));
+}
+
+static castor_status run_operator(value **values, op_context *op) {
+    const graph_node *node = op->node;
+    value **in =
+        builder_alloc(op->builder, slots(node->in_count, op->row->max_inputs), sizeof(value *));
+    op->out =
+        builder_alloc(op->builder, slots(node->out_count, op->row->max_outputs), sizeof(value *));
+    TRY(builder_status(op->builder));
+    for (size_t i = 0; i < node->in_count; i++) {
+        in[i] = node->in[i] ? values[node->in[i]->id] : NULL;
+        if (in[i] && !in[i]->known && inputs_have(op->row->publics, i))
+            return FAIL(CASTOR_INVALID, "its input %zu must be public, but is secret", i);
+    }
+    op->in = in;
+    op->out[0] = op->row->function(op);
+    TRY(builder_status(op->builder));
+    for (size_t i = 0; i < node->out_count; i++) {
+        if (!op_wants(op, i))
+            continue;
+        if (!op->out[i])
+            return FAIL(CASTOR_INVALID, "output %zu is not supported", i);
+        values[node->out[i]->id] = op->out[i];
+    }
+    return CASTOR_OK;
+}
+
+castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], builder *b,
+                            const graph *g, const graph_node *node) {
+    op_context op = {b,
+                     node,
+                     node->row,
+                     node->opset,
+                     g->frac_bits,
+                     .in_count = node->in_count,
+                     .out_count = node->out_count};
+    TRY(node_blame(node, run_operator(values, &op)));
+    if (mixed)
+        memcpy(mixed, op.mixed, sizeof op.mixed);
+    return CASTOR_OK;
+}
+
+value *value_as_stored(value *x) {
+    return x && x->known && x->dtype == CASTOR_FLOAT32 ? v_cast(x, CASTOR_FLOAT32) : x;
+}
+
+castor_status value_copy(castor_array *out, value *known) {
+    const double *data = v_data(known);
+    TRY(builder_status(known->builder));
+    TRY(castor_array_zeros(out, known->dtype, &known->shape));
+    size_t count = (size_t)castor_shape_count(&known->shape);
+    if (count)
+        memcpy(out->values, data, count * sizeof *data);
+    return CASTOR_OK;
+}
+
+static void add_constant(lowering *self, const castor_model *model, const graph_edge *edge) {
+    if (!edge || edge->kind != EDGE_CONSTANT || self->values[edge->id])
+        return;
+    const castor_array *array = &edge->constant;
+    self->values[edge->id] =
+        edge->secrecy == SECRECY_PUBLIC
+            ? v_known(self->builder, array->dtype, &array->shape, array->values)
+            : v_weight(self->builder, edge->weight, array->dtype, &array->shape, edge->frac,
+                       model->public_weights);
+}
+
+static castor_status add_node(lowering *self, const castor_model *model, size_t label) {
+    const graph_node *node = model->nodes[label];
+    builder_label(self->builder, (int32_t)label);
+    for (size_t i = 0; i < node->in_count; i++)
+        add_constant(self, model, node->in[i]);
+    TRY(node_evaluate(self->values, self->mixed[label], self->builder, model->graph, node));
+    for (size_t i = 0; i < node->out_count; i++)
+        if (node->out[i])
+            self->values[node->out[i]->id] = value_as_stored(self->values[node->out[i]->id]);
+    return node_blame(node, builder_status(self->builder));
+}
+
+static castor_status add_output(lowering *self, const castor_model *model, size_t index) {
+    const graph_port *output = &model->graph->outputs[index];
+    add_constant(self, model, output->edge);
+    value *x = self->values[output->edge->id];
+    TRY(builder_status(self->builder));
+    castor_dtype declared = output->port.dtype;
+    if (dtype_is_float(x->dtype) != dtype_is_float(declared) ||
+        (x->dtype == CASTOR_TEXT) != (declared == CASTOR_TEXT))
+        return FAIL(CASTOR_INVALID, "it is declared as %s, but is %s", castor_dtype_name(declared),
+                    castor_dtype_name(x->dtype));
+    /* A last rescale belongs to the node that made it necessary. */
+    for (size_t label = 0; label < model->node_count; label++)
+        if (model->nodes[label] == output->edge->producer)
+            builder_label(self->builder, (int32_t)label);
+    v_output(x->dtype == declared ? x : v_cast(x, declared), (int32_t)index);
+    return builder_status(self->builder);
+}
+
+castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,
+                           size_t memory_limit) {
+    const graph *g = model->graph;
+    *out = (lowering){0};
+    TRY(graph_require_supported(g));
+    TRY(model_accepts(model, shapes, g->input_count));
+    TRY(builder_create(&out->builder, g->frac_bits, memory_limit));
+    out->values = builder_alloc(out->builder, g->edge_count, sizeof(value *));
+    out->mixed = builder_alloc(out->builder, model->node_count, sizeof *out->mixed);
+    TRY(builder_status(out->builder));
+    for (size_t i = 0; i < g->input_count; i++)
+        out->values[g->inputs[i].edge->id] =
+            v_input(out->builder, (int32_t)i, g->inputs[i].port.dtype, &shapes[i]);
+    TRY(builder_status(out->builder));
+    for (size_t label = 0; label < model->node_count; label++)
+        TRY(add_node(out, model, label));
+    for (size_t i = 0; i < g->output_count; i++) {
+        castor_status status = add_output(out, model, i);
+        if (status != CASTOR_OK)
+            return FAIL(status, "output '%s': %s", g->outputs[i].port.name, castor_error());
+    }
+    return CASTOR_OK;
+}
+
+castor_status model_lower(plan **out, const castor_model *self, const castor_shape *shapes,
+                          size_t memory_limit) {
+    *out = NULL;
+    lowering lowered;
+    castor_status status = lowering_run(&lowered, self, shapes, memory_limit);
+    if (status == CASTOR_OK)
+        status = builder_finish(out, lowered.builder);
+    builder_free(lowered.builder);
+    return status;
+}

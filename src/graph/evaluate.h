@@ -1,0 +1,30 @@
+/* Running nodes on values: one in float64, or a whole model into a plan. */
+#ifndef CASTOR_GRAPH_EVALUATE_H
+#define CASTOR_GRAPH_EVALUATE_H
+
+#include "graph/model.h"
+#include "graph/op.h"
+
+/* Runs a node on values[id] of its inputs, and sets those of its outputs that are used. `mixed`,
+ * unless NULL, gets what the operator told op_mixes. */
+castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], builder *b,
+                            const graph *g, const graph_node *node);
+
+/* A known float32 value as onnxruntime would hold it, which matters in arithmetic on shapes. */
+value *value_as_stored(value *x);
+
+/* The caller frees *out. */
+castor_status value_copy(castor_array *out, value *known);
+
+/* A model built for some input shapes. It all belongs to the builder. */
+typedef struct {
+    builder *builder;
+    value **values;                     /* by edge; NULL for one that is not used */
+    uint32_t (*mixed)[OP_MIXED_INPUTS]; /* by label */
+} lowering;
+
+/* Free out->builder in any case. */
+castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,
+                           size_t memory_limit);
+
+#endif

@@ -1,0 +1,189 @@
+/* Reading a public graph, which may come from anyone. */
+#include <stdio.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/model.h"
+#include "graph/passes.h"
+#include "graph/proto.h"
+#include "mpc/fixed.h"
+#include "proto/graph.pb-c.h"
+
+#define MALFORMED(what) FAIL(CASTOR_INVALID, "%s is malformed", what)
+
+typedef struct {
+    graph *g;
+    graph_edge **edges; /* by number, and NULL for 0 */
+    size_t edge_count;
+} unpacker;
+
+/* Takes the type and shape alone. */
+static castor_status describe_tensor(castor_array *out, const PublicTensor *tensor) {
+    if (!tensor || tensor->n_dims > CASTOR_MAX_RANK || !castor_dtype_name(tensor->dtype))
+        return MALFORMED("a tensor");
+    *out = (castor_array){tensor->dtype, {.rank = (int)tensor->n_dims}, NULL};
+    for (size_t axis = 0; axis < tensor->n_dims; axis++)
+        out->shape.dims[axis] = tensor->dims[axis];
+    return castor_shape_count(&out->shape) < 0 ? MALFORMED("a shape") : CASTOR_OK;
+}
+
+/* The caller frees *out. */
+static castor_status unpack_tensor(castor_array *out, const PublicTensor *tensor) {
+    TRY(describe_tensor(out, tensor));
+    bool real = dtype_is_float(out->dtype);
+    size_t count = real ? tensor->n_floats : tensor->n_ints;
+    if ((int64_t)count != castor_shape_count(&out->shape))
+        return MALFORMED("a tensor's data");
+    TRY(castor_array_zeros(out, out->dtype, &out->shape));
+    for (size_t i = 0; i < count; i++)
+        out->values[i] = real ? tensor->floats[i] : (double)tensor->ints[i];
+    return CASTOR_OK;
+}
+
+static castor_status unpack_constant(unpacker *self, const PublicTensor *tensor) {
+    graph_edge *edge = self->edges[self->edge_count++] = graph_add_edge(self->g, "a constant");
+    TRY(graph_status(self->g));
+    castor_array array;
+    if (!tensor->has_frac) {
+        TRY(unpack_tensor(&array, tensor));
+        edge_set_constant(self->g, edge, &array, SECRECY_PUBLIC);
+        return CASTOR_OK;
+    }
+    TRY(describe_tensor(&array, tensor));
+    if (tensor->frac < 0 || tensor->frac > (dtype_is_float(array.dtype) ? USABLE_BITS : 0))
+        return MALFORMED("a weight's scale");
+    edge_set_constant(self->g, edge, &array, SECRECY_SECRET);
+    edge->frac = tensor->frac;
+    return CASTOR_OK;
+}
+
+static castor_status unpack_attribute(graph *g, graph_node *node, const PublicAttribute *source) {
+    castor_array array;
+    switch (source->kind) {
+    case ATTRIBUTE_INTS:
+        node_set_ints(g, node, source->name, source->ints, source->n_ints);
+        break;
+    case ATTRIBUTE_FLOATS:
+        node_set_floats(g, node, source->name, source->floats, source->n_floats);
+        break;
+    case ATTRIBUTE_TEXTS:
+        node_set_texts(g, node, source->name, (const char *const *)source->texts, source->n_texts);
+        break;
+    case ATTRIBUTE_TENSOR:
+        TRY(unpack_tensor(&array, source->tensor));
+        node_set_tensor(g, node, source->name, &array);
+        castor_array_free(&array);
+        break;
+    default:
+        return MALFORMED("an attribute");
+    }
+    return graph_status(g);
+}
+
+static castor_status unpack_node(unpacker *self, const PublicNode *source, size_t label) {
+    if (source->n_inputs > NODE_MAX_EDGES || source->n_attributes > NODE_MAX_ATTRIBUTES)
+        return MALFORMED("a node");
+    char name[24];
+    snprintf(name, sizeof name, "%zu", label);
+    graph_node *node = graph_add_node(self->g, NULL, source->domain, source->type, source->opset,
+                                      NULL, 0, source->output_count);
+    TRY(graph_status(self->g));
+    node->name = graph_text(self->g, name);
+    for (size_t i = source->n_inputs; i-- > 0;) {
+        if (source->inputs[i] >= self->edge_count)
+            return MALFORMED("the order of its nodes");
+        node_set_input(self->g, node, i, self->edges[source->inputs[i]]);
+    }
+    for (size_t i = 0; i < node->out_count; i++)
+        self->edges[self->edge_count++] = node->out[i];
+    for (size_t i = 0; i < source->n_attributes; i++)
+        TRY(unpack_attribute(self->g, node, source->attributes[i]));
+    return graph_status(self->g);
+}
+
+static castor_status unpack_port(castor_port *out, const PublicPort *source) {
+    if (source->n_dims > (source->any_rank ? 0 : CASTOR_MAX_RANK) ||
+        source->n_dim_names != source->n_dims)
+        return MALFORMED("a port");
+    *out = (castor_port){source->name, source->dtype,
+                         .shape.rank = source->any_rank ? CASTOR_FREE : (int)source->n_dims};
+    for (size_t axis = 0; axis < source->n_dims; axis++) {
+        if (source->dims[axis] < CASTOR_FREE)
+            return MALFORMED("a port");
+        out->shape.dims[axis] = source->dims[axis];
+        out->dim_names[axis] = *source->dim_names[axis] ? source->dim_names[axis] : NULL;
+    }
+    return CASTOR_OK;
+}
+
+static castor_status make_room(unpacker *self, const PublicGraph *source) {
+    enum { MOST_EDGES = 4 * GRAPH_MAX_NODES };
+    size_t count = 1 + source->n_inputs + source->n_constants;
+    for (size_t i = 0; i < source->n_nodes; i++) {
+        if (source->nodes[i]->output_count < 1 || source->nodes[i]->output_count > NODE_MAX_EDGES)
+            return MALFORMED("a node");
+        count += source->nodes[i]->output_count;
+    }
+    if (count > MOST_EDGES)
+        return FAIL(CASTOR_INVALID, "it has over %d edges", MOST_EDGES);
+    self->edges = graph_alloc(self->g, count, sizeof(graph_edge *));
+    self->edge_count = 1;
+    return graph_status(self->g);
+}
+
+static castor_status unpack_graph(graph *g, const PublicGraph *source) {
+    unpacker self = {.g = g};
+    castor_port port;
+    TRY(make_room(&self, source));
+    for (size_t i = 0; i < source->n_inputs; i++) {
+        TRY(unpack_port(&port, source->inputs[i]));
+        self.edges[self.edge_count++] = graph_add_input(g, &port);
+        TRY(graph_status(g));
+    }
+    for (size_t i = 0; i < source->n_constants; i++)
+        TRY(unpack_constant(&self, source->constants[i]));
+    for (size_t i = 0; i < source->n_nodes; i++)
+        TRY(unpack_node(&self, source->nodes[i], i));
+    for (size_t i = 0; i < source->n_outputs; i++) {
+        uint32_t number = source->outputs[i]->edge;
+        if (number == 0 || number >= self.edge_count)
+            return MALFORMED("an output");
+        TRY(unpack_port(&port, source->outputs[i]));
+        graph_add_output(g, &port, self.edges[number]);
+    }
+    TRY(graph_status(g));
+    graph_prune(g);
+    return graph_validate(g);
+}
+
+static castor_status parse(const PublicGraph **out, region *memory, const uint8_t *bytes,
+                           size_t size) {
+    if (size > MODEL_MAX_PACKED_BYTES)
+        return FAIL(CASTOR_INVALID, "it is over %d MiB", MODEL_MAX_PACKED_BYTES >> 20);
+    const PublicHeader *header = proto_parse(memory, &public_header__descriptor, bytes, size);
+    if (header && header->version != MODEL_FORMAT_VERSION)
+        return FAIL(CASTOR_INVALID, "it has format version %u, and this castor reads version %d",
+                    header->version, MODEL_FORMAT_VERSION);
+    region_free(memory);
+    *out = proto_parse(memory, &public_graph__descriptor, bytes, size);
+    return *out ? CASTOR_OK : FAIL(CASTOR_INVALID, "it is cut off or damaged");
+}
+
+castor_status model_unpack(castor_model **out, const uint8_t *bytes, size_t size) {
+    *out = NULL;
+    region memory = {0};
+    graph *g = NULL;
+    const PublicGraph *source = NULL;
+    castor_status status = parse(&source, &memory, bytes, size);
+    if (status == CASTOR_OK)
+        status = graph_create(&g, source->frac_bits);
+    if (status == CASTOR_OK)
+        status = unpack_graph(g, source);
+    if (status == CASTOR_OK)
+        status = model_index(out, g, source->public_weights);
+    region_free(&memory);
+    if (status == CASTOR_OK)
+        return CASTOR_OK;
+    graph_free(g);
+    return FAIL(status, "the public graph: %s", castor_error());
+}
