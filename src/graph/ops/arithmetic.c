@@ -1,0 +1,85 @@
+/* Elementwise arithmetic. */
+#include "graph/ops/family.h"
+#include "graph/ops/numeric.h"
+
+static value *divide(value *x, value *y) {
+    bool real = dtype_is_float(x->dtype) || dtype_is_float(y->dtype);
+    return real ? v_div(x, y) : numeric_truncate_divide(x, y);
+}
+
+static value *modulo(op_context *op) {
+    value *x = op->in[0], *y = op->in[1];
+    value *quotient =
+        op_int(op, "fmod", 0) ? numeric_truncate_divide(x, y) : numeric_floor_divide(x, y);
+    return v_sub(x, v_mul(quotient, y));
+}
+
+static value *power(value *x, value *exponent) {
+    value *result = numeric_power(x, exponent);
+    return result && result->dtype != x->dtype ? v_cast(result, x->dtype) : result;
+}
+
+static value *reciprocal(value *x) {
+    return v_div(op_number(x, 1), x);
+}
+
+static value *sign(value *x) {
+    return v_sub(numeric_is_positive(x), numeric_is_negative(x));
+}
+
+static value *round_down(value *x) {
+    return v_floor(numeric_as_stored(x));
+}
+
+static value *round_up_whole(value *x) {
+    return v_neg(round_down(v_neg(x)));
+}
+
+static value *round_even(value *x) {
+    return numeric_round(numeric_as_stored(x));
+}
+
+static value *fold_inputs(op_context *op) {
+    value **parts = builder_alloc(op->builder, op->in_count, sizeof(value *));
+    if (!parts)
+        return NULL;
+    for (size_t i = 0; i < op->in_count; i++)
+        parts[i] = op->in[i];
+    return v_fold(parts, op->in_count, op->row->binary);
+}
+
+static value *mean(op_context *op) {
+    return v_scale(fold_inputs(op), 1 / (double)op->in_count);
+}
+
+#define VARIADIC(op_name, op_function, on_values) \
+    OP(op_name, 8, 1, OP_VARIADIC, op_function), .binary = (on_values), .rows = ROWS_KEPT
+
+static const op_row rows[] = {
+    {BINARY("Add", 7, v_add)},
+    {BINARY("Sub", 7, v_sub)},
+    {BINARY("Mul", 7, v_mul)},
+    {BINARY("Div", 7, divide), .note = "Secret integers must be within the range of floats."},
+    {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
+    {BINARY("Pow", 7, power), .steers = INPUT(1),
+     .note = "The base may be negative only where the exponent is public and whole."},
+    {UNARY("Neg", 6, v_neg)},
+    {UNARY("Abs", 6, v_abs)},
+    {UNARY("Sign", 9, sign)},
+    {UNARY("Floor", 6, round_down)},
+    {UNARY("Ceil", 6, round_up_whole)},
+    {UNARY("Round", 11, round_even)},
+    {UNARY("Reciprocal", 6, reciprocal)},
+    {UNARY("Sqrt", 6, v_sqrt)},
+    {UNARY("Exp", 6, v_exp)},
+    {UNARY("Log", 6, v_log)},
+    {UNARY("Erf", 9, v_erf)},
+    {UNARY("Sin", 7, v_sin)},
+    {UNARY("Cos", 7, v_cos)},
+    {VARIADIC("Sum", fold_inputs, v_add)},
+    {VARIADIC("Mean", mean, v_add)},
+    {VARIADIC("Max", fold_inputs, v_max)},
+    {VARIADIC("Min", fold_inputs, v_min)},
+};
+
+const op_family arithmetic_family = {"Arithmetic", rows, COUNT_OF(rows)};

@@ -1,0 +1,109 @@
+/* Attention and rotary positions, on [batch][heads][sequence][size]. */
+#include "graph/ops/family.h"
+#include "value/lookup.h"
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
+
+/* An input may also come as [batch][sequence][heads * size], if an attribute counts its heads. */
+static value *by_heads(op_context *op, size_t input, const char *attribute) {
+    value *x = op->in[input];
+    if (!op_rank(op, input, 3, 4))
+        return NULL;
+    if (x->shape.rank == 4)
+        return x;
+    int64_t heads = op_int(op, attribute, 0), width = x->shape.dims[2];
+    if (heads < 1 || width % heads)
+        return REFUSE(op, "%s must divide the width of input %zu", attribute, input);
+    return v_move_axis(v_replace_axes(x, 2, 3, SHAPE(heads, width / heads)), 2, 1);
+}
+
+static value *as_first_input(const op_context *op, value *x) {
+    return op->in[0]->shape.rank == 4 ? x : v_merge_axes(v_move_axis(x, 1, 2), 2, 4);
+}
+
+static value *with_past(op_context *op, size_t input, size_t past) {
+    value *x = by_heads(op, input, "kv_num_heads");
+    x = op->in[past] ? v_append(op->in[past], x, 2) : x;
+    if (op_wants(op, input))
+        op->out[input] = x;
+    return x;
+}
+
+/* A product in which each head of `shared` serves several neighbouring heads of x. */
+static value *grouped_product(value *x, value *shared) {
+    if (!x || !shared)
+        return NULL;
+    int64_t heads = x->shape.dims[1], groups = shared->shape.dims[1], length = x->shape.dims[2];
+    if (groups < 1 || heads % groups)
+        return builder_refuse(x->builder, "the heads of the keys must divide those of the queries");
+    value *rows = v_replace_axes(x, 1, 3, SHAPE(groups, heads / groups * length));
+    return v_replace_axes(v_matmul(rows, shared), 1, 3, SHAPE(heads, length));
+}
+
+static value *hide_unless(value *visible, value *scores) {
+    return v_where(visible, scores, op_number(scores, -INFINITY));
+}
+
+static value *apply_masks(op_context *op, value *scores) {
+    value *mask = op->in[MASK], *masked = scores;
+    if (mask)
+        masked = mask->dtype == CASTOR_BOOL ? hide_unless(mask, scores) : v_add(scores, mask);
+    if (scores && op_int(op, "is_causal", 0)) {
+        int64_t past = op->in[PAST_KEY] ? op->in[PAST_KEY]->shape.dims[2] : 0;
+        value *query = v_unsqueeze(v_iota(op->builder, scores->shape.dims[2]), 1);
+        value *key = v_iota(op->builder, scores->shape.dims[3]);
+        masked = hide_unless(v_less_equal(key, v_offset(query, (double)past)), masked);
+    }
+    return op_shaped_like(masked, scores);
+}
+
+static value *attention(op_context *op) {
+    value *queries = by_heads(op, QUERY, "q_num_heads");
+    value *keys = with_past(op, KEY, PAST_KEY), *values = with_past(op, VALUE, PAST_VALUE);
+    if (op_failed(op))
+        return NULL;
+    double scale = op_float(op, "scale", 1 / sqrt((double)queries->shape.dims[3]));
+    double cap = op_float(op, "softcap", 0);
+    value *scores = grouped_product(queries, v_move_axis(keys, 2, 3));
+    scores = cap > 0 ? v_scale(v_tanh(v_scale(scores, scale / cap)), cap) : v_scale(scores, scale);
+    return as_first_input(op, grouped_product(v_softmax(apply_masks(op, scores), -1), values));
+}
+
+/* The sines or cosines for each position, as [batch][1][sequence][half]. */
+static value *angles(op_context *op, size_t input) {
+    int rank = op->in[3] ? 2 : 3;
+    if (!op_rank(op, input, rank, rank) || !op_rank(op, 3, 2, 2))
+        return NULL;
+    return v_unsqueeze(op->in[3] ? v_gather(op->in[input], 0, op->in[3]) : op->in[input], 1);
+}
+
+static value *rotary_embedding(op_context *op) {
+    value *x = by_heads(op, 0, "num_heads"), *cosines = angles(op, 1), *sines = angles(op, 2);
+    if (op_failed(op))
+        return NULL;
+    int64_t size = x->shape.dims[3], rotated = op_int(op, "rotary_embedding_dim", 0);
+    rotated = rotated ? rotated : size;
+    if (rotated < 2 || rotated > size || rotated % 2)
+        return REFUSE(op, "the rotated part of a head must be of even size, and fit in it");
+    bool interleaved = op_int(op, "interleaved", 0);
+    int64_t half = rotated / 2, stride = interleaved ? 2 : 1;
+    value *a = v_slice(x, 3, 0, half, stride);
+    value *b = v_slice(x, 3, interleaved ? 1 : half, half, stride);
+    value *turned[] = {v_sub(v_mul(a, cosines), v_mul(b, sines)),
+                       v_add(v_mul(a, sines), v_mul(b, cosines))};
+    value *y = v_merge_axes(v_stack(turned, 2, interleaved ? 4 : 3), 3, 5);
+    if (rotated < size)
+        y = v_append(y, v_slice(x, 3, rotated, size - rotated, 1), 3);
+    return as_first_input(op, op_shaped_like(y, x));
+}
+
+static const op_row rows[] = {
+    {OP("Attention", 23, 3, 6, attention), .max_outputs = 3, .steers = INPUT(MASK),
+     .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
+                   "softmax_precision",
+     .note = "No nonpad_kv_seqlen or qk_matmul_output. The soft cap comes before the mask."},
+    {OP("RotaryEmbedding", 23, 3, 4, rotary_embedding), .steers = INPUT(3),
+     .attributes = "interleaved num_heads rotary_embedding_dim"},
+};
+
+const op_family attention_family = {"Attention", rows, COUNT_OF(rows)};

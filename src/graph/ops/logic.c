@@ -1,0 +1,61 @@
+/* Comparisons, and operators on booleans. */
+#include "graph/ops/family.h"
+
+static value *greater(value *x, value *y) {
+    return v_less(y, x);
+}
+
+static value *greater_equal(value *x, value *y) {
+    return v_less_equal(y, x);
+}
+
+static value *both(value *x, value *y) {
+    return v_where(x, y, op_number(y, 0));
+}
+
+static value *either(value *x, value *y) {
+    return v_where(x, op_number(y, 1), y);
+}
+
+static value *differ(value *x, value *y) {
+    return v_where(x, v_not(y), y);
+}
+
+static value *where(op_context *op) {
+    return v_where(op->in[0], op->in[1], op->in[2]);
+}
+
+static value *never(value *x) {
+    return v_filled(x->builder, CASTOR_BOOL, &x->shape, 0);
+}
+
+static value *is_nan(value *x) {
+    return x->known ? v_not(v_equal(x, x)) : never(x);
+}
+
+static value *is_inf(op_context *op) {
+    value *x = op->in[0], *found = never(x);
+    if (x->known && op_int(op, "detect_positive", 1))
+        found = v_equal(x, op_number(x, INFINITY));
+    if (x->known && op_int(op, "detect_negative", 1))
+        found = either(v_equal(x, op_number(x, -INFINITY)), found);
+    return found;
+}
+
+static const op_row rows[] = {
+    {BINARY("Equal", 7, v_equal)},
+    {BINARY("Less", 9, v_less)},
+    {BINARY("LessOrEqual", 12, v_less_equal)},
+    {BINARY("Greater", 9, greater)},
+    {BINARY("GreaterOrEqual", 12, greater_equal)},
+    {UNARY("Not", 1, v_not)},
+    {BINARY("And", 7, both)},
+    {BINARY("Or", 7, either)},
+    {BINARY("Xor", 7, differ)},
+    {ELEMENTWISE("Where", 9, 3, where), .steers = INPUT(0)},
+    {UNARY("IsNaN", 9, is_nan), .note = "False for every secret."},
+    {ELEMENTWISE("IsInf", 10, 1, is_inf), .attributes = "detect_negative detect_positive",
+     .note = "False for every secret."},
+};
+
+const op_family logic_family = {"Comparisons and logic", rows, COUNT_OF(rows)};

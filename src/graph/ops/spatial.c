@@ -1,0 +1,237 @@
+/* Convolutions and pools, on [images][channels][axes..]. */
+#include "graph/ops/family.h"
+#include "graph/ops/numeric.h"
+#include "value/window.h"
+
+enum { SPATIAL = 2, POOL_AXES = CASTOR_MAX_RANK - SPATIAL - 1 };
+enum { PADS_GIVEN, PADS_VALID, PADS_SAME_UPPER, PADS_SAME_LOWER };
+
+typedef struct {
+    int axes, padding;
+    window along[POOL_AXES];
+} windows;
+
+/* Element `index` of a list attribute of `count` sizes. */
+static int64_t size_at(op_context *op, const char *attribute, int index, int count,
+                       int64_t fallback, int64_t least) {
+    int_list list = op_ints(op, attribute);
+    if (list.count > 0 && list.count != (size_t)count)
+        REFUSE(op, "%s has %zu numbers, not %d", attribute, list.count, count);
+    int64_t size = list.count == (size_t)count ? list.at[index] : fallback;
+    if (size >= least && size <= WINDOW_LIMIT)
+        return size;
+    REFUSE(op, "%s is missing or out of range", attribute);
+    return least;
+}
+
+/* All but the counts of windows, and any padding that depends on them. */
+static bool read_windows(windows *out, op_context *op, value *filters) {
+    if (!op_rank(op, 0, SPATIAL + 1, SPATIAL + (filters ? CONV_AXES : POOL_AXES)) ||
+        (filters && !op_rank(op, 1, op->in[0]->shape.rank, op->in[0]->shape.rank)))
+        return false;
+    int axes = op->in[0]->shape.rank - SPATIAL;
+    *out = (windows){.axes = axes};
+    out->padding =
+        op_choice(op, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
+    for (int i = 0; i < axes; i++) {
+        int64_t taps = filters ? filters->shape.dims[SPATIAL + i] : 0;
+        window *w = &out->along[i];
+        w->taps = size_at(op, "kernel_shape", i, axes, taps, 1);
+        w->stride = size_at(op, "strides", i, axes, 1, 1);
+        w->dilation = size_at(op, "dilations", i, axes, 1, 1);
+        w->before = size_at(op, "pads", i, 2 * axes, 0, 0);
+        w->after = size_at(op, "pads", axes + i, 2 * axes, 0, 0);
+        if (filters && w->taps != taps)
+            REFUSE(op, "kernel_shape differs from the shape of the weights");
+        if (out->padding == PADS_VALID && (w->before || w->after))
+            REFUSE(op, "pads cannot be given with auto_pad");
+    }
+    return !op_failed(op);
+}
+
+static int64_t extent(const window *w) {
+    return (w->taps - 1) * w->dilation + 1;
+}
+
+static void share_padding(window *w, int64_t total, bool more_after) {
+    total = MAX(total, 0);
+    w->before = more_after ? total / 2 : total - total / 2;
+    w->after = total - w->before;
+}
+
+static bool count_windows(windows *all, op_context *op) {
+    bool round_up = op_int(op, "ceil_mode", 0);
+    for (int i = 0; i < all->axes; i++) {
+        window *w = &all->along[i];
+        int64_t length = op->in[0]->shape.dims[SPATIAL + i];
+        if (all->padding >= PADS_SAME_UPPER) {
+            int64_t last = (length - 1) / w->stride * w->stride;
+            share_padding(w, last + extent(w) - length, all->padding == PADS_SAME_UPPER);
+        }
+        int64_t room = length + w->before + w->after - extent(w) + (round_up ? w->stride - 1 : 0);
+        if (room < 0 || length == 0)
+            return REFUSE(op, "the window is larger than axis %d of shape %s", SPATIAL + i,
+                          shape_format(&op->in[0]->shape).text);
+        w->count = room / w->stride + 1;
+        if (round_up && (w->count - 1) * w->stride >= length + w->before)
+            w->count--;
+    }
+    return true;
+}
+
+static value *with_bias(op_context *op, value *images) {
+    if (!images || !op->in[2])
+        return images;
+    if (!shape_equal(&op->in[2]->shape, SHAPE(images->shape.dims[1])))
+        return REFUSE(op, "the bias must have one number for each output channel");
+    return v_add(images, v_along(op->in[2], 1, images->shape.rank));
+}
+
+static value *conv(op_context *op) {
+    windows all;
+    if (!read_windows(&all, op, op->in[1]) || !count_windows(&all, op))
+        return NULL;
+    conv_params params = {.groups = op_int(op, "group", 1)};
+    for (int i = 0; i < CONV_AXES; i++) {
+        int axis = i - (CONV_AXES - all.axes);
+        window w = axis < 0 ? (window){.count = 1, .stride = 1, .dilation = 1} : all.along[axis];
+        params.out[i] = w.count;
+        params.stride[i] = w.stride;
+        params.dilation[i] = w.dilation;
+        params.pad[i] = w.before;
+    }
+    return with_bias(op, v_conv(op->in[0], op->in[1], &params));
+}
+
+/* What each position of the image adds to its window of the output, by one matrix product:
+ * [images][filters], then for each axis [positions][taps]. */
+static value *spread_taps(op_context *op, const windows *all) {
+    value *images = op->in[0], *filters = op->in[1];
+    int rank = images->shape.rank;
+    int64_t groups = op_int(op, "group", 1), channels = images->shape.dims[1];
+    if (groups < 1 || groups > channels || channels % groups || filters->shape.dims[0] != channels)
+        return REFUSE(op, "%" PRId64 " groups and weights of shape %s do not fit shape %s", groups,
+                      shape_format(&filters->shape).text, shape_format(&images->shape).text);
+    const castor_shape *grouped = SHAPE(groups, channels / groups);
+    value *left = v_replace_axes(v_merge_axes(filters, 1, rank), 0, 1, grouped);
+    value *right = v_replace_axes(v_merge_axes(images, SPATIAL, rank), 1, 2, grouped);
+
+    castor_shape shape = {SPATIAL + 2 * all->axes,
+                          {images->shape.dims[0], groups * filters->shape.dims[1]}};
+    int order[CASTOR_MAX_RANK] = {0, 1};
+    for (int i = 0; i < all->axes; i++) {
+        shape.dims[SPATIAL + i] = all->along[i].taps;
+        shape.dims[rank + i] = images->shape.dims[SPATIAL + i];
+        order[SPATIAL + 2 * i] = rank + i;
+        order[SPATIAL + 2 * i + 1] = SPATIAL + i;
+    }
+    return v_transpose(v_reshape(v_matmul(v_move_axis(left, 1, 2), right), &shape), order);
+}
+
+static value *conv_transpose(op_context *op) {
+    windows all;
+    if (!read_windows(&all, op, op->in[1]))
+        return NULL;
+    value *x = spread_taps(op, &all);
+    /* output_shape may start with the images and the channels. */
+    int sizes = (int)MIN(op_ints(op, "output_shape").count, (size_t)all.axes + SPATIAL);
+    int skipped = sizes == all.axes + SPATIAL ? SPATIAL : 0;
+    for (int i = 0; i < all.axes; i++) {
+        window *w = &all.along[i];
+        w->count = op->in[0]->shape.dims[SPATIAL + i];
+        int64_t full = (w->count - 1) * w->stride + extent(w) +
+                       size_at(op, "output_padding", i, all.axes, 0, 0);
+        int64_t length = full - w->before - w->after;
+        if (sizes > 0 || all.padding >= PADS_SAME_UPPER) {
+            length = size_at(op, "output_shape", skipped + i, skipped + all.axes,
+                             w->count * w->stride, 1);
+            share_padding(w, full - length, all.padding == PADS_SAME_UPPER);
+        }
+        x = v_overlap_add(x, SPATIAL + i, w, length);
+    }
+    return with_bias(op, x);
+}
+
+static value *max_pool(op_context *op) {
+    windows all;
+    if (op_wants(op, 1))
+        return REFUSE(op, "the Indices output is not supported");
+    if (!read_windows(&all, op, NULL) || !count_windows(&all, op))
+        return NULL;
+    value *x = op->in[0];
+    for (int i = 0; i < all.axes; i++)
+        x = v_max_pool(x, SPATIAL + i, &all.along[i]);
+    return x;
+}
+
+static value *average_pool(op_context *op) {
+    windows all;
+    if (!read_windows(&all, op, NULL) || !count_windows(&all, op))
+        return NULL;
+    value *x = op->in[0];
+    for (int i = 0; i < all.axes; i++)
+        x = v_average_pool(x, SPATIAL + i, &all.along[i], op_int(op, "count_include_pad", 0));
+    return x;
+}
+
+static double norm_order(op_context *op) {
+    int64_t p = op_int(op, "p", 2);
+    if (p < 1)
+        REFUSE(op, "p must be at least 1");
+    return (double)MAX(p, 1);
+}
+
+static value *magnitude_power(value *x, double p) {
+    return numeric_power_of(fmod(p, 2) == 0 ? x : v_abs(x), p);
+}
+
+static value *lp_pool(op_context *op) {
+    windows all;
+    if (!read_windows(&all, op, NULL) || !count_windows(&all, op))
+        return NULL;
+    double p = norm_order(op);
+    value *x = magnitude_power(op->in[0], p);
+    for (int axis = SPATIAL; axis < SPATIAL + all.axes; axis++)
+        x = v_squeeze(v_sum(v_windows(x, axis, &all.along[axis - SPATIAL]), axis + 1), axis + 1);
+    return numeric_power_of(x, 1 / p);
+}
+
+enum { GLOBAL_AVERAGE, GLOBAL_MAX, GLOBAL_LP };
+
+static value *global_pool(op_context *op) {
+    if (!op_rank(op, 0, SPATIAL + 1, CASTOR_MAX_RANK))
+        return NULL;
+    int rank = op->in[0]->shape.rank;
+    value *x = v_merge_axes(op->in[0], SPATIAL, rank);
+    if (op->row->variant == GLOBAL_LP) {
+        double p = norm_order(op);
+        x = numeric_power_of(v_sum(magnitude_power(x, p), SPATIAL), 1 / p);
+    } else {
+        x = op->row->variant == GLOBAL_MAX ? v_max_along(x, SPATIAL) : v_mean(x, SPATIAL);
+    }
+    return v_along(x, 0, rank);
+}
+
+#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides"
+#define POOL(op_name, opset, op_function) \
+    OP(op_name, opset, 1, 1, op_function), .rows = ROWS_LEADING
+
+static const op_row rows[] = {
+    {OP("Conv", 1, 2, 3, conv), .attributes = WINDOW_ATTRIBUTES " group", .biases = INPUT(2),
+     .rows = ROWS_LEADING, .note = "1-D to 3-D."},
+    {OP("ConvTranspose", 1, 2, 3, conv_transpose),
+     .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .biases = INPUT(2),
+     .rows = ROWS_LEADING, .note = "1-D to 3-D."},
+    {POOL("MaxPool", 8, max_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode storage_order",
+     .max_outputs = 2, .note = "No Indices output."},
+    {POOL("AveragePool", 7, average_pool),
+     .attributes = WINDOW_ATTRIBUTES " ceil_mode count_include_pad"},
+    {POOL("LpPool", 2, lp_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode p",
+     .note = "The sum of powers must be in range."},
+    {POOL("GlobalAveragePool", 1, global_pool), .variant = GLOBAL_AVERAGE},
+    {POOL("GlobalMaxPool", 1, global_pool), .variant = GLOBAL_MAX},
+    {POOL("GlobalLpPool", 2, global_pool), .variant = GLOBAL_LP, .attributes = "p",
+     .note = "As LpPool."},
+};
+
+const op_family spatial_family = {"Convolutions and pools", rows, COUNT_OF(rows)};

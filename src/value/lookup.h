@@ -1,0 +1,21 @@
+/* Reading and writing at positions that come as values. A secret position is never opened.
+ * Positions may count from the end. The rules of value.h hold here too. */
+#ifndef CASTOR_VALUE_LOOKUP_H
+#define CASTOR_VALUE_LOOKUP_H
+
+#include "value/arrange.h"
+
+/* Replaces an axis of x with the axes of `index`, holding the slices that it names. */
+value *v_gather(value *x, int axis, value *index);
+
+/* From x[batch][length][width] and index[batch][count], gives [batch][count][width]. */
+value *v_gather_batches(value *x, value *index);
+
+/* `index` counted from the front of an axis of `length`. */
+value *v_position(value *index, int64_t length);
+
+/* x, with slice i of `updates` put at the known index[i], both along their first axes. If there is
+ * a `combine`, it joins the slices that meet, x's own among them; otherwise the last one stays. */
+value *v_scatter(value *x, value *index, value *updates, value_binary *combine);
+
+#endif
