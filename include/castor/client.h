@@ -100,7 +100,7 @@ typedef struct castor_health {
     const castor_daemon_health *const *daemons; /* the parties in order, then the dealer */
 } castor_health;
 
-/* Succeeds even if no daemon answers. */
+/* A daemon that cannot call all the others is not well. Succeeds even if no daemon answers. */
 CASTOR_API castor_status castor_client_status(castor_health **out, castor_client *self);
 
 /* Accepts NULL. */

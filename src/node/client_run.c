@@ -1,5 +1,5 @@
 /* A client's side of a job. It lowers the stored graph only to learn the ports: the parties make
- * their own plans, and get nothing from it but shapes and shares. */
+ * their own plans, and get nothing from it but shapes, a hash to compare, and shares. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,7 +72,8 @@ static castor_status allocate_words(client_job *self) {
 
 static castor_status request_run(client_job *self) {
     client_call *call = &self->call;
-    uint8_t nonce[NONCE_BYTES];
+    uint8_t nonce[NONCE_BYTES], hash[PLAN_HASH_BYTES];
+    TRY(plan_hash(hash, self->cut.plan));
     randombytes_buf(nonce, sizeof nonce);
     Wire__Shape *shapes = region_alloc(&call->memory, self->input_count + 1, sizeof *shapes);
     Wire__Run run = WIRE__RUN__INIT;
@@ -88,6 +89,7 @@ static castor_status request_run(client_job *self) {
     run.n_shapes = self->input_count;
     run.upload = self->upload;
     run.nonce = message_bytes(nonce, sizeof nonce);
+    run.plan_hash = message_bytes(hash, sizeof hash);
     run.slices = (uint64_t)self->cut.slices;
     run.profile = self->options.profile;
     for (int party = 0; party < call->count; party++)

@@ -117,17 +117,32 @@ static castor_status send_fresh_seed(uint8_t seed[SEED_BYTES], channel *to) {
     return channel_write(to, seed, SEED_BYTES, true);
 }
 
-/* The earlier party of each pair draws their seed, so the dealer never sees it. */
+/* Each party of a pair draws half of their seed, so the dealer never sees it. It also means that no
+ * party goes on until all have loaded their weights. */
+static castor_status share_pair_seeds(job_config *config, crew *self) {
+    uint8_t half[SEED_BYTES];
+    castor_status status = CASTOR_OK;
+    for (int party = 0; party < config->parties; party++)
+        if (party != config->role)
+            TRY(send_fresh_seed(config->pair_seeds[party], self->links[party]));
+    for (int party = 0; status == CASTOR_OK && party < config->parties; party++) {
+        if (party == config->role)
+            continue;
+        status = channel_read(self->links[party], half, sizeof half);
+        for (size_t i = 0; status == CASTOR_OK && i < sizeof half; i++)
+            config->pair_seeds[party][i] ^= half[i];
+    }
+    sodium_memzero(half, sizeof half);
+    return status;
+}
+
 static castor_status share_seeds(job_config *config, crew *self) {
     if (config->role == ROLE_DEALER) {
         for (int party = 0; party < config->parties; party++)
             TRY(send_fresh_seed(config->seeds[party], self->links[party]));
         return CASTOR_OK;
     }
-    for (int party = config->role + 1; party < config->parties; party++)
-        TRY(send_fresh_seed(config->pair_seeds[party], self->links[party]));
-    for (int party = 0; party < config->role; party++)
-        TRY(channel_read(self->links[party], config->pair_seeds[party], SEED_BYTES));
+    TRY(share_pair_seeds(config, self));
     return channel_read(crew_link(self, ROLE_DEALER), config->seeds[config->role], SEED_BYTES);
 }
 

@@ -71,6 +71,7 @@ void daemon_answer(void *daemon, channel *caller);
 void request_close(request *self, castor_status outcome);
 
 castor_status serve_status(request *self);
+castor_status serve_reach(request *self);
 castor_status serve_list(request *self);
 castor_status serve_describe(request *self);
 castor_status serve_put(request *self);

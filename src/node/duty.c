@@ -16,9 +16,14 @@ void duty_begin(duty *out, request *served) {
                   .arrived = clock_seconds()};
 }
 
-castor_status duty_borrow(duty *self, const char *name, const uint8_t *id) {
+castor_status duty_name(duty *self, const char *name) {
+    TRY(model_name_check(name));
     (void)snprintf(self->model, sizeof self->model, "%s", name);
-    return store_borrow(&self->lease, self->daemon->store, name, id);
+    return CASTOR_OK;
+}
+
+castor_status duty_borrow(duty *self, const uint8_t *id) {
+    return store_borrow(&self->lease, self->daemon->store, self->model, id);
 }
 
 castor_status duty_admit(duty *self, const plan *next) {

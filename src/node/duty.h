@@ -28,8 +28,11 @@ typedef struct {
 
 void duty_begin(duty *out, request *served);
 
-/* Borrows the model's upload `id`, or its current one if that is NULL. */
-castor_status duty_borrow(duty *self, const char *name, const uint8_t *id);
+/* Says which model the job is for. A name that passes is safe in the log. */
+castor_status duty_name(duty *self, const char *name);
+
+/* Borrows that model's upload `id`, or its current one if that is NULL. */
+castor_status duty_borrow(duty *self, const uint8_t *id);
 
 /* Waits for room to run `next` on the borrowed model. */
 castor_status duty_admit(duty *self, const plan *next);

@@ -25,7 +25,7 @@ static castor_status park(guest *self, region *memory, channel *caller) {
     TRY(message_check_cluster(first, self->cluster));
     if (first->body_case != WIRE__MESSAGE__BODY_JOIN || !first->join->session ||
         channel_peer(caller)->role < 0)
-        return FAIL(CASTOR_BUSY, "is a program that computes on shares, not a daemon");
+        return FAIL(CASTOR_BUSY, "it is a program that computes on shares, not a daemon");
     if (first->join->meeting.len != MEETING_BYTES)
         return message_reject(caller);
     channel_set_patience(caller, INFINITY);

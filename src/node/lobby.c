@@ -70,7 +70,7 @@ static channel *take_stale(lobby *self, double cutoff) {
 
 static void close_stale(lobby *self, double cutoff) {
     for (channel *stale; (stale = take_stale(self, cutoff));)
-        channel_close(stale, FAIL(CASTOR_NETWORK, "knows of no such job"));
+        channel_close(stale, FAIL(CASTOR_NETWORK, "it knows of no such job"));
 }
 
 void lobby_sweep(lobby *self) {
@@ -103,7 +103,7 @@ castor_status lobby_park(lobby *self, channel *caller, const uint8_t meeting[MEE
     if (room)
         return CASTOR_OK;
     free(entry);
-    return FAIL(CASTOR_BUSY, "has too many calls waiting for their jobs");
+    return FAIL(CASTOR_BUSY, "it has too many calls waiting for their jobs");
 }
 
 static bool is_wanted(const parked *entry, const waiter *by) {

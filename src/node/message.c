@@ -29,7 +29,7 @@ castor_status message_send_first(channel *to, const Wire__Message *message,
 castor_status message_check_cluster(const Wire__Message *first, const cluster_file *cluster) {
     if (first->cluster.len != sizeof cluster->digest ||
         memcmp(first->cluster.data, cluster->digest, sizeof cluster->digest) != 0)
-        return FAIL(CASTOR_NETWORK, "has a different cluster file, with other daemons or keys");
+        return FAIL(CASTOR_NETWORK, "it has a different cluster file, with other daemons or keys");
     return CASTOR_OK;
 }
 

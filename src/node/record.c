@@ -24,19 +24,22 @@ enum { OUTLINE_OFFSET = sizeof(preamble) + sizeof(manifest) + CHECKSUM_BYTES };
 _Static_assert(sizeof(manifest) == 160, "the manifest is a stored format");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records hold little-endian numbers");
 
-castor_status model_name_check(const char *name) {
+bool model_name_is_valid(const char *name) {
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
     size_t length = strnlen(name, CASTOR_MAX_NAME + 1);
-    if (length == 0 || length > CASTOR_MAX_NAME || strspn(name, allowed) != length ||
-        !isalnum((unsigned char)name[0]))
-        return FAIL(CASTOR_INVALID,
-                    "a model's name is 1 to %d letters, digits, dots, hyphens and underscores, "
-                    "and starts with a letter or a digit",
-                    CASTOR_MAX_NAME);
-    if (length >= 5 && strcasecmp(name + length - 5, ".onnx") == 0)
-        return FAIL(CASTOR_INVALID, "a stored model's name may not end in .onnx");
-    return CASTOR_OK;
+    return length <= CASTOR_MAX_NAME && strspn(name, allowed) == length &&
+           isalnum((unsigned char)name[0]) &&
+           (length < 5 || strcasecmp(name + length - 5, ".onnx") != 0);
+}
+
+castor_status model_name_check(const char *name) {
+    if (model_name_is_valid(name))
+        return CASTOR_OK;
+    return FAIL(CASTOR_INVALID,
+                "a model's name is 1 to %d letters, digits, dots, hyphens and underscores, starts "
+                "with a letter or a digit, and does not end in .onnx",
+                CASTOR_MAX_NAME);
 }
 
 static castor_status manifest_check(const manifest *self) {

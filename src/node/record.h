@@ -39,6 +39,9 @@ typedef struct {
 
 castor_status model_name_check(const char *name);
 
+/* The same, but leaves castor_error() as it was. */
+bool model_name_is_valid(const char *name);
+
 /* Checks the manifest, and makes room for the counts and the graph. Free them even on failure. */
 castor_status outline_allocate(outline *self);
 void outline_free(outline *self);

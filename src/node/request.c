@@ -28,6 +28,7 @@ typedef struct {
 
 static const service services[] = {
     {SIGNAL(STATUS), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_status},
+    {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_reach},
     {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_list},
     {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_describe},
     {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, WORK_CHANGE, serve_put},
@@ -62,21 +63,19 @@ static castor_status authorise(castor_daemon *daemon, const cluster_member *call
                                                 : FROM_PARTY;
     if (known && (rights & wanted->callers))
         return CASTOR_OK;
-    error_set("%s %s may not %s", caller->role == ROLE_USER ? "user" : "the key of", caller->name,
-              wanted->action);
-    daemon_log(daemon, "refused: %s", castor_error());
-    return CASTOR_DENIED;
+    return FAIL(CASTOR_DENIED, "%s %s may not %s",
+                caller->role == ROLE_USER ? "user" : "the key of", caller->name, wanted->action);
 }
 
 static castor_status begin_work(castor_daemon *self, work_kind work) {
     castor_status status = CASTOR_OK;
     pthread_mutex_lock(&self->lock);
     if (work != WORK_BRIEF && self->drain_wanted)
-        status = FAIL(CASTOR_BUSY, "is shutting down");
+        status = FAIL(CASTOR_BUSY, "it is shutting down");
     else if (work == WORK_JOB && self->jobs >= self->job_limit)
-        status = FAIL(CASTOR_BUSY, "is busy: its queue is full, with %d jobs", self->jobs);
+        status = FAIL(CASTOR_BUSY, "its queue is full, with %d jobs; try again later", self->jobs);
     else if (work == WORK_CHANGE && self->changes >= MAX_CHANGES)
-        status = FAIL(CASTOR_BUSY, "is busy with %d uploads", self->changes);
+        status = FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->changes);
     if (status == CASTOR_OK) {
         self->jobs += work == WORK_JOB;
         self->changes += work == WORK_CHANGE;
@@ -111,7 +110,7 @@ static bool waits_for_job(const request *self) {
 static castor_status park(request *self) {
     const Wire__Join *join = self->first->join;
     if (join->session && self->daemon->role != ROLE_DEALER)
-        return FAIL(CASTOR_BUSY, "is a daemon, not a program that computes on shares");
+        return FAIL(CASTOR_BUSY, "it is a daemon, not a program that computes on shares");
     if (join->meeting.len != MEETING_BYTES)
         return message_reject(self->caller);
     channel_set_patience(self->caller, INFINITY);
@@ -133,11 +132,16 @@ static castor_status dispatch(request *self) {
     const service *wanted = find_service(first, daemon->role);
     if (!wanted)
         return message_reject(self->caller);
-    TRY(authorise(daemon, channel_peer(self->caller), wanted));
     TRY(channel_group_create(&self->group, daemon->role));
     channel_group_adopt(self->group, self->caller);
-    TRY(begin_work(daemon, wanted->work));
-    castor_status status = wanted->serve(self);
+    castor_status status = authorise(daemon, channel_peer(self->caller), wanted);
+    if (status == CASTOR_OK)
+        status = begin_work(daemon, wanted->work);
+    if (status != CASTOR_OK) {
+        daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
+        return status;
+    }
+    status = wanted->serve(self);
     end_work(daemon, wanted->work);
     return status;
 }

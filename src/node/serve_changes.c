@@ -125,8 +125,8 @@ static castor_status take_upload(request *self, store_change *change, outline *u
 }
 
 static void log_change(request *self, const char *verb, const char *name, castor_status status) {
-    daemon_log(self->daemon, "%s model=%.*s user=%s %s%s", verb, CASTOR_MAX_NAME, name,
-               channel_peer(self->caller)->name,
+    daemon_log(self->daemon, "%s model=%s user=%s %s%s", verb,
+               model_name_is_valid(name) ? name : "-", channel_peer(self->caller)->name,
                status == CASTOR_OK ? "ok" : "failed: ", status == CASTOR_OK ? "" : castor_error());
 }
 

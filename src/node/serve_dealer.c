@@ -12,6 +12,7 @@ typedef struct {
     plan *slots[PLAN_SLOTS];
     size_t slot_bytes; /* the host memory of all their plans */
     plan *retired;     /* out of its slot, but perhaps still loaded */
+    const plan *loaded;
 } dealer_job;
 
 static castor_status take_plan(dealer_job *self, unsigned slot, ProtobufCBinaryData packed) {
@@ -26,6 +27,15 @@ static castor_status take_plan(dealer_job *self, unsigned slot, ProtobufCBinaryD
     return CASTOR_OK;
 }
 
+static castor_status load_slot(dealer_job *self, unsigned slot) {
+    if (self->loaded != self->slots[slot])
+        TRY(job_load(self->duty.job, self->slots[slot], self->duty.weights));
+    self->loaded = self->slots[slot];
+    plan_free(self->retired);
+    self->retired = NULL;
+    return CASTOR_OK;
+}
+
 static castor_status start_inference(dealer_job *self) {
     duty *own = &self->duty;
     Wire__Message *message = NULL;
@@ -35,12 +45,14 @@ static castor_status start_inference(dealer_job *self) {
     if (booking->upload.len != UPLOAD_ID_BYTES || booking->request.len != TERMS_BYTES)
         return message_reject(self->leader);
     own->profile = booking->profile;
-    TRY(duty_borrow(own, booking->name, booking->upload.data));
+    TRY(duty_name(own, booking->name));
+    TRY(duty_borrow(own, booking->upload.data));
     TRY(take_plan(self, 0, booking->plan));
     TRY(duty_admit(own, self->slots[0]));
     uint8_t terms[TERMS_BYTES];
     duty_terms(terms, own, booking->request.data, booking->plan);
-    return duty_start(own, terms);
+    TRY(duty_start(own, terms));
+    return load_slot(self, 0);
 }
 
 /* A session may last for hours, so it takes no job's turn, and takes memory as its plans come. */
@@ -70,9 +82,7 @@ static castor_status obey(dealer_job *self, region *memory) {
         return message_reject(self->leader);
     if (fresh)
         TRY(take_ordered_plan(self, order));
-    TRY(job_load(own->job, self->slots[order->slot], own->weights));
-    plan_free(self->retired);
-    self->retired = NULL;
+    TRY(load_slot(self, order->slot));
     for (uint64_t run = 0; run < order->runs; run++) {
         TRY(channel_group_check(own->crew.group));
         TRY(duty_run(own));

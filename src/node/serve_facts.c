@@ -19,12 +19,31 @@ castor_status serve_status(request *self) {
     health.running_jobs = (uint64_t)load.running;
     health.memory_bytes = load.used;
     health.memory_budget = load.budget;
+    health.addresses = message_bytes(daemon->cluster->address_digest, CLUSTER_DIGEST_BYTES);
     store_each(daemon->store, count_model, &health.models);
     pthread_mutex_lock(&daemon->lock);
     health.queued_jobs = (uint64_t)MAX(daemon->jobs - load.running, 0);
     health.finished_jobs = daemon->finished_jobs;
     pthread_mutex_unlock(&daemon->lock);
     return message_send(self->caller, MESSAGE(HEALTH, .health = &health));
+}
+
+/* In a group of its own, so that the failure is told as ours. */
+castor_status serve_reach(request *self) {
+    castor_daemon *daemon = self->daemon;
+    cluster_member others[MAX_PARTIES];
+    channel *links[MAX_PARTIES];
+    size_t count = 0;
+    for (int place = 0; place <= daemon->cluster->parties; place++)
+        if (daemon->cluster->daemons[place].role != daemon->role)
+            others[count++] = daemon->cluster->daemons[place];
+    channel_group *group = NULL;
+    TRY(channel_group_create(&group, daemon->role));
+    castor_status status = channel_dial(links, NULL, group, &daemon->key, others, count);
+    channel_group_close(group, status);
+    if (status != CASTOR_OK)
+        return FAIL(status, "as it sees the cluster, %s", castor_error());
+    return signal_send(self->caller, WIRE__SIGNAL__DONE);
 }
 
 typedef struct {

@@ -7,10 +7,8 @@
 #include "graph/model.h"
 #include "node/duty.h"
 
-enum {
-    PLANNING_SECONDS = 120, /* for the client to lower the graph and check its inputs */
-    CLIENT_SECONDS = 30,    /* for it to send or take shares, while it holds up other jobs */
-};
+/* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
+enum { CLIENT_SECONDS = 300 };
 
 /* Larger slices gain little, since each round already carries much. */
 static const uint64_t HOST_SLICE_BYTES = 256 << 20, DEVICE_SLICE_BYTES = (uint64_t)4 << 30;
@@ -41,24 +39,25 @@ static castor_status open_model(party_job *self) {
     bool leads = own->daemon->role == 0;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = slice_bytes(own->daemon->capacity);
+    TRY(duty_name(own, name));
     if (leads) {
-        TRY(duty_borrow(own, name, NULL));
+        TRY(duty_borrow(own, NULL));
         opened.upload = message_bytes(about->id, UPLOAD_ID_BYTES);
         opened.graph = message_bytes(own->lease.outline.graph, about->graph_bytes);
     }
-    channel_set_patience(self->client, PLANNING_SECONDS);
+    channel_set_patience(self->client, CLIENT_SECONDS);
     TRY(message_send(self->client, MESSAGE(OPENED, .opened = &opened)));
 
     Wire__Message *message = NULL;
     TRY(message_expect(&message, &own->request->memory, self->client, WIRE__MESSAGE__BODY_RUN,
                        SMALL_MESSAGE_BYTES));
     const Wire__Run *run = self->run = message->run;
-    if (run->upload.len != UPLOAD_ID_BYTES || run->nonce.len != NONCE_BYTES || run->slices == 0 ||
+    if (run->upload.len != UPLOAD_ID_BYTES || run->nonce.len != NONCE_BYTES ||
+        run->plan_hash.len != PLAN_HASH_BYTES || run->slices == 0 ||
         run->slices > CASTOR_MAX_ELEMENTS)
         return message_reject(self->client);
     own->profile = run->profile;
-    channel_set_patience(self->client, CLIENT_SECONDS);
-    return leads ? CASTOR_OK : duty_borrow(own, name, run->upload.data);
+    return leads ? CASTOR_OK : duty_borrow(own, run->upload.data);
 }
 
 /* With the client's key in it, no other client can take this job's place. */
@@ -106,6 +105,10 @@ static castor_status state_terms(uint8_t terms[TERMS_BYTES], party_job *self) {
     memcpy(asked.client, channel_peer(self->client)->public_key, KEY_BYTES);
     memcpy(asked.nonce, self->run->nonce.data, NONCE_BYTES);
     TRY(plan_hash(asked.plan, self->plan));
+    /* Other scales at the ports would give wrong numbers and no error. */
+    if (memcmp(asked.plan, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
+        return FAIL(CASTOR_NETWORK, "its plan for the job is not the client's; are they the same "
+                                    "version of castor?");
     crypto_generichash(self->request, TERMS_BYTES, (const uint8_t *)&asked, sizeof asked, NULL, 0);
     TRY(plan_pack(&self->packed_plan.data, &self->packed_plan.len, self->plan));
     duty_terms(terms, &self->duty, self->request, self->packed_plan);

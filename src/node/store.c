@@ -111,7 +111,7 @@ static castor_status borrow(store_lease *out, store *self, const char *name, con
         return no_such_model(name);
     if (!entry || entry->state == ENTRY_WRITING || entry->state == ENTRY_GONE ||
         strcmp(entry->manifest.name, name) != 0)
-        return FAIL(CASTOR_IO, "has lost its part of model %s; put the model again", name);
+        return FAIL(CASTOR_IO, "it has lost its part of model %s; put the model again", name);
     if (entry_open(&out->file, self, entry) != CASTOR_OK)
         return FAIL(CASTOR_IO, "model %s: %s", name, castor_error());
     entry->leases++;
@@ -271,7 +271,9 @@ static castor_status commit(store *self, const store_change *change) {
         TRY(discard(self, entry));
     }
     /* Under the lock, so that no verdict rests on what a power cut could undo. */
-    return entries_sync(self);
+    castor_status status = entries_sync(self);
+    self->in_doubt = status != CASTOR_OK;
+    return status;
 }
 
 castor_status store_commit(store *self, store_change *change) {
@@ -308,8 +310,10 @@ static verdict judge(const store_entry *entry) {
 
 void store_judge(uint8_t *verdicts, store *self, const uint8_t *ids, size_t count) {
     pthread_mutex_lock(&self->lock);
+    self->in_doubt = self->in_doubt && entries_sync(self) != CASTOR_OK;
     for (size_t i = 0; i < count; i++)
-        verdicts[i] = (uint8_t)judge(find_id(self, ids + i * UPLOAD_ID_BYTES));
+        verdicts[i] = (uint8_t)(self->in_doubt ? VERDICT_IN_USE
+                                               : judge(find_id(self, ids + i * UPLOAD_ID_BYTES)));
     pthread_mutex_unlock(&self->lock);
 }
 

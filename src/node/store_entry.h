@@ -32,6 +32,7 @@ struct store {
     pthread_mutex_t lock;
     LIST_HEAD(, store_entry) entries;
     size_t entry_count;
+    bool in_doubt; /* the last commit may not have reached the disk */
 };
 
 /* Opens and locks config.directory, and makes an entry for each of its files. */
