@@ -1,9 +1,10 @@
-# The CUDA backend is built when nvcc is found. `make CUDA=0` leaves it out, and
-# `make NVCC=/path/to/nvcc` picks a toolkit.
+# The CUDA backend is built when there is an nvcc that knows Hopper. `make CUDA=0` leaves it out,
+# and `make NVCC=/path/to/nvcc` picks a toolkit.
 
 NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
 NVCC := $(NVCC)
-CUDA ?= $(if $(NVCC),1,0)
+CUDA ?= $(if $(NVCC),$(if $(filter sm_90,$(shell $(NVCC) --list-gpu-code 2>/dev/null)),1,0),0)
+CUDA := $(CUDA)
 
 CUDA_ABSENT := kernels/cuda/absent.c
 CUDA_HOST_SOURCES := $(filter-out $(CUDA_ABSENT),$(wildcard kernels/cuda/*.c))
