@@ -140,6 +140,11 @@ json_t *text_json(const char *text) {
     return string;
 }
 
+const char *text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 json_t *dims_json(const castor_shape *shape) {
     json_t *list = json_array();
     for (int i = 0; i < shape->rank; i++)

@@ -68,6 +68,9 @@ short_text dims_text(const castor_shape *shape);
 /* null for NULL. If the text is not UTF-8, each byte outside ASCII becomes '?'. */
 json_t *text_json(const char *text);
 
+/* The string that an object has under `key`, or "". */
+const char *text_at(const json_t *object, const char *key);
+
 /* A list of sizes, with null for a free axis. */
 json_t *dims_json(const castor_shape *shape);
 

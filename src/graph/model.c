@@ -77,8 +77,7 @@ castor_status model_encode_weight(uint64_t *words, const castor_model *self, siz
                 castor_error());
 }
 
-/* So that a weight out of range is refused on loading, not halfway through an upload. */
-static castor_status check_weights(const castor_model *self) {
+castor_status model_encode_weights(const castor_model *self, weight_taker take, void *context) {
     enum { CHUNK_WORDS = 1 << 20 };
     uint64_t *words = malloc(CHUNK_WORDS * sizeof *words);
     if (!words)
@@ -88,8 +87,12 @@ static castor_status check_weights(const castor_model *self) {
     for (size_t i = 0; i < self->weight_count; i++) {
         size_t count = (size_t)model_weight_words(self, i);
         used = MAX(used, MIN(count, CHUNK_WORDS));
-        for (size_t first = 0; first < count && status == CASTOR_OK; first += CHUNK_WORDS)
-            status = model_encode_weight(words, self, i, first, MIN(count - first, CHUNK_WORDS));
+        for (size_t first = 0; first < count && status == CASTOR_OK; first += CHUNK_WORDS) {
+            size_t piece = MIN(count - first, CHUNK_WORDS);
+            status = model_encode_weight(words, self, i, first, piece);
+            if (status == CASTOR_OK && take)
+                status = take(context, i, first, words, piece);
+        }
     }
     sodium_memzero(words, used * sizeof *words);
     free(words);
@@ -107,7 +110,8 @@ static castor_status split(castor_model **out, graph *g, unsigned flags) {
         return graph_require_supported(g);
     castor_model *self = NULL;
     TRY(model_index(&self, g, flags & CASTOR_PUBLIC_WEIGHTS));
-    TRY(check_weights(self));
+    /* So that a weight out of range is refused on loading, not halfway through an upload. */
+    TRY(model_encode_weights(self, NULL, NULL));
     *out = self;
     return CASTOR_OK;
 }
@@ -182,14 +186,6 @@ const char *castor_model_node_type(const castor_model *self, size_t index) {
 
 const char *castor_model_node_name(const castor_model *self, size_t index) {
     return index < self->node_count ? self->nodes[index]->name : NULL;
-}
-
-const char *model_node_type(const castor_model *self, int32_t label) {
-    return label >= 0 && (size_t)label < self->node_count ? self->nodes[label]->type : NULL;
-}
-
-const char *model_node_name(const castor_model *self, int32_t label) {
-    return model_node_type(self, label) ? self->nodes[label]->name : NULL;
 }
 
 /* Such as "[batch, 3, ?, ?]". */

@@ -36,6 +36,11 @@ int64_t model_weight_words(const castor_model *self, size_t index);
 castor_status model_encode_weight(uint64_t *words, const castor_model *self, size_t index,
                                   size_t first, size_t count);
 
+/* The same for every weight, in pieces, each of which goes to `take` unless that is NULL. */
+typedef castor_status (*weight_taker)(void *context, size_t index, size_t first,
+                                      const uint64_t *words, size_t count);
+castor_status model_encode_weights(const castor_model *self, weight_taker take, void *context);
+
 /* Refuses shapes that the inputs do not take, with what was expected and found. */
 castor_status model_accepts(const castor_model *self, const castor_shape *shapes, size_t count);
 
@@ -48,10 +53,5 @@ castor_status model_lower(plan **out, const castor_model *self, const castor_sha
 /* Whether inputs of these shapes may be cut along their first axis, each slice be run by itself,
  * and the outputs be joined along theirs. False when in doubt. Depends on nothing secret. */
 bool model_rows_independent(const castor_model *self, const castor_shape *shapes);
-
-/* The operator of the node with this label, such as "Conv", and its name, which for an unpacked
- * model is its number. NULL for a label that no node has. */
-const char *model_node_type(const castor_model *self, int32_t label);
-const char *model_node_name(const castor_model *self, int32_t label);
 
 #endif

@@ -1,0 +1,239 @@
+/* Rehearses a model's plan in the clear beside float64, a slice of the batch at a time. */
+#include "graph/check.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/json.h"
+#include "graph/reference.h"
+#include "mpc/fixed.h"
+#include "mpc/rehearsal.h"
+
+/* The float64 results of all nodes are kept while a slice is checked. */
+enum { SLICE_ELEMENTS = 1 << 24 };
+
+typedef struct {
+    findings found;
+    region memory;
+    backend *cpu;
+    weight_set *weights;
+    const castor_array *inputs;
+    int32_t *producers; /* by edge: the label of its node */
+
+    /* Of the slice in hand. */
+    castor_shape *shapes;
+    castor_array *slice;
+    const double **slice_values;
+    lowering lowered;
+    plan *plan;
+    reference exact;
+} checker;
+
+/* ---- Comparing ---- */
+
+/* The plan holds a stand-in for a mask constant, with or without a score added to it. */
+static bool is_mask(double exact) {
+    return exact <= MASK_THRESHOLD / 2;
+}
+
+static void compare(finding *out, const plan_port *port, const double *got, const double *exact,
+                    bool skip_masks) {
+    double largest = out->largest, error = out->error;
+    for (int64_t i = 0, count = castor_shape_count(&port->shape); i < count; i++) {
+        if (skip_masks && is_mask(exact[i]))
+            continue;
+        if (!isfinite(exact[i])) {
+            out->unusable = true;
+            continue;
+        }
+        largest = MAX(largest, fabs(exact[i]));
+        error = MAX(error, fabs(got[i] - exact[i]));
+    }
+    bool real = dtype_is_float(port->dtype);
+    *out = (finding){real, !real, true, out->unusable, largest, error};
+}
+
+static void note_headroom(void *context, int32_t node, double bits) {
+    findings *found = &((checker *)context)->found;
+    if (node >= 0 && (size_t)node < found->model->node_count)
+        found->headroom[node] = MIN(found->headroom[node], bits);
+}
+
+static void note_probe(void *context, const plan_port *port, const double *values) {
+    checker *self = context;
+    finding *edge = &self->found.edges[port->index];
+    compare(edge, port, values, self->exact.values[port->index], true);
+    if (edge->largest > 0)
+        note_headroom(self, self->producers[port->index],
+                      USABLE_BITS - port->frac - log2(edge->largest));
+}
+
+static void note_output(void *context, const plan_port *port, const double *values) {
+    checker *self = context;
+    const graph_edge *edge = self->found.model->graph->outputs[port->index].edge;
+    compare(&self->found.outputs[port->index], port, values, self->exact.values[edge->id], false);
+}
+
+/* ---- One slice ---- */
+
+static void drop_plan(checker *self) {
+    builder_free(self->lowered.builder);
+    plan_free(self->plan);
+    self->lowered.builder = NULL;
+    self->plan = NULL;
+}
+
+static castor_status make_plan(checker *self) {
+    const castor_model *model = self->found.model;
+    drop_plan(self);
+    TRY(lowering_run(&self->lowered, model, self->shapes, 0));
+    for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next) {
+        value *x = self->lowered.values[edge->id];
+        if (!x || x->known)
+            continue;
+        self->found.edges[edge->id].real = dtype_is_float(x->dtype);
+        self->found.edges[edge->id].whole = !dtype_is_float(x->dtype);
+        if (edge->kind == EDGE_RESULT)
+            v_probe(x, (int32_t)edge->id);
+    }
+    return builder_finish(&self->plan, self->lowered.builder);
+}
+
+/* Takes the whole batch if `rows` is 0. */
+static castor_status take_slice(checker *self, int64_t first, int64_t rows) {
+    bool resized = !self->plan || (rows && self->shapes[0].dims[0] != rows);
+    for (size_t i = 0; i < self->found.model->graph->input_count; i++) {
+        castor_array *part = &self->slice[i];
+        *part = self->inputs[i];
+        if (rows) {
+            part->shape.dims[0] = rows;
+            part->values += first * shape_span(&part->shape, 1, part->shape.rank);
+        }
+        self->shapes[i] = part->shape;
+        self->slice_values[i] = part->values;
+    }
+    return resized ? make_plan(self) : CASTOR_OK;
+}
+
+static castor_status check_slice(checker *self) {
+    castor_status status =
+        reference_run(&self->exact, self->found.model, &self->lowered, self->slice);
+    rehearsal with = {self->weights, self->slice_values, note_headroom,
+                      note_probe,    note_output,        self};
+    if (status == CASTOR_OK)
+        status = plan_rehearse(self->plan, self->cpu, &with);
+    reference_free(&self->exact);
+    return status;
+}
+
+/* ---- The whole batch ---- */
+
+/* On the whole arrays, so that a position in the message is the user's own. */
+static castor_status check_inputs(const checker *self) {
+    for (size_t i = 0; i < self->plan->input_count; i++) {
+        plan_port port = self->plan->inputs[i];
+        port.shape = self->inputs[port.index].shape;
+        castor_status status = fixed_encode_input(NULL, self->inputs[port.index].values, &port);
+        if (status != CASTOR_OK)
+            return FAIL(status, "input '%s': %s",
+                        self->found.model->graph->inputs[port.index].port.name, castor_error());
+    }
+    return CASTOR_OK;
+}
+
+static castor_status store_weight(void *context, size_t index, size_t first, const uint64_t *words,
+                                  size_t count) {
+    checker *self = context;
+    return weight_set_write(self->weights, self->cpu, index, first, words, count);
+}
+
+static castor_status load_weights(checker *self) {
+    const castor_model *model = self->found.model;
+    int64_t *counts = region_alloc(&self->memory, model->weight_count, sizeof *counts);
+    if (!counts)
+        return CASTOR_NO_MEMORY;
+    for (size_t i = 0; i < model->weight_count; i++)
+        counts[i] = model_weight_words(model, i);
+    TRY(backend_open(&self->cpu, "cpu"));
+    TRY(weight_set_create(&self->weights, self->cpu,
+                          &(weight_layout){counts, model->weight_count, .has_values = true}));
+    return model_encode_weights(model, store_weight, self);
+}
+
+/* The plan's own tensors stand for what the operators need inside. */
+static int64_t rows_at_once(const checker *self) {
+    int64_t elements = 1;
+    for (size_t i = 0; i < self->plan->probe_count; i++)
+        elements += castor_shape_count(&self->plan->probes[i].shape);
+    for (size_t i = 0; i < self->plan->tensor_count; i++)
+        if (self->plan->tensors[i].source == FROM_STEP)
+            elements = MAX(elements, 8 * self->plan->tensors[i].count);
+    return MAX(SLICE_ELEMENTS / elements, 1);
+}
+
+static castor_status check_batch(checker *self) {
+    const castor_model *model = self->found.model;
+    bool sliced = model->graph->input_count && self->shapes[0].rank &&
+                  self->shapes[0].dims[0] > 1 && model_rows_independent(model, self->shapes);
+    int64_t all_rows = sliced ? self->shapes[0].dims[0] : 0;
+    TRY(take_slice(self, 0, sliced));
+    TRY(check_inputs(self));
+    TRY(load_weights(self));
+    if (!sliced)
+        return check_slice(self);
+    for (int64_t first = 0, rows = rows_at_once(self); first < all_rows; first += rows) {
+        TRY(take_slice(self, first, MIN(rows, all_rows - first)));
+        TRY(check_slice(self));
+    }
+    return CASTOR_OK;
+}
+
+static castor_status prepare(checker *self, size_t input_count) {
+    const castor_model *model = self->found.model;
+    const graph *g = model->graph;
+    region *memory = &self->memory;
+    self->found.edges = region_alloc(memory, g->edge_count, sizeof(finding));
+    self->found.outputs = region_alloc(memory, g->output_count, sizeof(finding));
+    self->found.headroom = region_alloc(memory, model->node_count, sizeof(double));
+    self->producers = region_alloc(memory, g->edge_count, sizeof *self->producers);
+    self->shapes = region_alloc(memory, input_count, sizeof *self->shapes);
+    self->slice = region_alloc(memory, input_count, sizeof *self->slice);
+    self->slice_values = region_alloc(memory, input_count, sizeof *self->slice_values);
+    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->producers ||
+        !self->shapes || !self->slice || !self->slice_values)
+        return CASTOR_NO_MEMORY;
+    for (size_t label = 0; label < model->node_count; label++) {
+        const graph_node *node = model->nodes[label];
+        self->found.headroom[label] = INFINITY;
+        for (size_t i = 0; i < node->out_count; i++)
+            if (node->out[i])
+                self->producers[node->out[i]->id] = (int32_t)label;
+    }
+    for (size_t i = 0; i < input_count; i++)
+        self->shapes[i] = self->inputs[i].shape;
+    return model_accepts(model, self->shapes, input_count);
+}
+
+static castor_status check(char **json, checker *self, size_t input_count) {
+    TRY(prepare(self, input_count));
+    TRY(check_batch(self));
+    castor_status verdict = findings_judge(&self->found);
+    if (json)
+        TRY(json_finish(json, findings_json(&self->found, verdict == CASTOR_OK)));
+    return verdict;
+}
+
+castor_status castor_model_check(char **json, const castor_model *self, const castor_array *inputs,
+                                 size_t input_count) {
+    if (json)
+        *json = NULL;
+    checker work = {.found.model = self, .inputs = inputs};
+    castor_status status = check(json, &work, input_count);
+    drop_plan(&work);
+    weight_set_free(work.weights, work.cpu);
+    backend_close(work.cpu);
+    region_free(&work.memory);
+    return status;
+}

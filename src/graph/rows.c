@@ -1,0 +1,200 @@
+/* Whether a model keeps the rows of a batch apart. It is built for one, two and three rows, which
+ * shows the axis of each edge that grows with the batch. Each node must then carry that axis from
+ * its inputs to its outputs, as its row of the table allows, and nothing else that it computes with
+ * may depend on the number of rows. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "graph/evaluate.h"
+
+enum { TRIALS = 3, NO_AXIS = -1, TRIAL_BYTES = 1 << 30 };
+
+typedef struct {
+    int axis;        /* that grows with the batch */
+    int64_t per_row; /* its size with one row */
+    int64_t run;     /* of a secret: position p on that axis is of row p / run % rows */
+    bool irregular;  /* its shape changes in some other way */
+    bool varies;     /* known, and not the same for every row of every batch tried */
+    bool suspect;    /* known, and computed from the batch's size: it may vary in a larger one */
+} edge_rows;
+
+typedef struct {
+    lowering trials[TRIALS]; /* trial t has t + 1 rows */
+    edge_rows *edges;
+} tracer;
+
+static value *value_in(const tracer *self, int trial, const graph_edge *edge) {
+    return edge ? self->trials[trial].values[edge->id] : NULL;
+}
+
+static edge_rows find_axis(const tracer *self, const graph_edge *edge) {
+    const castor_shape *one = &value_in(self, 0, edge)->shape;
+    const castor_shape *two = &value_in(self, 1, edge)->shape;
+    edge_rows found = {.axis = NO_AXIS};
+    for (int axis = 0; axis < one->rank; axis++)
+        if (one->dims[axis] != two->dims[axis])
+            found = (edge_rows){axis, one->dims[axis], one->dims[axis], false, false, false};
+    for (int trial = 1; trial < TRIALS; trial++) {
+        castor_shape expected = *one;
+        if (found.axis != NO_AXIS)
+            expected.dims[found.axis] *= trial + 1;
+        value *x = value_in(self, trial, edge);
+        found.irregular |=
+            !shape_equal(&x->shape, &expected) || x->known != value_in(self, 0, edge)->known;
+    }
+    return found;
+}
+
+/* Whether a known value is the same in every trial, and all along the axis that grows. */
+static bool is_steady(const tracer *self, const graph_edge *edge, int axis) {
+    value *first = value_in(self, 0, edge);
+    first = axis == NO_AXIS ? first : v_slice(first, axis, 0, 1, 1);
+    for (int trial = 0; trial < TRIALS; trial++) {
+        value *x = value_in(self, trial, edge);
+        const double *found = v_data(x), *expected = v_data(v_expand(first, &x->shape));
+        size_t bytes = (size_t)castor_shape_count(&x->shape) * sizeof *found;
+        if (bytes && (!found || !expected || memcmp(found, expected, bytes) != 0))
+            return false;
+    }
+    return true;
+}
+
+static bool computes_with(const graph_node *node, size_t input) {
+    return node->in[input] && !inputs_have(node->row->shape_only | node->row->publics, input);
+}
+
+static void trace_known(tracer *self, const graph_node *node, const graph_edge *edge) {
+    edge_rows *out = &self->edges[edge->id];
+    out->varies = out->irregular || !is_steady(self, edge, out->axis);
+    bool moves =
+        node->row->rows == ROWS_RESHAPED || node_is(node, "Gather Slice Split Concat Cast");
+    for (size_t i = 0; i < node->in_count; i++)
+        if (computes_with(node, i)) {
+            const edge_rows *in = &self->edges[node->in[i]->id];
+            out->suspect |= in->suspect || (in->varies && !moves);
+        }
+}
+
+/* A reshape keeps the distance between rows, counted in elements. */
+static bool carry_through_reshape(const tracer *self, edge_rows *out, const graph_node *node,
+                                  const graph_edge *edge) {
+    const edge_rows *in = &self->edges[node->in[0]->id];
+    const castor_shape *from = &value_in(self, 0, node->in[0])->shape;
+    const castor_shape *to = &value_in(self, 0, edge)->shape;
+    int64_t distance = in->run * shape_span(from, in->axis + 1, from->rank);
+    int64_t after = shape_span(to, out->axis + 1, to->rank);
+    if (distance == 0 || after == 0 || distance % after != 0)
+        return false;
+    out->run = distance / after;
+    return out->per_row % out->run == 0;
+}
+
+/* Whether one input's rows reach the output apart. Sets out->run for the first secret one. */
+static bool carry(const tracer *self, edge_rows *out, bool *settled, size_t label,
+                  const graph_node *node, size_t input) {
+    const edge_rows *in = &self->edges[node->in[input]->id];
+    uint32_t mixed = self->trials[TRIALS - 1].mixed[label][MIN(input, OP_MIXED_INPUTS - 1)];
+    if (node->row->rows == ROWS_UNKNOWN || mixed >> in->axis & 1 || in->per_row != out->per_row)
+        return false;
+    if (node->row->rows == ROWS_LEADING && (input != 0 || in->axis != 0 || out->axis != 0))
+        return false;
+    if (value_in(self, 0, node->in[input])->known)
+        return true;
+    if (!*settled)
+        out->run = in->run;
+    *settled = true;
+    return out->run == in->run;
+}
+
+/* Whether a value with no rows is copied to each of them, as a class token is. */
+static bool is_spread(const tracer *self, const graph_node *node, const graph_edge *edge) {
+    const castor_shape *from = &value_in(self, 0, node->in[0])->shape;
+    int axis = self->edges[edge->id].axis - (value_in(self, 0, edge)->shape.rank - from->rank);
+    return node->row->rows == ROWS_REPEATED && (axis < 0 || from->dims[axis] == 1);
+}
+
+static bool parameters_hold(const tracer *self, const graph_node *node) {
+    bool sizes = node->row->rows == ROWS_RESHAPED || node->row->rows == ROWS_REPEATED ||
+                 node_is(node, "Resize");
+    for (size_t i = 0; i < node->in_count; i++) {
+        if (!node->in[i] || inputs_have(node->row->shape_only, i))
+            continue;
+        const edge_rows *in = &self->edges[node->in[i]->id];
+        if ((in->varies || in->suspect) && !(sizes && inputs_have(node->row->publics, i)))
+            return false;
+    }
+    return true;
+}
+
+static bool trace_secret(tracer *self, size_t label, const graph_node *node,
+                         const graph_edge *edge) {
+    edge_rows *out = &self->edges[edge->id];
+    if (out->irregular || !parameters_hold(self, node))
+        return false;
+    bool fed = false, settled = false;
+    for (size_t i = 0; i < node->in_count; i++) {
+        if (!computes_with(node, i) || self->edges[node->in[i]->id].axis == NO_AXIS)
+            continue;
+        if (out->axis == NO_AXIS)
+            return false;
+        if (node->row->rows == ROWS_RESHAPED)
+            return carry_through_reshape(self, out, node, edge);
+        if (!carry(self, out, &settled, label, node, i))
+            return false;
+        fed = true;
+    }
+    return fed || out->axis == NO_AXIS || is_spread(self, node, edge);
+}
+
+static bool trace(tracer *self, const castor_model *model) {
+    const graph *g = model->graph;
+    for (const graph_edge *edge = g->edges; edge; edge = edge->next)
+        if (value_in(self, 0, edge))
+            self->edges[edge->id] = find_axis(self, edge);
+    for (size_t label = 0; label < model->node_count; label++) {
+        const graph_node *node = model->nodes[label];
+        for (size_t i = 0; i < node->out_count; i++) {
+            value *x = value_in(self, 0, node->out[i]);
+            if (x && x->known)
+                trace_known(self, node, node->out[i]);
+            else if (x && !trace_secret(self, label, node, node->out[i]))
+                return false;
+        }
+    }
+    for (size_t i = 0; i < g->output_count; i++) {
+        const edge_rows *out = &self->edges[g->outputs[i].edge->id];
+        if (out->axis != 0 || out->run != out->per_row || out->varies || out->suspect)
+            return false;
+    }
+    return true;
+}
+
+static bool build_trials(tracer *self, const castor_model *model, castor_shape *shapes) {
+    for (int trial = 0; trial < TRIALS; trial++) {
+        for (size_t i = 0; i < model->graph->input_count; i++)
+            shapes[i].dims[0] = trial + 1;
+        if (lowering_run(&self->trials[trial], model, shapes, TRIAL_BYTES) != CASTOR_OK)
+            return false;
+    }
+    return true;
+}
+
+bool model_rows_independent(const castor_model *self, const castor_shape *shapes) {
+    size_t count = self->graph->input_count;
+    for (size_t i = 0; i < count; i++)
+        if (shapes[i].rank == 0 || shapes[i].dims[0] != shapes[0].dims[0])
+            return false;
+    if (count == 0)
+        return false;
+    tracer work = {.edges = calloc(self->graph->edge_count, sizeof *work.edges)};
+    castor_shape *small = malloc(count * sizeof *small);
+    bool independent = small && work.edges &&
+                       build_trials(&work, self, memcpy(small, shapes, count * sizeof *small)) &&
+                       trace(&work, self);
+    for (int trial = 0; trial < TRIALS; trial++)
+        builder_free(work.trials[trial].builder);
+    free(work.edges);
+    free(small);
+    return independent;
+}
