@@ -6,10 +6,11 @@ from harness import Cluster
 
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
-    """Each test runs in an empty folder, and never reaches the user's own cluster."""
+    """Each test runs in an empty folder, and never reaches the user's own cluster or GPU."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CASTOR_CLUSTER", raising=False)
     monkeypatch.delenv("CASTOR_KEY", raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture
