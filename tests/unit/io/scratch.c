@@ -1,24 +1,7 @@
 #include "scratch.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-
-static char folder[] = "/tmp/castor-io-XXXXXX";
-
-void scratch_enter(void) {
-    cr_assert(mkdtemp(folder) && chdir(folder) == 0);
-}
-
-static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {
-    (void)about, (void)kind, (void)place;
-    return remove(path);
-}
-
-void scratch_leave(void) {
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
 
 const char *scratch_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "w");

@@ -1,16 +1,10 @@
-/* Each test works in an empty folder of its own. */
+/* Files for the readers to read, and checks of what they made of them. */
 #ifndef CASTOR_TESTS_IO_SCRATCH_H
 #define CASTOR_TESTS_IO_SCRATCH_H
 
-#include <criterion/criterion.h>
-
 #include "base/shape.h"
 #include "castor/io.h"
-
-void scratch_enter(void);
-void scratch_leave(void);
-#define SCRATCH_SUITE(name) \
-    TestSuite(name, .init = scratch_enter, .fini = scratch_leave, .timeout = 60)
+#include "tests/support/folder.h"
 
 /* Returns `path`. */
 const char *scratch_file(const char *path, const void *bytes, size_t size);

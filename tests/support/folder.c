@@ -1,0 +1,24 @@
+#include "tests/support/folder.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static char folder[] = "/tmp/castor-test-XXXXXX";
+
+void scratch_enter(void) {
+    cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {
+    (void)about, (void)kind, (void)place;
+    return remove(path);
+}
+
+void folder_remove(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void scratch_leave(void) {
+    folder_remove(folder);
+}
