@@ -26,6 +26,7 @@ enum {
     FRAME_CHARGE = 64,               /* what a frame takes of the window beyond its data */
     HEARTBEAT_SECONDS = 1,
     SILENT_SECONDS = 15,
+    LIFE_SIGN_BYTES = 4096,
     LINGER_SECONDS = 2 /* for the peer to acknowledge an abort */
 };
 
@@ -41,7 +42,8 @@ struct channel {
     double patience;
     pthread_t reader, herald;
     atomic_int silent_seconds;
-    channel *next_in_group; /* the group's */
+    channel *next_in_group; /* the group's, like `heard` */
+    uint64_t heard;         /* the socket's bytes, when they last counted as a sign of life */
 
     /* Keeps the reader from seeing `group` change. Callers need no lock to read it. */
     pthread_mutex_t group_lock;

@@ -88,6 +88,17 @@ castor_status channel_group_await(channel_group *self, bool (*ready)(void *conte
     }
 }
 
+/* A whole frame ends a silence at once. So does a fair part of one, since on a slow link it holds
+ * up the heartbeats behind it. */
+static int count_silent_second(channel *member) {
+    uint64_t received = stream_received(member->socket);
+    if (received - member->heard >= LIFE_SIGN_BYTES) {
+        member->heard = received;
+        member->silent_seconds = 0;
+    }
+    return ++member->silent_seconds;
+}
+
 /* Counts in ticks of the watchdog, not by the clock, so that a process that was itself frozen does
  * not wake up and blame the others. Nor does one that has lost every daemon at once. */
 static void count_silence(channel_group *self) {
@@ -96,7 +107,7 @@ static void count_silence(channel_group *self) {
     for (channel *member = self->members; member; member = member->next_in_group) {
         if (channel_finished(member))
             continue;
-        int seconds = ++member->silent_seconds;
+        int seconds = count_silent_second(member);
         if (seconds > SILENT_SECONDS)
             lost = member;
         daemons += member->peer.role != ROLE_USER;

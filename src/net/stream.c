@@ -5,6 +5,7 @@
 #include "net/stream.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@ struct stream {
     bool closed;
     nng_stream *socket;
     nng_aio *connecting, *reading, *writing;
+    _Atomic uint64_t received;
     size_t ahead_start, ahead_end;
     uint8_t ahead[AHEAD_BYTES];
 };
@@ -97,6 +99,7 @@ castor_status stream_read(stream *self, void *data, size_t bytes) {
         nng_iov parts[] = {{(uint8_t *)data + done, bytes - done}, {self->ahead, AHEAD_BYTES}};
         TRY(transfer(self, nng_stream_recv, self->reading, parts, COUNT_OF(parts)));
         done += nng_aio_count(self->reading);
+        self->received += nng_aio_count(self->reading);
         self->ahead_start = 0;
         self->ahead_end = done - MIN(done, bytes);
     }
@@ -109,6 +112,10 @@ castor_status stream_write(stream *self, const void *data, size_t bytes) {
         TRY(transfer(self, nng_stream_send, self->writing, &rest, 1));
     }
     return CASTOR_OK;
+}
+
+uint64_t stream_received(stream *self) {
+    return self->received;
 }
 
 void stream_drain(stream *self) {

@@ -18,6 +18,9 @@ castor_status stream_connect(stream *self, const char *url, double seconds);
 castor_status stream_read(stream *self, void *data, size_t bytes);
 castor_status stream_write(stream *self, const void *data, size_t bytes);
 
+/* The bytes that have arrived so far. Any thread may ask. */
+uint64_t stream_received(stream *self);
+
 /* Discards input until either end closes. To close with input unread would reset the connection,
  * and the peer could lose what we last wrote. */
 void stream_drain(stream *self);

@@ -1,0 +1,95 @@
+#include "net/mesh.h"
+
+#include "base/util.h"
+#include "net/channel_state.h"
+#include "rig.h"
+
+TestSuite(mesh, .fini = hosts_close, .timeout = 90);
+
+typedef struct {
+    int index, parties;
+    size_t bytes;
+    channel *links[MAX_PARTIES], *dealer;
+    bool right;
+    pthread_t thread;
+} player;
+
+/* Each message is sent in two segments and received in two others. */
+static bool swap_with_all(const player *self, transport *network) {
+    segment out[2 * MAX_PARTIES], in[2 * MAX_PARTIES];
+    size_t count = 0, bytes = self->bytes;
+    for (int party = 0; party < self->parties; party++) {
+        if (party != self->index) {
+            out[count] = (segment){party, pattern(bytes, 8 * self->index + party), bytes / 3};
+            in[count++] = (segment){party, malloc(bytes + 1), bytes / 2};
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        out[count + i] =
+            (segment){out[i].party, (char *)out[i].data + bytes / 3, bytes - bytes / 3};
+        in[count + i] = (segment){in[i].party, (char *)in[i].data + bytes / 2, bytes - bytes / 2};
+    }
+    bool right = network->exchange(network, out, 2 * count, in, 2 * count) == CASTOR_OK;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t *expected = pattern(bytes, 8 * in[i].party + self->index);
+        right = right && memcmp(in[i].data, expected, bytes) == 0;
+        free(expected);
+        free(in[i].data);
+        free(out[i].data);
+    }
+    return right;
+}
+
+static void *play(void *context) {
+    player *self = context;
+    mesh network;
+    mesh_init(&network, self->links, self->parties, self->dealer);
+    int dealt = -1;
+    self->right = swap_with_all(self, &network.transport) &&
+                  network.transport.take(&network.transport, &dealt, sizeof dealt) == CASTOR_OK &&
+                  dealt == self->index && mesh_cipher_seconds(&network) > 0;
+    return NULL;
+}
+
+static void play_round(player *players, transport *dealer, size_t bytes) {
+    int parties = players->parties;
+    for (int i = 0; i < parties; i++) {
+        players[i].bytes = bytes;
+        pthread_create(&players[i].thread, NULL, play, &players[i]);
+        MUST(dealer->deal(dealer, i, &i, sizeof i, true));
+    }
+    for (int i = 0; i < parties; i++) {
+        pthread_join(players[i].thread, NULL);
+        cr_expect(players[i].right, "party %d of %d, %zu bytes", i, parties, bytes);
+    }
+}
+
+static void play_rounds(int parties, size_t largest) {
+    host *hosts[MAX_PARTIES], *dealer = host_open(ROLE_DEALER, NULL);
+    player players[MAX_PARTIES];
+    channel *dealt[MAX_PARTIES];
+    for (int i = 0; i < parties; i++) {
+        hosts[i] = host_open(i, NULL);
+        link_ends ends = hosts_link(hosts[i], dealer, 0);
+        players[i] = (player){.index = i, .parties = parties, .dealer = ends.near};
+        dealt[i] = ends.far;
+        for (int earlier = 0; earlier < i; earlier++) {
+            ends = hosts_link(hosts[earlier], hosts[i], 0);
+            players[earlier].links[i] = ends.near;
+            players[i].links[earlier] = ends.far;
+        }
+    }
+    mesh dealing;
+    mesh_init(&dealing, dealt, parties, NULL);
+    const size_t sizes[] = {0, 1, 64, FRAME_MAX_DATA, largest, 7};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        play_round(players, &dealing.transport, sizes[i]);
+}
+
+Test(mesh, three_parties_swap_more_than_a_window) {
+    play_rounds(3, 2 * WINDOW_BYTES + 1);
+}
+
+Test(mesh, eight_parties_swap) {
+    play_rounds(MAX_PARTIES, 3 * FRAME_MAX_DATA + 1);
+}
