@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
 
 bool is_float(castor_dtype dtype) {
     return dtype == CASTOR_FLOAT16 || dtype == CASTOR_FLOAT32 || dtype == CASTOR_FLOAT64;
@@ -19,15 +22,32 @@ static void separate(grid *self) {
         putchar(',');
 }
 
-/* Whether a spreadsheet would run the text as a formula, or turn it into a date or into a number
- * that it writes another way, as it does with 007. */
+/* Such as MARCH1, Sept-2 or 3 Jan. */
+static bool is_day_of_a_month(const char *text) {
+    static const char *const months[] = {"january",   "february", "march",    "april",
+                                         "may",       "june",     "july",     "august",
+                                         "september", "october",  "november", "december"};
+    static const char figures[] = DIGITS " ,./-";
+    const char *word = text + strspn(text, figures);
+    size_t length = strcspn(word, figures);
+    if (length < 3 || word[length + strspn(word + length, figures)] || !strpbrk(text, DIGITS))
+        return false;
+    for (size_t i = 0; i < sizeof months / sizeof *months; i++)
+        if (strncasecmp(word, months[i], length) == 0)
+            return true;
+    return false;
+}
+
+/* Whether a spreadsheet would run the text as a formula, or turn it into a date, a truth value or
+ * a number that it writes another way, as it does with 007. */
 static bool spreadsheet_alters(const char *text) {
     const char *first = text + strspn(text, " \t\r\n");
-    size_t length = strlen(text), digits = strspn(text, "0123456789");
+    size_t length = strlen(text), digits = strspn(text, DIGITS);
     if (digits == length)
         return length > 11 || (length > 1 && *text == '0');
     return (*first && strchr("=+-@", *first)) ||
-           (digits && strspn(text, "0123456789.,:/+-eE% ") == length);
+           (digits && strspn(text, DIGITS ".,:/+-eE% ") == length) || is_day_of_a_month(text) ||
+           strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
 }
 
 void grid_text(grid *self, const char *text) {

@@ -26,8 +26,12 @@ static bool is_group(const char *word) {
 }
 
 static int refuse_command(const char *name, const char *next) {
+    if (*name == '-' && (find_command(next) || is_group(next)))
+        return refuse("options go after the command, as in 'castor %s %s'", next, name);
     char *both = format_text("%s %s", name, next);
     suggestion one = {.word = name}, two = {.word = both};
+    suggestion_offer(&one, "--version");
+    suggestion_offer(&one, "--help");
     for (const command *const *each = commands; *each; each++) {
         suggestion_offer(&one, (*each)->name);
         if (strchr((*each)->name, ' '))
