@@ -3,6 +3,7 @@
 #define CASTOR_CASTOR_H
 
 #include "castor/array.h"
+#include "castor/bench.h"
 #include "castor/client.h"
 #include "castor/cluster.h"
 #include "castor/daemon.h"

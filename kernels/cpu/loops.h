@@ -64,8 +64,8 @@ typedef struct {
     void (*stencil)(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *stencil);
 
     void (*block)(const cpu_block *block);
-    /* Does PEAK_MULTIPLY_ADDS independent multiply-adds in registers, and returns their sum. */
-    uint64_t (*peak)(uint64_t seed);
+    /* Sums x * y PEAK_MULTIPLY_ADDS times, in as many registers as keep the multipliers busy. */
+    uint64_t (*peak)(uint64_t x, uint64_t y);
 
     /* Writes the terms of a tile of the image: out[product][channel]. */
     void (*spread_pixels)(uint64_t *const out[TILE_PRODUCTS], const uint64_t *in,

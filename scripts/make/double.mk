@@ -2,7 +2,7 @@
 # It needs no toolkit. $(BUILD)/castor-double is the whole program built that way.
 
 # In these folders of tests/unit, the double provides "cuda:0" and "cuda:1".
-DOUBLE_SUITES += cuda
+DOUBLE_SUITES += cuda tensor
 
 DOUBLE_CPPFLAGS := -Itests/cuda_double/include
 DOUBLE_BACKEND := $(patsubst %,$(BUILD)/double/%.o,$(CUDA_HOST_SOURCES) $(CUDA_KERNEL_SOURCES))

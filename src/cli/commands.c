@@ -6,6 +6,8 @@ extern const command run_command, init_command, keygen_command, pubkey_command;
 extern const command party_command, dealer_command, status_command;
 extern const command model_put_command, model_list_command, model_rm_command;
 extern const command inspect_command, check_command, completion_command;
+extern const command devices_command, bench_command;
+extern const command completion_command;
 
 /* In the order of the help. */
 /* clang-format off */
@@ -22,6 +24,8 @@ const command *const commands[] = {
     &model_list_command,
     &model_rm_command,
     &status_command,
+    &devices_command,
+    &bench_command,
     &completion_command,
     NULL,
 };

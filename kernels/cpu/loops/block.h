@@ -131,12 +131,12 @@ static void loop_block(const cpu_block *block) {
 #define OPAQUE(value) __asm__ volatile("" : "+v"(value))
 #endif
 
-static uint64_t loop_peak(uint64_t seed) {
+static uint64_t loop_peak(uint64_t first, uint64_t second) {
     enum { CHAINS = VEC_LANES == 8 ? 12 : 6 };
-    vec x = splat(seed), y = ~x, total = splat(0);
+    vec x = splat(first), y = splat(second), total = splat(0);
     accumulator sums[CHAINS];
     UNROLLED for (int i = 0; i < CHAINS; i++) {
-        sums[i] = accumulate_from(x);
+        sums[i] = accumulate_from(total);
     }
     for (int step = 0; step < PEAK_MULTIPLY_ADDS / (CHAINS * VEC_LANES); step++) {
         UNROLLED for (int i = 0; i < CHAINS; i++) {
