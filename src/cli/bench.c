@@ -18,7 +18,7 @@ static const option option_repeats = {
 typedef struct {
     const call *call;
     int parties, repeats;
-    table *rows; /* NULL for JSON */
+    table *rows; /* NULL until there is one */
     bool host_done;
 
     /* The device in hand. A deployment has only a client. */
@@ -71,10 +71,12 @@ static int show(session *self, const char *operation, castor_bench_kind kind,
                      self->peak ? self->peak->amount / self->peak->seconds : 0};
     if (kind == CASTOR_BENCH_HOST)
         row.device = "cpu";
-    if (self->rows)
-        bench_table_add(self->rows, &row);
-    else
+    if (call_has(self->call, &option_json)) {
         print_json(bench_json(&row));
+        return 0;
+    }
+    self->rows = self->rows ? self->rows : bench_table_new();
+    bench_table_add(self->rows, &row);
     return 0;
 }
 
@@ -168,13 +170,10 @@ static int run_bench(const call *given) {
     STEP(call_number(&self.parties, given, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
     STEP(call_number(&self.repeats, given, &option_repeats, 1, CASTOR_MAX_REPEATS));
     STEP(check_operations(given, deployed));
-    self.rows = call_has(given, &option_json) ? NULL : bench_table_new();
     int status = deployed ? measure_deployment(&self) : compare_devices(&self);
     progress_clear();
-    if (self.rows && status == 0)
+    if (self.rows)
         table_print(self.rows, stdout);
-    else
-        table_free(self.rows);
     return status;
 }
 
