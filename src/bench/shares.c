@@ -10,8 +10,8 @@ enum { SOFTMAX_ROW = 128, CHANNELS = 64, WINDOW = 3, TAPS = WINDOW * WINDOW };
 static void each_element(double *out, const workload *self, const castor_array *in, int64_t line) {
     (void)line;
     for (int64_t i = 0; i < self->output.dims[0]; i++)
-        out[i] = self->function ? self->function(in[0].values[i])
-                                : in[0].values[i] * in[1].values[i];
+        out[i] =
+            self->function ? self->function(in[0].values[i]) : in[0].values[i] * in[1].values[i];
 }
 
 static castor_status time_function(bench *self, const char *type, double (*function)(double),

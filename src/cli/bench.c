@@ -167,7 +167,8 @@ static int run_bench(const call *given) {
     bool deployed = !local && call_text(given, &option_cluster);
     if (local && call_has(given, &option_cluster))
         return refuse("--device and --parties are for this host: a cluster settles both");
-    STEP(call_number(&self.parties, given, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
+    STEP(
+        call_number(&self.parties, given, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
     STEP(call_number(&self.repeats, given, &option_repeats, 1, CASTOR_MAX_REPEATS));
     STEP(check_operations(given, deployed));
     int status = deployed ? measure_deployment(&self) : compare_devices(&self);

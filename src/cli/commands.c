@@ -7,7 +7,6 @@ extern const command party_command, dealer_command, status_command;
 extern const command model_put_command, model_list_command, model_rm_command;
 extern const command inspect_command, check_command, completion_command;
 extern const command devices_command, bench_command;
-extern const command completion_command;
 
 /* In the order of the help. */
 /* clang-format off */

@@ -15,9 +15,10 @@ short_text device_name_at(int number) {
 static json_t *describe(const char *name) {
     castor_device *device = NULL;
     bool usable = castor_device_open(&device, name) == CASTOR_OK;
-    json_t *out = json_pack("{s:s, s:b, s:o, s:o}", "name", name, "available", usable,
-                            "description", text_json(usable ? castor_device_description(device) : NULL),
-                            "problem", text_json(usable ? NULL : castor_error()));
+    json_t *out =
+        json_pack("{s:s, s:b, s:o, s:o}", "name", name, "available", usable, "description",
+                  text_json(usable ? castor_device_description(device) : NULL), "problem",
+                  text_json(usable ? NULL : castor_error()));
     castor_device_close(device);
     return must(out);
 }

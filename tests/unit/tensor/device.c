@@ -29,7 +29,8 @@ Test(device, names_give_a_kind_and_an_index) {
 }
 
 Test(device, a_bad_name_differs_from_a_missing_device) {
-    const char *bad[] = {"", "gpu", "CPU", "cpu:", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"};
+    const char *bad[] = {
+        "", "gpu", "CPU", "cpu:", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"};
     castor_device *device = NULL;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         REFUSED(castor_device_open(&device, bad[i]), "unknown device");

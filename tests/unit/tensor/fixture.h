@@ -9,9 +9,9 @@
 #include "tensor/tensor.h"
 
 #define OK(call) cr_assert_eq((call), CASTOR_OK, "%s", castor_error())
-#define REFUSED(call, words)                                             \
-    do {                                                                 \
-        cr_assert_eq((call), CASTOR_INVALID);                            \
+#define REFUSED(call, words)                                            \
+    do {                                                                \
+        cr_assert_eq((call), CASTOR_INVALID);                           \
         cr_assert(strstr(castor_error(), words), "%s", castor_error()); \
     } while (0)
 #define HOLDS(tensor, ...)                                  \
