@@ -22,12 +22,17 @@ static int64_t *known_positions(value *index, int64_t length) {
     return positions;
 }
 
-/* The product of selectors and a table has the table's type, and its bound. */
+value *v_select_rows(value *selectors, value *table) {
+    if (!table)
+        return NULL;
+    value *rows = v_matmul_within(selectors, table, table->bound);
+    return rows && rows->dtype != table->dtype ? v_cast(rows, table->dtype) : rows;
+}
+
 static value *select_rows(value *index, value *table) {
     if (!table)
         return NULL;
-    value *selectors = v_one_hot(index, table->shape.dims[table->shape.rank - 2]);
-    return v_cast(v_matmul(selectors, table), table->dtype);
+    return v_select_rows(v_one_hot(index, table->shape.dims[table->shape.rank - 2]), table);
 }
 
 value *v_gather(value *x, int axis, value *index) {

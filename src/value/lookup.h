@@ -11,6 +11,10 @@ value *v_gather(value *x, int axis, value *index);
 /* From x[batch][length][width] and index[batch][count], gives [batch][count][width]. */
 value *v_gather_batches(value *x, value *index);
 
+/* The matrix product of rows of zeros and ones with a table. It has the table's type and scale, and
+ * must lie within the table's bound. */
+value *v_select_rows(value *selectors, value *table);
+
 /* `index` counted from the front of an axis of `length`. */
 value *v_position(value *index, int64_t length);
 

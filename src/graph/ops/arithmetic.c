@@ -1,4 +1,5 @@
 /* Elementwise arithmetic. */
+#include "graph/ml/scaler.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 
@@ -58,8 +59,8 @@ static value *mean(op_context *op) {
 static const op_row rows[] = {
     {BINARY("Add", 7, v_add)},
     {BINARY("Sub", 7, v_sub)},
-    {BINARY("Mul", 7, v_mul)},
-    {BINARY("Div", 7, divide), .note = "Secret integers must be within the range of floats."},
+    {BINARY("Mul", 7, v_mul), .rewrite = scaler_recognize},
+    {BINARY("Div", 7, divide), .rewrite = scaler_recognize, .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
     {BINARY("Pow", 7, power), .steers = INPUT(1),
      .note = "The base may be negative only where the exponent is public and whole."},

@@ -4,7 +4,7 @@
 #define FAMILIES(X)                                                                               \
     X(arithmetic)                                                                                 \
     X(logic) X(activation) X(product) X(spatial) X(resize) X(normalization) X(reduction) X(shape) \
-        X(movement) X(indexing) X(generator) X(recurrent) X(attention) X(conversion)
+        X(movement) X(indexing) X(generator) X(recurrent) X(attention) X(conversion) X(feature) X(linear) X(tree)
 
 #define DECLARE(name) extern const op_family name##_family;
 FAMILIES(DECLARE)

@@ -1,0 +1,73 @@
+/* Linear models. */
+#include "graph/ml/factor.h"
+#include "graph/ml/ml.h"
+
+enum { IN_X, IN_INTERCEPTS, IN_COEFFICIENTS, IN_LABELS = IN_COEFFICIENTS + FACTOR_PARTS };
+
+static value *scores(op_context *op) {
+    value *sums = factor_apply(op, ml_samples(op), IN_COEFFICIENTS, v_matmul_within);
+    if (!op_rank(op, IN_COEFFICIENTS, 2, 2))
+        return NULL;
+    return op_shaped_like(v_add(sums, op->in[IN_INTERCEPTS]), sums);
+}
+
+static value *regressor(op_context *op) {
+    return ml_transform(op, scores(op));
+}
+
+static value *classifier(op_context *op) {
+    value *raw = scores(op);
+    if (raw && raw->shape.rank == 2 && raw->shape.dims[1] == 1) {
+        /* As onnxruntime has it, one score stands for two classes and is not transformed. */
+        op->out[1] = v_append(v_offset(v_neg(raw), 1), raw, 1);
+        return ml_best_label(op->in[IN_LABELS], v_append(v_neg(raw), raw, 1));
+    }
+    op->out[1] = ml_transform(op, raw);
+    return ml_best_label(op->in[IN_LABELS], raw);
+}
+
+/* The file has the coefficients as [columns][features]. They are stored the other way round. */
+static castor_status store_weights(graph *g, graph_node *node, int64_t columns) {
+    number_list given = ml_numbers(g, node, "coefficients");
+    number_list intercepts = ml_numbers(g, node, "intercepts");
+    if (columns < 1 || given.count == 0 || given.count % (size_t)columns ||
+        (intercepts.count && intercepts.count != (size_t)columns))
+        return FAIL(CASTOR_INVALID, "the coefficients and intercepts do not fit together");
+    int64_t features = (int64_t)given.count / columns;
+    castor_array turned = {CASTOR_FLOAT32, *SHAPE(features, columns),
+                           graph_alloc(g, given.count, sizeof(double))};
+    TRY(graph_status(g));
+    for (int64_t i = 0; i < features * columns; i++)
+        turned.values[i] = given.at[i % columns * features + i / columns];
+    node_set_input(g, node, IN_INTERCEPTS,
+                   ml_secret(g, "intercepts", SHAPE(columns), intercepts.at));
+    factor_store(g, node, IN_COEFFICIENTS, "coefficients", &turned);
+    return graph_status(g);
+}
+
+static castor_status regressor_rewrite(graph *g, graph_node *node) {
+    return store_weights(g, node, node_int(node, "targets", 1));
+}
+
+static castor_status classifier_rewrite(graph *g, graph_node *node) {
+    graph_edge *labels = ml_labels(g, node, "classlabels_ints", "classlabels_strings");
+    TRY(graph_status(g));
+    if (!labels)
+        return FAIL(CASTOR_INVALID, "it has no class labels");
+    node_set_input(g, node, IN_LABELS, labels);
+    int64_t intercepts = (int64_t)ml_numbers(g, node, "intercepts").count;
+    return store_weights(g, node, intercepts ? intercepts : labels->constant.shape.dims[0]);
+}
+
+static const op_row rows[] = {
+    {ML_OP("LinearRegressor", IN_LABELS, regressor, regressor_rewrite),
+     .attributes = "post_transform", .private_attributes = "coefficients intercepts targets",
+     .note = "No PROBIT or SOFTMAX_ZERO transform."},
+    {ML_OP("LinearClassifier", IN_LABELS + 1, classifier, classifier_rewrite), .max_outputs = 2,
+     .attributes = ML_CLASSIFIER_ATTRIBUTES,
+     .private_attributes = "classlabels_ints classlabels_strings coefficients intercepts "
+                           "multi_class",
+     .note = "As LinearRegressor."},
+};
+
+const op_family linear_family = {"Linear models (ai.onnx.ml)", rows, COUNT_OF(rows)};

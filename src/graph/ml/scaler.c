@@ -1,0 +1,124 @@
+#include "graph/ml/scaler.h"
+
+#include <string.h>
+
+#include "graph/ml/ml.h"
+
+enum { MOST_COLUMNS = 1 << 12, MOST_STEPS = 8 };
+
+value *scaler_function(op_context *op) {
+    value *x = op->in[SCALER_X];
+    x = dtype_is_float(x->dtype) ? x : v_cast(x, CASTOR_FLOAT32);
+    value *centred = v_sub(v_at_scale(x, ml_finest_scale(op->frac_bits) - 2), op->in[SCALER_OFFSET]);
+    return factor_apply(op, centred, SCALER_FACTOR, v_mul_within);
+}
+
+/* Two bits short of the finest scale, a difference of two values in range still fits. */
+static void set_scaler(graph *g, graph_node *node, graph_edge *x, const castor_array *offset,
+                       const castor_array *factors) {
+    graph_edge *stored = ml_secret(g, "offset", &offset->shape, offset->values);
+    if (stored)
+        stored->frac -= 2;
+    node_set_inputs(g, node, (graph_edge *[]){x, stored}, 2);
+    factor_store(g, node, SCALER_FACTOR, "scale", factors);
+}
+
+static castor_array as_row(number_list list) {
+    return (castor_array){CASTOR_FLOAT32, *SHAPE((int64_t)list.count), (double *)list.at};
+}
+
+castor_status scaler_rewrite(graph *g, graph_node *node) {
+    castor_array offset = as_row(ml_numbers(g, node, "offset"));
+    castor_array factors = as_row(ml_numbers(g, node, "scale"));
+    if (offset.shape.dims[0] == 0 || factors.shape.dims[0] == 0)
+        return FAIL(CASTOR_INVALID, "offset and scale must be given");
+    set_scaler(g, node, node->in[0], &offset, &factors);
+    return graph_status(g);
+}
+
+/* ---- Mul and Div ---- */
+
+/* Whether the edge is a constant with one float for each column, or one for all. */
+static bool is_row(const graph_edge *edge) {
+    if (!edge || edge->kind != EDGE_CONSTANT || !dtype_is_float(edge->constant.dtype))
+        return false;
+    const castor_shape *shape = &edge->constant.shape;
+    int64_t count = castor_shape_count(shape);
+    return (shape->rank == 1 || shape->rank == 2) && shape->dims[shape->rank - 1] == count &&
+           count >= 1 && count <= MOST_COLUMNS;
+}
+
+/* Whether the edge holds columns of an input of floats with two axes. */
+static bool is_table(const graph *g, const graph_edge *edge) {
+    for (int step = 0; edge && edge->producer && step < MOST_STEPS; step++) {
+        if (!name_listed("ArrayFeatureExtractor Cast Concat Gather Imputer", edge->producer->type))
+            return false;
+        edge = node_input(edge->producer, 0);
+    }
+    for (size_t i = 0; i < g->input_count; i++)
+        if (g->inputs[i].edge == edge)
+            return g->inputs[i].port.shape.rank == 2 && dtype_is_float(g->inputs[i].port.dtype);
+    return false;
+}
+
+castor_status scaler_recognize(graph *g, graph_node *node) {
+    graph_edge *x = node->in[0];
+    if (node->in_count != 2 || !is_row(node->in[1]))
+        return CASTOR_OK;
+    castor_array offset = {CASTOR_FLOAT32, *SHAPE(1), &(double){0}};
+    if (node_is(x->producer, "Sub") && is_row(node_input(x->producer, 1))) {
+        offset = x->producer->in[1]->constant;
+        x = x->producer->in[0];
+    }
+    if (!is_table(g, x))
+        return CASTOR_OK;
+    castor_array factors = node->in[1]->constant;
+    size_t count = (size_t)castor_shape_count(&factors.shape);
+    factors.values = graph_copy(g, factors.values, count, sizeof(double));
+    TRY(graph_status(g));
+    for (size_t i = 0; i < count && node_is(node, "Div"); i++)
+        factors.values[i] = 1 / factors.values[i];
+    node_become(g, node, ML_DOMAIN, "Scaler", 1);
+    set_scaler(g, node, x, &offset, &factors);
+    return graph_status(g);
+}
+
+/* ---- Scaling as the owner can redo it ---- */
+
+scaling scaling_of(graph_edge *edge) {
+    scaling found = {0};
+    const graph_node *node = edge->producer;
+    if (node_is(node, "Add") && node_input(node, 0) && is_row(node_input(node, 1))) {
+        found.shift = node->in[1];
+        node = node->in[0]->producer;
+    }
+    if (!node || strcmp(node->type, "Scaler") != 0 || !node_input(node, SCALER_X) ||
+        node->in[SCALER_FACTOR]->constant.dtype != CASTOR_FLOAT32)
+        return (scaling){.source = edge};
+    found.scaler = node;
+    found.source = node->in[SCALER_X];
+    return found;
+}
+
+static bool row_has(const graph_edge *row, int64_t column) {
+    int64_t count = row ? castor_shape_count(&row->constant.shape) : 1;
+    return count == 1 || column < count;
+}
+
+bool scaling_has(const scaling *self, int64_t column) {
+    return column >= 0 && row_has(self->shift, column) &&
+           row_has(node_input(self->scaler, SCALER_OFFSET), column) &&
+           row_has(node_input(self->scaler, SCALER_FACTOR), column);
+}
+
+static double row_at(const graph_edge *row, int64_t column) {
+    return row->constant.values[castor_shape_count(&row->constant.shape) == 1 ? 0 : column];
+}
+
+float scaling_apply(const scaling *self, int64_t column, float x) {
+    double factor = 0;
+    for (int part = 0; part < FACTOR_PARTS; part++)
+        factor += row_at(self->scaler->in[SCALER_FACTOR + part], column);
+    float scaled = (x - (float)row_at(self->scaler->in[SCALER_OFFSET], column)) * (float)factor;
+    return self->shift ? scaled + (float)row_at(self->shift, column) : scaled;
+}

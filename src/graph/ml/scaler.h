@@ -1,0 +1,31 @@
+/* Scaler, and what the owner does with the other ways in which exporters scale features. */
+#ifndef CASTOR_GRAPH_ML_SCALER_H
+#define CASTOR_GRAPH_ML_SCALER_H
+
+#include "graph/ml/factor.h"
+
+/* The inputs of a Scaler once it is rewritten. */
+enum { SCALER_X, SCALER_OFFSET, SCALER_FACTOR, SCALER_INPUTS = SCALER_FACTOR + FACTOR_PARTS };
+
+value *scaler_function(op_context *op);
+castor_status scaler_rewrite(graph *g, graph_node *node);
+
+/* The rewrite of Mul and Div: makes a Scaler of one that scales the columns of an input table. */
+castor_status scaler_recognize(graph *g, graph_node *node);
+
+/* A value that is (source - offset) * factor + shift in float32, column by column. */
+typedef struct {
+    graph_edge *source;
+    const graph_node *scaler; /* NULL if the value is the source itself */
+    const graph_edge *shift;  /* or NULL */
+} scaling;
+
+scaling scaling_of(graph_edge *edge);
+
+/* False if there is no such column. */
+bool scaling_has(const scaling *self, int64_t column);
+
+/* Bit for bit what float32 arithmetic gives. There must be a scaler. */
+float scaling_apply(const scaling *self, int64_t column, float x);
+
+#endif

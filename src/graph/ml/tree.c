@@ -1,0 +1,99 @@
+/* The parties' half of the tree ensembles. Each sample's place in each tree is a secret index, so a
+ * walk costs a few comparisons for each level, however many nodes there are. */
+#include "graph/ml/tree.h"
+
+#include "graph/ml/ml.h"
+#include "value/lookup.h"
+
+/* Equal votes differ by the rounding of their float32 weights. This much settles them in order. */
+#define TIE_MARGIN 0x1p-22
+
+static bool is_stage(op_context *op, value *const *stage, bool first) {
+    const castor_shape *shape = &stage[STAGE_FEATURES]->shape;
+    int64_t tests = shape->dims[2];
+    if (shape->rank == 3 && shape->dims[0] == op->in[TREE_SCORES]->shape.dims[0] &&
+        (!first || shape->dims[1] == 1) && tests > 0 && (tests & (tests + 1)) == 0 &&
+        shape_equal(&stage[STAGE_THRESHOLDS]->shape, shape) &&
+        shape_equal(&stage[STAGE_EXITS]->shape, SHAPE(shape->dims[0], shape->dims[1], tests + 1)))
+        return true;
+    return REFUSE(op, "the tables of the trees do not fit together");
+}
+
+/* From x[samples][features] and features[trees][samples or 1][tests], the values to test. */
+static value *tested_values(value *x, value *features, bool first) {
+    if (!features)
+        return NULL;
+    if (first)
+        return v_move_axis(v_gather(x, 1, v_squeeze(features, 1)), 0, 1);
+    const int64_t *dims = features->shape.dims;
+    value *wanted = v_merge_axes(v_move_axis(features, 0, 1), 1, 3);
+    value *found = v_gather_batches(v_unsqueeze(x, 2), wanted);
+    return v_move_axis(v_reshape(found, SHAPE(dims[1], dims[0], dims[2])), 0, 1);
+}
+
+/* Takes and gives slots as [trees][samples]. The first stage has but one, and takes NULL. */
+static value *walk_stage(value *x, value *const *stage, value *slots) {
+    value *table[STAGE_INPUTS];
+    value *selectors = v_one_hot(slots, stage[STAGE_FEATURES]->shape.dims[1]);
+    for (int i = 0; i < STAGE_INPUTS; i++)
+        table[i] = slots ? v_select_rows(selectors, stage[i]) : stage[i];
+    value *holds =
+        v_less_equal(tested_values(x, table[STAGE_FEATURES], !slots), table[STAGE_THRESHOLDS]);
+    value *exits = table[STAGE_EXITS];
+    for (int64_t width = stage[STAGE_EXITS]->shape.dims[2] / 2; width > 0; width /= 2)
+        exits = v_where(v_slice(holds, 2, width - 1, width, 1), v_slice(exits, 2, 0, width, 2),
+                        v_slice(exits, 2, 1, width, 2));
+    return v_squeeze(exits, 2);
+}
+
+/* The stages are the inputs up to `end`. */
+static value *scores(op_context *op, size_t end) {
+    if ((end - TREE_STAGES) % STAGE_INPUTS || !op_rank(op, TREE_SCORES, 3, 3))
+        return REFUSE(op, "the tables of the trees do not fit together");
+    value *x = v_at_scale(ml_samples(op), ml_finest_scale(op->frac_bits)), *slots = NULL;
+    for (size_t i = TREE_STAGES; i < end && !op_failed(op); i += STAGE_INPUTS)
+        slots = is_stage(op, op->in + i, !slots) ? walk_stage(x, op->in + i, slots) : NULL;
+    value *reached = v_one_hot(v_move_axis(slots, 0, 1), op->in[TREE_SCORES]->shape.dims[1]);
+    value *sums = v_select_rows(v_merge_axes(reached, 1, 3), v_merge_axes(op->in[TREE_SCORES], 0, 2));
+    return op_shaped_like(v_add(sums, op->in[TREE_BASE]), sums);
+}
+
+static value *regressor(op_context *op) {
+    return ml_transform(op, scores(op, op->in_count));
+}
+
+static value *classifier(op_context *op) {
+    value *raw = scores(op, op->in_count - 1);
+    if (!raw)
+        return NULL;
+    op->out[1] = ml_transform(op, raw);
+    value *order = v_cast(v_iota(op->builder, raw->shape.dims[1]), raw->dtype);
+    return ml_best_label(op->in[op->in_count - 1], v_sub(raw, v_scale(order, TIE_MARGIN)));
+}
+
+#define ENSEMBLE(op_name, least, op_function, op_rewrite)                  \
+    OP(op_name, 1, least, OP_VARIADIC, op_function), .domain = ML_DOMAIN, \
+        .rewrite = (op_rewrite), .rows = ROWS_LEADING
+#define NODE_ATTRIBUTES                                                                         \
+    "base_values base_values_as_tensor nodes_falsenodeids nodes_featureids nodes_hitrates "     \
+    "nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "       \
+    "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor "
+
+static const op_row rows[] = {
+    {ENSEMBLE("TreeEnsembleRegressor", TREE_STAGES + STAGE_INPUTS, regressor,
+              tree_regressor_rewrite),
+     .attributes = "post_transform",
+     .private_attributes = NODE_ATTRIBUTES "aggregate_function n_targets target_ids target_nodeids "
+                                           "target_treeids target_weights target_weights_as_tensor",
+     .note = "Depth up to 512. No BRANCH_EQ or BRANCH_NEQ mode, MIN or MAX aggregate, or PROBIT or "
+             "SOFTMAX_ZERO transform."},
+    {ENSEMBLE("TreeEnsembleClassifier", TREE_STAGES + STAGE_INPUTS + 1, classifier,
+              tree_classifier_rewrite),
+     .max_outputs = 2, .attributes = ML_CLASSIFIER_ATTRIBUTES,
+     .private_attributes = NODE_ATTRIBUTES "class_ids class_nodeids class_treeids class_weights "
+                                           "class_weights_as_tensor classlabels_int64s "
+                                           "classlabels_strings",
+     .note = "As TreeEnsembleRegressor."},
+};
+
+const op_family tree_family = {"Trees (ai.onnx.ml)", rows, COUNT_OF(rows)};
