@@ -98,8 +98,8 @@ static castor_status imputer_rewrite(graph *g, graph_node *node) {
         node_become(g, node, "", "Identity", 1);
         return graph_status(g);
     }
-    graph_edge *sought = (real ? ml_secret : ml_secret_integers)(g, "replaced_value", SCALAR_SHAPE,
-                                                                 &missing);
+    graph_edge *sought =
+        (real ? ml_secret : ml_secret_integers)(g, "replaced_value", SCALAR_SHAPE, &missing);
     node_set_inputs(g, node, (graph_edge *[]){node->in[0], sought, fill}, 3);
     return graph_status(g);
 }

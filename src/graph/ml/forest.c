@@ -124,8 +124,8 @@ static castor_status find_roots(forest *self) {
 }
 
 static castor_status describe(description *out, graph *g, const graph_node *node) {
-    static const char *const names[LISTS] = {"nodes_treeids", "nodes_nodeids",
-                                             "nodes_featureids", "nodes_values",
+    static const char *const names[LISTS] = {"nodes_treeids",     "nodes_nodeids",
+                                             "nodes_featureids",  "nodes_values",
                                              "nodes_truenodeids", "nodes_falsenodeids"};
     const graph_attribute *modes = node_attribute(node, "nodes_modes");
     if (!modes || modes->kind != ATTRIBUTE_TEXTS || modes->count == 0)

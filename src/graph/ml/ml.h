@@ -19,7 +19,8 @@ typedef struct {
     size_t count;
 } number_list;
 
-/* The numbers of an attribute, or of its twin that ends in "_as_tensor". Empty if there are none. */
+/* The numbers of an attribute, or of its twin that ends in "_as_tensor". Empty if there are none.
+ */
 number_list ml_numbers(graph *g, const graph_node *node, const char *name);
 
 /* A secret constant at the finest scale. If `values` is NULL, it starts as zeros. */

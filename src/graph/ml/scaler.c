@@ -9,13 +9,14 @@ enum { MOST_COLUMNS = 1 << 12, MOST_STEPS = 8 };
 value *scaler_function(op_context *op) {
     value *x = op->in[SCALER_X];
     x = dtype_is_float(x->dtype) ? x : v_cast(x, CASTOR_FLOAT32);
-    value *centred = v_sub(v_at_scale(x, ml_finest_scale(op->frac_bits) - 2), op->in[SCALER_OFFSET]);
+    value *centred =
+        v_sub(v_at_scale(x, ml_finest_scale(op->frac_bits) - 2), op->in[SCALER_OFFSET]);
     return factor_apply(op, centred, SCALER_FACTOR, v_mul_within);
 }
 
 /* Two bits short of the finest scale, a difference of two values in range still fits. */
-static void set_scaler(graph *g, graph_node *node, graph_edge *x, const castor_array *offset,
-                       const castor_array *factors) {
+void scaler_set(graph *g, graph_node *node, graph_edge *x, const castor_array *offset,
+                const castor_array *factors) {
     graph_edge *stored = ml_secret(g, "offset", &offset->shape, offset->values);
     if (stored)
         stored->frac -= 2;
@@ -32,7 +33,7 @@ castor_status scaler_rewrite(graph *g, graph_node *node) {
     castor_array factors = as_row(ml_numbers(g, node, "scale"));
     if (offset.shape.dims[0] == 0 || factors.shape.dims[0] == 0)
         return FAIL(CASTOR_INVALID, "offset and scale must be given");
-    set_scaler(g, node, node->in[0], &offset, &factors);
+    scaler_set(g, node, node->in[0], &offset, &factors);
     return graph_status(g);
 }
 
@@ -79,7 +80,7 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
     for (size_t i = 0; i < count && node_is(node, "Div"); i++)
         factors.values[i] = 1 / factors.values[i];
     node_become(g, node, ML_DOMAIN, "Scaler", 1);
-    set_scaler(g, node, x, &offset, &factors);
+    scaler_set(g, node, x, &offset, &factors);
     return graph_status(g);
 }
 

@@ -10,6 +10,10 @@ enum { SCALER_X, SCALER_OFFSET, SCALER_FACTOR, SCALER_INPUTS = SCALER_FACTOR + F
 value *scaler_function(op_context *op);
 castor_status scaler_rewrite(graph *g, graph_node *node);
 
+/* Gives a Scaler its inputs, for (x - offset) * factors. */
+void scaler_set(graph *g, graph_node *node, graph_edge *x, const castor_array *offset,
+                const castor_array *factors);
+
 /* The rewrite of Mul and Div: makes a Scaler of one that scales the columns of an input table. */
 castor_status scaler_recognize(graph *g, graph_node *node);
 

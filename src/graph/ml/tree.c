@@ -54,7 +54,8 @@ static value *scores(op_context *op, size_t end) {
     for (size_t i = TREE_STAGES; i < end && !op_failed(op); i += STAGE_INPUTS)
         slots = is_stage(op, op->in + i, !slots) ? walk_stage(x, op->in + i, slots) : NULL;
     value *reached = v_one_hot(v_move_axis(slots, 0, 1), op->in[TREE_SCORES]->shape.dims[1]);
-    value *sums = v_select_rows(v_merge_axes(reached, 1, 3), v_merge_axes(op->in[TREE_SCORES], 0, 2));
+    value *sums =
+        v_select_rows(v_merge_axes(reached, 1, 3), v_merge_axes(op->in[TREE_SCORES], 0, 2));
     return op_shaped_like(v_add(sums, op->in[TREE_BASE]), sums);
 }
 
@@ -71,12 +72,12 @@ static value *classifier(op_context *op) {
     return ml_best_label(op->in[op->in_count - 1], v_sub(raw, v_scale(order, TIE_MARGIN)));
 }
 
-#define ENSEMBLE(op_name, least, op_function, op_rewrite)                  \
-    OP(op_name, 1, least, OP_VARIADIC, op_function), .domain = ML_DOMAIN, \
-        .rewrite = (op_rewrite), .rows = ROWS_LEADING
-#define NODE_ATTRIBUTES                                                                         \
-    "base_values base_values_as_tensor nodes_falsenodeids nodes_featureids nodes_hitrates "     \
-    "nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "       \
+#define ENSEMBLE(op_name, least, op_function, op_rewrite)                                          \
+    OP(op_name, 1, least, OP_VARIADIC, op_function), .domain = ML_DOMAIN, .rewrite = (op_rewrite), \
+                                                     .rows = ROWS_LEADING
+#define NODE_ATTRIBUTES                                                                     \
+    "base_values base_values_as_tensor nodes_falsenodeids nodes_featureids nodes_hitrates " \
+    "nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "   \
     "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor "
 
 static const op_row rows[] = {

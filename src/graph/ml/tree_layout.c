@@ -109,7 +109,8 @@ static castor_status cast_votes(graph *g, graph_node *node, const forest *f, con
                                 double factor) {
     castor_array *base = &node->in[TREE_BASE]->constant;
     for (size_t i = 0; i < all->count; i++) {
-        tree_node *leaf = forest_find(f, all->lists[VOTE_TREES].at[i], all->lists[VOTE_NODES].at[i]);
+        tree_node *leaf =
+            forest_find(f, all->lists[VOTE_TREES].at[i], all->lists[VOTE_NODES].at[i]);
         double column = all->lists[VOTE_COLUMNS].at[i];
         if (!leaf || !(column >= 0 && column < (double)base->shape.dims[0]))
             return FAIL(CASTOR_INVALID, "a weight is for a node or a column that does not exist");

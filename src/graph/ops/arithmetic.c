@@ -54,13 +54,14 @@ static value *mean(op_context *op) {
 }
 
 #define VARIADIC(op_name, op_function, on_values) \
-    OP(op_name, 8, 1, OP_VARIADIC, op_function), .binary = (on_values), .rows = ROWS_KEPT
+    OP(op_name, 6, 1, OP_VARIADIC, op_function), .binary = (on_values), .rows = ROWS_KEPT
 
 static const op_row rows[] = {
     {BINARY("Add", 7, v_add)},
     {BINARY("Sub", 7, v_sub)},
     {BINARY("Mul", 7, v_mul), .rewrite = scaler_recognize},
-    {BINARY("Div", 7, divide), .rewrite = scaler_recognize, .note = "Secret integers must be within the range of floats."},
+    {BINARY("Div", 7, divide), .rewrite = scaler_recognize,
+     .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
     {BINARY("Pow", 7, power), .steers = INPUT(1),
      .note = "The base may be negative only where the exponent is public and whole."},

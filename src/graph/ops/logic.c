@@ -44,9 +44,9 @@ static value *is_inf(op_context *op) {
 
 static const op_row rows[] = {
     {BINARY("Equal", 7, v_equal)},
-    {BINARY("Less", 9, v_less)},
+    {BINARY("Less", 7, v_less)},
     {BINARY("LessOrEqual", 12, v_less_equal)},
-    {BINARY("Greater", 9, greater)},
+    {BINARY("Greater", 7, greater)},
     {BINARY("GreaterOrEqual", 12, greater_equal)},
     {UNARY("Not", 1, v_not)},
     {BINARY("And", 7, both)},

@@ -222,7 +222,7 @@ static const op_row rows[] = {
     {OP("ConvTranspose", 1, 2, 3, conv_transpose),
      .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .biases = INPUT(2),
      .rows = ROWS_LEADING, .note = "1-D to 3-D."},
-    {POOL("MaxPool", 8, max_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode storage_order",
+    {POOL("MaxPool", 1, max_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode storage_order",
      .max_outputs = 2, .note = "No Indices output."},
     {POOL("AveragePool", 7, average_pool),
      .attributes = WINDOW_ATTRIBUTES " ceil_mode count_include_pad"},

@@ -1,16 +1,17 @@
 /* The table of operators is the rows of these families, one after another. */
 #include "graph/ops/family.h"
 
-#define FAMILIES(X)                                                                               \
-    X(arithmetic)                                                                                 \
-    X(logic) X(activation) X(product) X(spatial) X(resize) X(normalization) X(reduction) X(shape) \
-        X(movement) X(indexing) X(generator) X(recurrent) X(attention) X(conversion) X(feature) X(linear) X(tree)
+extern const op_family arithmetic_family, logic_family, activation_family, product_family,
+    spatial_family, resize_family, normalization_family, reduction_family, shape_family,
+    movement_family, indexing_family, generator_family, recurrent_family, attention_family,
+    conversion_family, feature_family, linear_family, svm_family, tree_family;
 
-#define DECLARE(name) extern const op_family name##_family;
-FAMILIES(DECLARE)
-
-#define ADDRESS(name) &name##_family,
-static const op_family *const families[] = {FAMILIES(ADDRESS)};
+static const op_family *const families[] = {
+    &arithmetic_family, &logic_family,     &activation_family,    &product_family,
+    &spatial_family,    &resize_family,    &normalization_family, &reduction_family,
+    &shape_family,      &movement_family,  &indexing_family,      &generator_family,
+    &recurrent_family,  &attention_family, &conversion_family,    &feature_family,
+    &linear_family,     &svm_family,       &tree_family};
 
 const op_family *op_family_at(size_t index) {
     return index < COUNT_OF(families) ? families[index] : NULL;
