@@ -45,7 +45,18 @@ static value *channel_affine(op_context *op) {
     return v_add(v_mul(x, v_reshape(op->in[1], &along)), v_reshape(op->in[2], &along));
 }
 
+/* Squeeze where input 2 is true, and else nothing. */
+static value *squeeze_if(op_context *op) {
+    const op_row *squeeze = op_find("", "Squeeze", op->opset);
+    int_list condition = op_input_ints(op, 2);
+    if (!squeeze || condition.count != 1)
+        return builder_refuse(op->builder, "its condition must be one public value");
+    return condition.at[0] ? squeeze->function(op) : op->in[0];
+}
+
 static const op_row rows[] = {
+    {"SqueezeIf", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 3, .function = squeeze_if,
+     .attributes = "axes", .publics = INPUTS_FROM(1), .rows = ROWS_RESHAPED},
     {"Normalize", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = normalize,
      .attributes = "axes centre epsilon", .rows = ROWS_KEPT},
     {"ChannelAffine", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = channel_affine,

@@ -27,6 +27,7 @@ typedef struct {
     const char *folder;
     pending *constants;
     size_t node_count;
+    region branches; /* the parsed branches of If nodes */
 } importer;
 
 typedef struct {
@@ -96,6 +97,19 @@ static castor_status add_constant(importer *self, scope *in, const char *name, p
     source.next = self->constants;
     self->constants = graph_copy(self->g, &source, 1, sizeof source);
     return graph_status(self->g);
+}
+
+static castor_status add_initializers(importer *self, scope *in, const GraphProto *source) {
+    for (size_t i = 0; i < source->n_initializer; i++) {
+        const TensorProto *tensor = source->initializer[i];
+        TRY(add_constant(self, in, tensor->name, (pending){.tensor = tensor}));
+    }
+    for (size_t i = 0; i < source->n_sparse_initializer; i++) {
+        const SparseTensorProto *sparse = source->sparse_initializer[i];
+        TRY(add_constant(self, in, sparse->values ? sparse->values->name : NULL,
+                         (pending){.sparse = sparse}));
+    }
+    return CASTOR_OK;
 }
 
 static const char *domain_of(const char *domain) {
@@ -232,6 +246,25 @@ static const FunctionProto *find_function(const ModelProto *model, const NodePro
     return NULL;
 }
 
+/* The Squeeze takes the If's place, and its condition as a third input. */
+static castor_status add_squeeze_if(importer *self, scope *in, const NodeProto *node,
+                                    const GraphProto *branch) {
+    NodeProto squeeze = *branch->node[branch->n_node - 1];
+    squeeze.name = node->name;
+    squeeze.output = node->output;
+    TRY(add_initializers(self, in, branch));
+    TRY(add_nodes(self, in, branch->node, branch->n_node - 1));
+    TRY(add_operator(self, in, &squeeze));
+    graph_node *added = self->g->last;
+    graph_attribute *attributes = added->attributes;
+    graph_edge *condition = NULL;
+    TRY(look_up(&condition, self, in, node->input[0]));
+    node_become(self->g, added, FUSED_DOMAIN, "SqueezeIf", added->opset);
+    node_set_input(self->g, added, 2, condition);
+    added->attributes = attributes;
+    return graph_status(self->g);
+}
+
 static castor_status add_node(importer *self, scope *in, const NodeProto *node) {
     const char *type = proto_text(node->op_type);
     if (++self->node_count > GRAPH_MAX_NODES)
@@ -243,6 +276,10 @@ static castor_status add_node(importer *self, scope *in, const NodeProto *node) 
     const FunctionProto *function = find_function(self->model, node);
     if (function)
         return add_call(self, in, node, function);
+    const GraphProto *branch =
+        *domain_of(node->domain) ? NULL : squeeze_branch(&self->branches, node);
+    if (branch)
+        return add_squeeze_if(self, in, node, branch);
     if (*domain_of(node->domain) || strcmp(type, "Constant") != 0)
         return add_operator(self, in, node);
     const AttributeProto *held = node->n_attribute == 1 ? resolve(in, node->attribute[0]) : NULL;
@@ -301,15 +338,7 @@ static castor_status add_output(importer *self, scope *in, const ValueInfoProto 
 }
 
 static castor_status add_graph(importer *self, scope *in, const GraphProto *source) {
-    for (size_t i = 0; i < source->n_initializer; i++) {
-        const TensorProto *tensor = source->initializer[i];
-        TRY(add_constant(self, in, tensor->name, (pending){.tensor = tensor}));
-    }
-    for (size_t i = 0; i < source->n_sparse_initializer; i++) {
-        const SparseTensorProto *sparse = source->sparse_initializer[i];
-        TRY(add_constant(self, in, sparse->values ? sparse->values->name : NULL,
-                         (pending){.sparse = sparse}));
-    }
+    TRY(add_initializers(self, in, source));
     for (size_t i = 0; i < source->n_input; i++)
         TRY(add_input(self, in, source->input[i]));
     TRY(add_nodes(self, in, source->node, source->n_node));
@@ -361,8 +390,10 @@ castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *
     if (size > ONNX_MAX_BYTES)
         return FAIL(CASTOR_INVALID, "it is over 2 GiB, which no ONNX file is");
     region memory = {0};
-    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size), folder, 0, 0};
+    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size),
+                     .folder = folder};
     castor_status status = add_model(&self);
+    region_free(&self.branches);
     region_free(&memory);
     return status;
 }
