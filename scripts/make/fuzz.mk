@@ -1,0 +1,40 @@
+# `make fuzz` builds the libFuzzer targets of tests/fuzz with clang, under ASan and UBSan, and runs
+# each for FUZZ_SECONDS. FUZZ_TARGETS picks some, and FUZZ_MODELS names more small ONNX files to
+# start from. Corpora and findings stay in build/fuzz.
+
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 600
+FUZZ_CC ?= clang
+FUZZ_MAKE = $(MAKE) $(SUBMAKE_FLAGS) -s BUILD=build/fuzz CC='$(FUZZ_CC)' CUDA=0 SANITIZE=1 \
+            CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
+FUZZ_SUPPORT := $(call objects,$(addprefix tests/fuzz/support/,tape.c lower.c))
+CORPUS := build/fuzz/corpus
+
+.PHONY: fuzz fuzz-corpus
+fuzz:
+	@scripts/install-packages build test fuzz
+	@$(FUZZ_MAKE) fuzz-corpus $(FUZZ_TARGETS:%=build/fuzz/fuzz-%)
+	@for target in $(FUZZ_TARGETS); do \
+	    echo "Fuzzing $$target for $(FUZZ_SECONDS) s; the log is build/fuzz/$$target.log"; \
+	    CASTOR_THREADS=1 build/fuzz/fuzz-$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 \
+	        -rss_limit_mb=2048 -artifact_prefix=build/fuzz/$$target- $(CORPUS)/$$target \
+	        >build/fuzz/$$target.log 2>&1 || { tail -n 50 build/fuzz/$$target.log; exit 1; }; \
+	    tail -n 1 build/fuzz/$$target.log; \
+	done
+
+fuzz-corpus: $(BUILD)/seeds
+	mkdir -p $(addprefix $(CORPUS)/,models $(basename $(notdir $(wildcard tests/fuzz/*.c))))
+	$(PYTHON) -B tests/fuzz/support/first_inputs.py $(CORPUS)
+	$< $(CORPUS) $(CORPUS)/models/*.onnx docs/demo/model.onnx $(FUZZ_MODELS)
+
+$(BUILD)/fuzz.a: $(FUZZ_SUPPORT)
+	rm -f $@
+	$(AR) qcs $@ $^
+
+# fuzz.a comes before the library, so that its stream is the one that is linked.
+.SECONDARY: $(call objects,$(wildcard tests/fuzz/*.c))
+$(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/fuzz.a $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+$(BUILD)/seeds: $(BUILD)/tests/fuzz/support/seeds.o $(BUILD)/fuzz.a $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
