@@ -107,6 +107,8 @@ static void add_cost(json_t *object, const plan_cost *cost, int parties) {
     json_object_set_new(object, "party_bytes", sent);
     json_object_set_new(object, "dealer_bytes", json_integer((json_int_t)cost->dealer_bytes));
     json_object_set_new(object, "live_bytes", json_integer((json_int_t)cost->live_bytes));
+    json_object_set_new(object, "multiply_adds", json_integer((json_int_t)cost->multiply_adds));
+    json_object_set_new(object, "prg_bytes", json_integer((json_int_t)cost->prg_bytes));
 }
 
 /* The most that a party on the CPU holds: its arena and the stored weights. */

@@ -1,0 +1,85 @@
+"""Time castor, CrypTen and SPU on the same files, and write comparison.md and comparison.png."""
+
+import argparse
+import importlib.metadata
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import report
+import workloads
+from case import Case
+from systems import Castor, Outcome, run_peer
+
+LARGE_BATCH, MANY_PARTIES = 10, 8
+
+
+def scaling_table(castor: Castor, case: Case, usual: Outcome) -> str:
+    """ResNet-18 against its floor, with a larger batch and with more parties."""
+    parts = castor.floor(case)
+    floor = sum(parts.values())
+    batch = castor.run(Case(workloads.write(case.folder, "resnet18", LARGE_BATCH))).seconds
+    few = max(usual.stats["party_bytes"])
+    many = max(Castor(castor.program, 1).run(case, MANY_PARTIES).stats["party_bytes"])
+    terms = " + ".join(f"{name} {seconds:.3f}" for name, seconds in parts.items())
+    rows = [
+        ["ResNet-18", "Measured", "Ratio"],
+        [f"floor ({terms}), and time over it", f"{floor:.3f} s", f"{usual.seconds / floor:.2f}"],
+        [f"{LARGE_BATCH} images, over one", f"{batch:.2f} s", f"{batch / usual.seconds:.2f}"],
+        [
+            f"sent by each of {MANY_PARTIES} parties, over each of 2",
+            f"{report.megabytes(many)} MB",
+            f"{many / few:.2f}",
+        ],
+    ]
+    return report.markdown(rows)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: {' '.join(workloads.NAMES)}")
+    parser.add_argument("--castor", type=Path, required=True, help="the program")
+    parser.add_argument("--spu-python", type=Path, required=True, help="a Python that has SPU")
+    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="a folder")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(workloads.NAMES):
+        parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    castor = Castor(arguments.castor.absolute(), arguments.repeats)
+    peers = {
+        "CrypTen": (Path(sys.executable), "run_crypten.py"),
+        "SPU": (arguments.spu_python.absolute(), "run_spu.py"),
+    }
+    results: report.Results = {}
+    scaling = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in dict.fromkeys(arguments.names or workloads.NAMES):
+            print(f"timing {name}", file=sys.stderr)
+            case = Case(workloads.write(Path(scratch), name))
+            ours = castor.run(case)
+            if name == "resnet18":
+                scaling.append(scaling_table(castor, case, ours))
+            results[name] = {"castor": ours} | {
+                system: run_peer(*how, case, arguments.repeats) for system, how in peers.items()
+            }
+
+    cpu = json.loads(castor.call("devices", "--json"))["devices"][0]["description"]
+    torch = importlib.metadata.version("torch")
+    method = f"{cpu}; PyTorch {torch}; medians of {arguments.repeats} runs.\n"
+    text = "\n".join([method, report.times_table(results), report.costs_table(results), *scaling])
+    (arguments.output / "comparison.md").write_text(text)
+    report.plot(arguments.output / "comparison.png", results)
+    print(text, end="")
+
+
+if __name__ == "__main__":
+    main()

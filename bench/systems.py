@@ -1,0 +1,69 @@
+"""Runs one case on one system."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from case import Case
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float  # the median
+    error: float
+    stats: dict[str, Any] = field(default_factory=dict)  # castor's
+
+
+class Castor:
+    def __init__(self, program: Path, repeats: int) -> None:
+        self.program, self.repeats = program, repeats
+
+    def call(self, *arguments: object) -> str:
+        command = [self.program, *map(str, arguments), "--quiet"]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def run(self, case: Case, parties: int = 2) -> Outcome:
+        """Each repeat is a whole `castor run`, with new daemons."""
+        stats, output = case.folder / "stats.json", case.folder / "castor"
+        options = ["--device", "cpu", "--parties", parties, "--stats", stats, "-o", output]
+        runs, error = [], 0.0
+        for _ in range(self.repeats):
+            self.call("run", case.model, *case.inputs, "--no-check", *options)
+            runs.append(json.loads(stats.read_text()))
+            error = max(error, case.error(np.load(output / "output.npy")))
+        return Outcome(statistics.median(run["seconds"] for run in runs), error, runs[0])
+
+    def floor(self, case: Case) -> dict[str, float]:
+        """Seconds of each kind of work that the plan must do, spread evenly over the cores."""
+        cost = json.loads(self.call("inspect", case.model, "--json"))["cost"]
+        sent = sum(cost["party_bytes"]) + cost["dealer_bytes"]
+        work = {"ring_gemm": cost["multiply_adds"], "prg": cost["prg_bytes"]}
+        work |= {"aead": sent, "loopback": sent}
+        lines = self.call("bench", *work, "--device", "cpu", "--json").splitlines()
+        cores = len(os.sched_getaffinity(0))
+        return {
+            rate["op"]: work[rate["op"]]
+            / (rate["throughput"] * rate["seconds"])
+            * rate["cpu_seconds"]
+            / cores
+            for rate in map(json.loads, lines)
+        }
+
+
+def run_peer(python: Path, script: str, case: Case, repeats: int) -> Outcome | None:
+    """Gives None, having shown why, if the peer cannot run the case."""
+    command = [python, Path(__file__).with_name(script), case.folder, str(repeats)]
+    peer = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, cwd=case.folder, check=False
+    )
+    if peer.returncode:
+        print(*peer.stderr.splitlines()[-10:], sep="\n", file=sys.stderr)
+        return None
+    result = json.loads((case.folder / "result.json").read_text())
+    return Outcome(statistics.median(result["seconds"]), result["error"])
