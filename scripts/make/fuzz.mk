@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_MAKE = $(MAKE) $(SUBMAKE_FLAGS) -s BUILD=build/fuzz CC='$(FUZZ_CC)' CUDA=0 SANITIZE=1 \
             CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
-FUZZ_SUPPORT := $(call objects,$(addprefix tests/fuzz/support/,tape.c lower.c))
+FUZZ_SUPPORT := $(BUILD)/tests/fuzz/support
 CORPUS := build/fuzz/corpus
 
 .PHONY: fuzz fuzz-corpus
@@ -27,14 +27,12 @@ fuzz-corpus: $(BUILD)/seeds
 	$(PYTHON) -B tests/fuzz/support/first_inputs.py $(CORPUS)
 	$< $(CORPUS) $(CORPUS)/models/*.onnx docs/demo/model.onnx $(FUZZ_MODELS)
 
-$(BUILD)/fuzz.a: $(FUZZ_SUPPORT)
-	rm -f $@
-	$(AR) qcs $@ $^
+$(addprefix $(BUILD)/,fuzz-graph fuzz-onnx seeds): $(FUZZ_SUPPORT)/lower.o
 
-# fuzz.a comes before the library, so that its stream is the one that is linked.
-.SECONDARY: $(call objects,$(wildcard tests/fuzz/*.c))
-$(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/fuzz.a $(BUILD)/internal.a
-	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+# With the tape's stream already there, the library's is not linked.
+.SECONDARY: $(call objects,$(call sources,tests/fuzz))
+$(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(FUZZ_SUPPORT)/tape.o $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(BUILD)/internal.a $(LIBS)
 
-$(BUILD)/seeds: $(BUILD)/tests/fuzz/support/seeds.o $(BUILD)/fuzz.a $(BUILD)/internal.a
-	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+$(BUILD)/seeds: $(FUZZ_SUPPORT)/seeds.o $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(BUILD)/internal.a $(LIBS)
