@@ -48,6 +48,8 @@ def test_arithmetic():
     for exponent in (-2, -0.5, 0.5, 1.3):
         b.expect("Pow", [positive, Const(np.float32(exponent))], positive**exponent)
     b.expect("Pow", [positive, y], positive**y)
+    b.expect("Pow", [x, floats(2)], x * x)
+    b.expect("Pow", [x, np.float32([0, 1, 2, 3])], x ** np.arange(4))
     for op, function in {"Sqrt": np.sqrt, "Log": np.log, "Reciprocal": np.reciprocal}.items():
         b.expect(op, [positive], function(positive))
     for op, function in {"Exp": np.exp, "Erf": erf, "Sin": np.sin, "Cos": np.cos}.items():

@@ -12,6 +12,7 @@ typedef struct {
     number_list lists[LISTS];
     const char *const *modes;
     const scaling *features;
+    double width; /* of the features, or a bound on it */
     int frac_bits;
 } description;
 
@@ -66,7 +67,7 @@ static castor_status read_test(tree_node *node, const description *from) {
     node->threshold = from->lists[THRESHOLDS].at[node->listed];
     if (!name_listed("BRANCH_LEQ BRANCH_LT BRANCH_GTE BRANCH_GT", mode))
         return FAIL(CASTOR_INVALID, "mode \"%.40s\" is not supported", mode);
-    if (!(fabs(node->feature) < INTEGER_LIMIT) ||
+    if (!(node->feature >= 0 && node->feature < from->width) ||
         !scaling_has(from->features, (int64_t)node->feature))
         return FAIL(CASTOR_INVALID, "a node tests a feature that does not exist");
     if (isnan(node->threshold))
@@ -140,8 +141,19 @@ static castor_status describe(description *out, graph *g, const graph_node *node
     return CASTOR_OK;
 }
 
+static double declared_width(const graph *g, const graph_edge *features) {
+    for (size_t i = 0; i < g->input_count; i++) {
+        const castor_shape *shape = &g->inputs[i].port.shape;
+        if (g->inputs[i].edge == features && shape->rank == 2 && shape->dims[1] != CASTOR_FREE)
+            return (double)shape->dims[1];
+    }
+    return INTEGER_LIMIT;
+}
+
 castor_status forest_read(forest *out, graph *g, const graph_node *node, const scaling *features) {
-    description from = {.features = features, .frac_bits = g->frac_bits};
+    description from = {.features = features,
+                        .width = declared_width(g, features->source),
+                        .frac_bits = g->frac_bits};
     TRY(describe(&from, g, node));
     size_t count = from.lists[IDS].count;
     *out = (forest){graph_alloc(g, count, sizeof(tree_node)),

@@ -107,7 +107,7 @@ static bool row_has(const graph_edge *row, int64_t column) {
 }
 
 bool scaling_has(const scaling *self, int64_t column) {
-    return column >= 0 && row_has(self->shift, column) &&
+    return row_has(self->shift, column) &&
            row_has(node_input(self->scaler, SCALER_OFFSET), column) &&
            row_has(node_input(self->scaler, SCALER_FACTOR), column);
 }

@@ -15,7 +15,20 @@ static value *modulo(op_context *op) {
     return v_sub(x, v_mul(quotient, y));
 }
 
+/* A constant exponent is a parameter, like an axis, whatever its type and rank. */
+static castor_status publish_exponent(graph *g, graph_node *node) {
+    const graph_edge *given = node_input(node, 1);
+    if (given && given->kind == EDGE_CONSTANT && given->secrecy == SECRECY_UNDECIDED)
+        node_set_input(g, node, 1,
+                       graph_add_constant(g, given->name, given->constant.dtype,
+                                          &given->constant.shape, given->constant.values,
+                                          SECRECY_PUBLIC));
+    return graph_status(g);
+}
+
 static value *power(value *x, value *exponent) {
+    if (!dtype_is_float(x->dtype) && !exponent->known)
+        return builder_refuse(x->builder, "a power of integers needs a public exponent");
     value *result = numeric_power(x, exponent);
     return result && result->dtype != x->dtype ? v_cast(result, x->dtype) : result;
 }
@@ -63,8 +76,8 @@ static const op_row rows[] = {
     {BINARY("Div", 7, divide), .rewrite = scaler_recognize,
      .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
-    {BINARY("Pow", 7, power), .steers = INPUT(1),
-     .note = "The base may be negative only where the exponent is public and whole."},
+    {BINARY("Pow", 7, power), .steers = INPUT(1), .rewrite = publish_exponent,
+     .note = "A constant exponent is public. A base of integers needs one."},
     {UNARY("Neg", 6, v_neg)},
     {UNARY("Abs", 6, v_abs)},
     {UNARY("Sign", 9, sign)},

@@ -133,6 +133,15 @@ static value *real_power(value *x, value *exponent) {
     return v_where(v_mul(zero, v_cast(exponent, CASTOR_BOOL)), op_number(power, 0), power);
 }
 
+/* A negative base has a power only if the exponent is whole, and then its sign is the parity. */
+static value *secret_power(value *x, value *exponent) {
+    exponent = v_cast(exponent, x->dtype);
+    value *half = v_floor(v_offset(v_scale(exponent, 0.5), 0.25));
+    value *odd = v_less(op_number(x, 0.5), v_sub(exponent, v_add(half, half)));
+    value *size = real_power(v_abs(x), exponent);
+    return v_where(v_mul(odd, v_less(x, op_number(x, 0))), v_neg(size), size);
+}
+
 /* For known exponents between -1 and 1. */
 static value *fractional_power(value *x, value *exponent) {
     if (!any(v_not(v_equal(exponent, op_number(exponent, 0.5)))))
@@ -144,7 +153,7 @@ value *numeric_power(value *x, value *exponent) {
     if (!x || !exponent)
         return NULL;
     if (!exponent->known)
-        return real_power(x, exponent);
+        return secret_power(x, exponent);
     if (x->known)
         return known_power(x, exponent);
     castor_shape shape;

@@ -18,7 +18,7 @@ value *numeric_round(value *x); /* halves go to the even neighbour */
 value *numeric_floor_divide(value *x, value *y);
 value *numeric_truncate_divide(value *x, value *y);
 
-/* A known exponent takes products and roots where it can; otherwise x must not be negative. */
+/* A known exponent takes products and roots where it can; a secret one takes a logarithm. */
 value *numeric_power(value *x, value *exponent);
 value *numeric_power_of(value *x, double exponent);
 
