@@ -50,13 +50,13 @@ struct op_row {
     int first_opset, last_opset; /* a last of 0 means that no later change is known */
     int min_inputs, max_inputs;  /* after the rewrite */
     int max_outputs;             /* 0 means 1 */
+    int variant;                 /* for a function that serves several rows */
 
     /* Returns the first output, or NULL with the failure recorded in the builder. */
     value *(*function)(op_context *op);
     /* For a function that serves several rows. */
     value *(*unary)(value *x);
     value *(*binary)(value *x, value *y);
-    int variant;
 
     /* Names, separated by spaces. A node with any other attribute is refused. */
     const char *attributes;         /* these are public */

@@ -65,7 +65,7 @@ static bool read_labels(char *labels, const char *text, size_t length, int hidde
 
 /* With no arrow, the result has the ellipsis and then the letters that occur once, in order. */
 static void implied_result(char result[EQUATION_BYTES], const char *equation) {
-    size_t length = strlen(strcpy(result, "..."));
+    size_t length = (size_t)(stpcpy(result, "...") - result);
     for (int letter = 'A'; letter <= 'z'; letter++) {
         const char *first = strchr(equation, letter);
         if (first && first == strrchr(equation, letter))
