@@ -1,0 +1,65 @@
+"""Stored models and jobs on a Cluster, for the tests of the daemons."""
+
+import contextlib
+import json
+import subprocess
+
+import numpy as np
+from harness import assert_close, infer, save_mlp, spawn, wait_until
+
+ROWS = np.random.default_rng(1).normal(0, 2, (5, 4)).astype(np.float32)
+
+
+def put(cluster, name, *flags, seed=0):
+    """Store a small network, and return what it makes of ROWS."""
+    function = save_mlp("model.onnx", seed=seed)
+    cluster.castor("model", "put", name, "model.onnx", *flags)
+    np.save("rows.npy", ROWS)
+    return function(ROWS)
+
+
+def assert_runs(flags, name, expected):
+    assert_close(infer(name, {"x": ROWS}, *flags)[0]["y"], expected)
+
+
+def status(cluster, status=0):
+    return json.loads(cluster.castor("status", "--json", status=status).stdout)["daemons"]
+
+
+def await_load(cluster, running, queued=0):
+    """Wait until every daemon has just these jobs."""
+
+    def loads():
+        daemons = status(cluster, None)
+        return {(each.get("running_jobs"), each.get("queued_jobs")) for each in daemons}
+
+    wait_until(lambda: loads() == {(running, queued)})
+
+
+@contextlib.contextmanager
+def background(*arguments, **options):
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with spawn(*arguments, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def endless_operands():
+    """Those of a run that takes minutes, though each of its steps is quick."""
+    np.save("many.npy", np.ones((1000000, 4), np.int8))
+    return ["many.npy", "--slice-rows", 1, "-o", "never"]
+
+
+@contextlib.contextmanager
+def endless_job(cluster, name):
+    with background("run", name, *endless_operands(), *cluster.flags) as client:
+        await_load(cluster, running=1)
+        yield client
+
+
+def finish(process, seconds=60):
+    """The exit status and the standard error."""
+    complaints = process.communicate(timeout=seconds)[1]
+    return process.returncode, complaints

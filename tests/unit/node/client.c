@@ -1,0 +1,201 @@
+/* The client's calls, against daemons that run in this process. */
+#include <math.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "rig.h"
+
+static rig cluster;
+
+static void start(void) {
+    scratch_enter();
+    rig_create(&cluster, 2);
+    cluster.options.memory_bytes = 40e6;
+    rig_start(&cluster);
+    MUST(rig_put(&cluster, "m", 4, 2));
+}
+
+static void stop(void) {
+    rig_stop(&cluster);
+    scratch_leave();
+}
+
+TestSuite(client, .init = start, .fini = stop, .timeout = 300);
+
+static capacity_load load_when_idle(int place) {
+    double deadline = clock_seconds() + 30;
+    while (capacity_now(cluster.daemons[place]->capacity).running > 0) {
+        cr_assert_lt(clock_seconds(), deadline);
+        usleep(1000);
+    }
+    return capacity_now(cluster.daemons[place]->capacity);
+}
+
+/* Checks the answer of a run on rows that count up from -10. */
+static castor_status run_rows(castor_result **out, int64_t rows, castor_run_options options) {
+    castor_array input = rig_input(rows, 4, -10, 0.5);
+    options.size = sizeof options;
+    castor_status status = castor_client_run(out, cluster.client, "m", &input, 1, &options);
+    cr_assert(!*out || castor_shape_count(&(*out)->outputs[0].shape) == rows * 4);
+    double worst = 0;
+    for (int64_t i = 0; *out && i < rows * 4; i++)
+        worst = fmax(worst, fabs((*out)->outputs[0].values[i] - fmax(2 * input.values[i], 0)));
+    cr_assert_lt(worst, 1e-3);
+    castor_array_free(&input);
+    return status;
+}
+
+Test(client, lists_describes_and_removes) {
+    castor_listing *listing = NULL;
+    castor_model *model = NULL;
+    MUST(rig_put(&cluster, "a", 7, 1));
+    MUST(castor_client_list(&listing, cluster.client));
+    cr_assert_eq(listing->count, 2);
+    cr_expect_str_eq(listing->models[0]->name, "a");
+    cr_expect_str_eq(listing->models[0]->owner, "local");
+    cr_expect_eq(listing->models[0]->parameters, 7);
+    castor_listing_free(listing);
+    MUST(castor_client_describe(&model, cluster.client, "a"));
+    cr_expect_eq(castor_model_input(model, 0)->shape.dims[1], 7);
+    FAILS(castor_client_put(cluster.client, "b", model), CASTOR_INVALID, "weights");
+    castor_model_free(model);
+    MUST(castor_client_remove(cluster.client, "a"));
+    FAILS(castor_client_describe(&model, cluster.client, "a"), CASTOR_INVALID, "no model named a");
+    FAILS(castor_client_remove(cluster.client, "a"), CASTOR_INVALID, "no model named a");
+}
+
+Test(client, joins_slices_of_any_size) {
+    const int64_t slices[][3] = {{0, 0, 1}, {1, 5, 1}, {7, 1, 7},
+                                 {7, 3, 3}, {8, 4, 2}, {11, 10, 2}};
+    for (size_t i = 0; i < COUNT_OF(slices); i++) {
+        castor_result *result = NULL;
+        MUST(run_rows(&result, slices[i][0], (castor_run_options){.slice_rows = slices[i][1]}));
+        cr_expect_eq(result->slices, (uint64_t)slices[i][2]);
+        castor_result_free(result);
+    }
+}
+
+Test(client, slices_a_batch_that_the_budget_could_not_hold) {
+    enum { ROWS = 300000 };
+    castor_result *result = NULL;
+    FAILS(run_rows(&result, ROWS, (castor_run_options){.slice_rows = ROWS}), CASTOR_NO_MEMORY,
+          "the budget is 40.0 MB");
+    MUST(run_rows(&result, ROWS, (castor_run_options){0}));
+    cr_expect(result->slices > 1 && result->peak_device_bytes < 10e6);
+    castor_result_free(result);
+}
+
+Test(client, keeps_models_loaded_while_the_budget_allows) {
+    enum { WIDTH = 1 << 14, BYTES = 2 * 8 * WIDTH };
+    const char *names[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    castor_result *result = NULL;
+    castor_array input = rig_input(1, WIDTH, 1, 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        MUST(rig_put(&cluster, names[i], WIDTH, (double)i));
+    MUST(castor_client_run(&result, cluster.client, "a", &input, 1, NULL));
+    cr_expect_eq(load_when_idle(1).used, BYTES);
+    rig_stop(&cluster);
+    cluster.options.memory_bytes = result->peak_device_bytes + 5 * BYTES;
+    rig_start(&cluster);
+    for (size_t i = 0; i <= COUNT_OF(names); i++) {
+        double factor = 0;
+        MUST(rig_factor(&factor, &cluster, names[i % COUNT_OF(names)], WIDTH));
+        cr_expect_eq(factor, i % COUNT_OF(names));
+        cr_expect_eq(load_when_idle(1).used, MIN(i + 1, 6) * BYTES);
+    }
+    castor_result_free(result);
+    castor_array_free(&input);
+}
+
+Test(client, refuses_a_bad_value_by_its_place_in_the_whole_batch) {
+    castor_result *result = NULL;
+    castor_array input = rig_input(9, 4, 0, 1);
+    castor_run_options options = {.size = sizeof options, .slice_rows = 2};
+    input.values[8 * 4 + 1] = NAN;
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 1, &options), CASTOR_INVALID,
+          "[8, 1]");
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 0, NULL), CASTOR_INVALID,
+          "input");
+    castor_array_free(&input);
+}
+
+static void cancel_when_computing(void *client, castor_stage stage, double done) {
+    if (stage == CASTOR_COMPUTING && done > 0)
+        castor_client_cancel(client);
+}
+
+Test(client, a_cancellation_ends_one_call_and_frees_every_daemon) {
+    castor_result *result = NULL;
+    castor_client_on_progress(cluster.client, cancel_when_computing, cluster.client);
+    FAILS(run_rows(&result, 100000, (castor_run_options){.slice_rows = 1}), CASTOR_CANCELLED,
+          "cancelled");
+    for (int place = 0; place < 3; place++)
+        cr_expect_lt(load_when_idle(place).used, 4096);
+    castor_client_on_progress(cluster.client, NULL, NULL);
+    castor_client_cancel(cluster.client);
+    FAILS(rig_put(&cluster, "m", 4, 3), CASTOR_CANCELLED, "cancelled");
+    MUST(run_rows(&result, 3, (castor_run_options){0}));
+    castor_result_free(result);
+}
+
+static void replace_once(void *context, castor_stage stage, double done) {
+    rig *owner = context;
+    if (stage == CASTOR_COMPUTING && done > 0 && owner->client) {
+        MUST(rig_put(owner, "m", 4, 5));
+        castor_client_close(owner->client);
+        owner->client = NULL;
+    }
+}
+
+Test(client, a_running_job_keeps_the_model_that_it_began_with) {
+    rig owner = {.client = rig_client(&cluster)};
+    castor_result *result = NULL;
+    double factor = 0;
+    castor_client_on_progress(cluster.client, replace_once, &owner);
+    MUST(run_rows(&result, 20, (castor_run_options){.slice_rows = 2}));
+    castor_result_free(result);
+    MUST(rig_factor(&factor, &cluster, "m", 4));
+    cr_expect_eq(factor, 5);
+}
+
+Test(client, a_profile_covers_every_role_without_overlap) {
+    castor_result *result = NULL;
+    double ends[3] = {0};
+    MUST(run_rows(&result, 100, (castor_run_options){.profile = true, .slice_rows = 50}));
+    for (size_t i = 0; i < result->span_count; i++) {
+        const castor_span *span = result->spans[i];
+        double *end = &ends[span->role + 1];
+        cr_assert_geq(span->start, *end - 1e-6);
+        *end = span->start;
+        for (int phase = 0; phase < CASTOR_PHASES; phase++) {
+            cr_assert_geq(span->seconds[phase], 0);
+            *end += span->seconds[phase];
+        }
+    }
+    cr_expect(ends[0] > 0 && ends[1] > 0 && ends[2] > 0);
+    castor_result_free(result);
+}
+
+/* As a client of another version would, which encodes its inputs at other scales. */
+Test(client, is_refused_if_its_plan_is_not_that_of_the_parties) {
+    client_call call;
+    Wire__Message *reply = NULL;
+    uint8_t zeros[NONCE_BYTES] = {0};
+    Wire__Shape shape = WIRE__SHAPE__INIT, *shapes = &shape;
+    Wire__Run run = WIRE__RUN__INIT;
+    shape.dims = (int64_t[]){1, 4};
+    shape.n_dims = 2;
+    run.shapes = &shapes;
+    run.n_shapes = run.slices = 1;
+    run.nonce = run.plan_hash = message_bytes(zeros, sizeof zeros);
+    MUST(call_begin(&call, cluster.client, 2));
+    for (int party = 1; party >= 0; party--) {
+        MUST(call_ask(&call, party, MESSAGE(OPEN, .open = "m")));
+        MUST(call_reply(&reply, &call, party, WIRE__MESSAGE__BODY_OPENED));
+    }
+    run.upload = reply->opened->upload;
+    for (int party = 0; party < 2; party++)
+        (void)message_send(call.links[party], MESSAGE(RUN, .run = &run));
+    FAILS(call_end(&call, call_await(&call, 0, 2, WIRE__SIGNAL__READY)), CASTOR_NETWORK,
+          "its plan for the job is not the client's");
+}

@@ -1,0 +1,106 @@
+#include "rig.h"
+
+#include <math.h>
+
+#include "graph/model.h"
+
+void rig_create(rig *out, int parties) {
+    *out = (rig){.options.device = "cpu", .roster.parties = parties};
+    MUST(key_generate(&out->user));
+    memcpy(out->roster.user, out->user.public_key, KEY_BYTES);
+    for (int place = 0; place <= parties; place++) {
+        MUST(key_generate(&out->keys[place]));
+        memcpy(out->roster.daemons[place], out->keys[place].public_key, KEY_BYTES);
+    }
+}
+
+static void open_daemon(rig *self, int place) {
+    static const char *const folders[] = {"0", "1", "2", "3", "4", "5", "6", "7", "8"};
+    castor_daemon_options options = self->options;
+    options.kind = place < self->roster.parties ? CASTOR_SERVE_PARTY : CASTOR_SERVE_DEALER;
+    options.state_directory = folders[place];
+    cluster_file *cluster = NULL;
+    key_pair key = self->keys[place];
+    MUST(local_cluster_file(&cluster, &self->roster));
+    MUST(daemon_create(&self->daemons[place], cluster, &key, &options));
+    MUST(daemon_listen(self->daemons[place]));
+    self->ports.of[place] = self->daemons[place]->address.port;
+}
+
+static void *serve(void *daemon) {
+    return castor_daemon_serve(daemon) == CASTOR_OK ? daemon : NULL;
+}
+
+castor_client *rig_client(rig *self) {
+    cluster_file *cluster = NULL;
+    castor_client *client = NULL;
+    MUST(local_cluster_file(&cluster, &self->roster));
+    local_set_ports(cluster, &self->ports);
+    MUST(client_create(&client, cluster, &self->user));
+    return client;
+}
+
+void rig_start(rig *self) {
+    for (int place = 0; place <= self->roster.parties; place++)
+        open_daemon(self, place);
+    for (int place = 0; place <= self->roster.parties; place++) {
+        local_set_ports(self->daemons[place]->cluster, &self->ports);
+        cr_assert_eq(pthread_create(&self->threads[place], NULL, serve, self->daemons[place]), 0);
+    }
+    self->client = rig_client(self);
+}
+
+void rig_stop(rig *self) {
+    castor_client_close(self->client);
+    for (int place = self->roster.parties; place >= 0; place--) {
+        void *served = NULL;
+        castor_daemon_drain(self->daemons[place]);
+        cr_assert(pthread_join(self->threads[place], &served) == 0 && served);
+        castor_daemon_close(self->daemons[place]);
+    }
+}
+
+static castor_model *make_model(int64_t width, double factor) {
+    graph *source = NULL;
+    MUST(graph_create(&source, 16));
+    castor_port port = {"x", CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
+    graph_edge *operands[] = {
+        graph_add_input(source, &port),
+        graph_add_constant(source, "w", CASTOR_FLOAT32, SHAPE(width), NULL, SECRECY_UNDECIDED)};
+    for (int64_t i = 0; i < width; i++)
+        operands[1]->constant.values[i] = factor;
+    graph_node *product = graph_add_node(source, NULL, "", "Mul", 17, operands, 2, 1);
+    graph_node *gate = graph_add_node(source, NULL, "", "Relu", 17, product->out, 1, 1);
+    port.name = "y";
+    graph_add_output(source, &port, gate->out[0]);
+    castor_model *model = NULL;
+    MUST(model_from_graph(&model, source, 0));
+    return model;
+}
+
+castor_status rig_put(rig *self, const char *name, int64_t width, double factor) {
+    castor_model *model = make_model(width, factor);
+    castor_status status = castor_client_put(self->client, name, model);
+    castor_model_free(model);
+    return status;
+}
+
+castor_array rig_input(int64_t rows, int64_t width, double first, double step) {
+    castor_array input;
+    MUST(castor_array_zeros(&input, CASTOR_FLOAT32, SHAPE(rows, width)));
+    for (int64_t i = 0; i < rows * width; i++)
+        input.values[i] = first + (double)i * step;
+    return input;
+}
+
+castor_status rig_factor(double *factor, rig *self, const char *name, int64_t width) {
+    castor_array ones = rig_input(1, width, 1, 0);
+    castor_result *result = NULL;
+    castor_status status = castor_client_run(&result, self->client, name, &ones, 1, NULL);
+    *factor = result ? round(result->outputs[0].values[0]) : NAN;
+    for (int64_t i = 0; result && i < width; i++)
+        cr_assert_float_eq(result->outputs[0].values[i], *factor, 1e-3);
+    castor_result_free(result);
+    castor_array_free(&ones);
+    return status;
+}

@@ -1,0 +1,207 @@
+/* What each role of a job is sent, and which seeds it ends up with. A protocol that shared these
+ * out wrongly would still give right answers. */
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/util.h"
+#include "rig.h"
+
+SCRATCH_SUITE(views);
+
+enum { PARTIES = 3, DEALER = PARTIES, WIDTH = 1024, ROWS = 4, WORDS = WIDTH * ROWS };
+
+typedef struct {
+    job_config configs[PARTIES + 1];
+    uint8_t to_dealer[1 << 16];
+    size_t dealer_bytes;
+    uint64_t inputs[PARTIES][WORDS], outputs[PARTIES][WORDS];
+    int output_count;
+} view;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static view *watching;
+static _Thread_local bool is_client;
+
+static void overhear(const channel *link, const void *data, size_t bytes) {
+    int to = channel_peer(link)->role;
+    pthread_mutex_lock(&lock);
+    if (watching && to == ROLE_DEALER) {
+        if (watching->dealer_bytes + bytes <= sizeof watching->to_dealer)
+            memcpy(watching->to_dealer + watching->dealer_bytes, data, bytes);
+        watching->dealer_bytes += bytes;
+    } else if (watching && bytes == sizeof watching->inputs[0]) {
+        if (is_client)
+            memcpy(watching->inputs[to], data, bytes);
+        else if (to == ROLE_USER)
+            memcpy(watching->outputs[watching->output_count++ % PARTIES], data, bytes);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+castor_status __real_job_create(job **out, const job_config *config);
+castor_status __real_channel_send(channel *self, const void *message, size_t bytes);
+castor_status __real_channel_write(channel *self, const void *data, size_t bytes, bool flush);
+castor_status __real_channel_write_some(size_t *done, channel *self, const void *data,
+                                        size_t bytes);
+
+castor_status __wrap_job_create(job **out, const job_config *config) {
+    pthread_mutex_lock(&lock);
+    if (watching)
+        watching->configs[config->role == ROLE_DEALER ? DEALER : config->role] = *config;
+    pthread_mutex_unlock(&lock);
+    return __real_job_create(out, config);
+}
+
+castor_status __wrap_channel_send(channel *self, const void *message, size_t bytes) {
+    overhear(self, message, bytes);
+    return __real_channel_send(self, message, bytes);
+}
+
+castor_status __wrap_channel_write(channel *self, const void *data, size_t bytes, bool flush) {
+    overhear(self, data, bytes);
+    return __real_channel_write(self, data, bytes, flush);
+}
+
+castor_status __wrap_channel_write_some(size_t *done, channel *self, const void *data,
+                                        size_t bytes) {
+    overhear(self, data, bytes);
+    return __real_channel_write_some(done, self, data, bytes);
+}
+
+static view views[2];
+
+static void set_watching(view *next) {
+    pthread_mutex_lock(&lock);
+    watching = next;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Two jobs on zero weights, with these inputs. */
+static void watch_jobs(double first, double second) {
+    rig cluster;
+    is_client = true;
+    rig_create(&cluster, PARTIES);
+    rig_start(&cluster);
+    MUST(rig_put(&cluster, "m", WIDTH, 0));
+    for (int i = 0; i < 2; i++) {
+        castor_array input = rig_input(ROWS, WIDTH, i ? second : first, 0);
+        castor_result *result = NULL;
+        set_watching(&views[i]);
+        MUST(castor_client_run(&result, cluster.client, "m", &input, 1, NULL));
+        set_watching(NULL);
+        castor_result_free(result);
+        castor_array_free(&input);
+    }
+    rig_stop(&cluster);
+}
+
+/* Whether each bit of a + times * b is set about half the time: within seven deviations. */
+static bool looks_uniform(const uint64_t *a, int times, const uint64_t *b, int count) {
+    for (int bit = 0; bit < 64; bit++) {
+        int excess = 0;
+        for (int i = 0; i < count; i++)
+            excess += (a[i] + (uint64_t)times * b[i]) >> bit & 1 ? 1 : -1;
+        if (excess * excess > 49 * count)
+            return false;
+    }
+    return true;
+}
+
+static bool is_blank(const uint8_t seed[SEED_BYTES]) {
+    return sodium_is_zero(seed, SEED_BYTES);
+}
+
+static int by_bytes(const void *a, const void *b) {
+    return memcmp(a, b, SEED_BYTES);
+}
+
+Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
+    uint8_t all[2 * PARTIES * PARTIES][SEED_BYTES];
+    size_t count = 0;
+    watch_jobs(0, 0);
+    for (const view *job = views; job < views + 2; job++) {
+        const job_config *dealer = &job->configs[DEALER];
+        for (int party = 0; party < PARTIES; party++) {
+            const job_config *own = &job->configs[party];
+            cr_assert_arr_eq(own->seeds[party], dealer->seeds[party], SEED_BYTES);
+            cr_assert(is_blank(dealer->pair_seeds[party]));
+            memcpy(all[count++], own->seeds[party], SEED_BYTES);
+            for (int other = 0; other < party; other++) {
+                const job_config *theirs = &job->configs[other];
+                cr_assert(is_blank(own->seeds[other]) && is_blank(theirs->seeds[party]));
+                cr_assert_arr_eq(own->pair_seeds[other], theirs->pair_seeds[party], SEED_BYTES);
+                memcpy(all[count++], own->pair_seeds[other], SEED_BYTES);
+            }
+        }
+    }
+    qsort(all, count, SEED_BYTES, by_bytes);
+    cr_assert(!is_blank(all[0]));
+    for (size_t i = 1; i < count; i++)
+        cr_assert_arr_neq(all[i], all[i - 1], SEED_BYTES);
+}
+
+Test(views, the_dealer_hears_too_little_to_hold_even_one_bit_of_each_value) {
+    watch_jobs(0, 1e6);
+    cr_expect_eq(views[0].dealer_bytes, views[1].dealer_bytes);
+    cr_assert(views[0].dealer_bytes > 0 && views[0].dealer_bytes < sizeof views[0].to_dealer);
+    /* The plan is the same for both jobs, and only hashes and nonces differ. */
+    int counts[256] = {0}, differing = 0;
+    for (size_t i = 0; i < views[0].dealer_bytes; i++) {
+        counts[views[0].to_dealer[i]]++;
+        counts[views[1].to_dealer[i]]--;
+    }
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        differing += MAX(counts[i], 0);
+    cr_expect_leq(differing, (3 * PARTIES + 1) * 32);
+}
+
+Test(views, all_but_one_of_the_shares_of_zeros_look_random) {
+    watch_jobs(0, 0);
+    for (int party = 0; party < PARTIES; party++) {
+        int next = (party + 1) % PARTIES;
+        for (int times = -1; times <= 1; times++) {
+            cr_expect(looks_uniform(views[0].inputs[party], times, views[0].inputs[next], WORDS));
+            cr_expect(looks_uniform(views[0].outputs[party], times, views[0].outputs[next], WORDS));
+        }
+        cr_expect(looks_uniform(views[0].inputs[party], -1, views[1].inputs[party], WORDS));
+    }
+    /* With the last share they are zeros again, which the same test notices. */
+    for (int i = 0; i < WORDS; i++)
+        views[0].inputs[0][i] += views[0].inputs[1][i];
+    cr_expect(!looks_uniform(views[0].inputs[0], 1, views[0].inputs[2], WORDS));
+}
+
+enum { CHECKSUM_BYTES = 32 };
+
+static void read_tail(void *out, size_t bytes, const char *path) {
+    file_bytes file;
+    MUST(file_load(&file, path, 1 << 20));
+    cr_assert_gt(file.size, bytes + CHECKSUM_BYTES);
+    memcpy(out, file.data + file.size - CHECKSUM_BYTES - bytes, bytes);
+    file_unload(&file);
+}
+
+Test(views, each_upload_of_zeros_is_masked_anew_and_the_dealer_gets_only_seeds) {
+    struct {
+        uint8_t seed[SEED_BYTES];
+        uint64_t masked[WIDTH];
+    } kept[2];
+    uint8_t seeds[PARTIES][SEED_BYTES];
+    rig cluster;
+    rig_create(&cluster, PARTIES);
+    rig_start(&cluster);
+    for (int i = 0; i < 2; i++) {
+        set_watching(&views[i]);
+        MUST(rig_put(&cluster, "m", WIDTH, 0));
+        set_watching(NULL);
+        read_tail(&kept[i], sizeof kept[i], "1/m.model");
+    }
+    rig_stop(&cluster);
+    cr_expect(looks_uniform(kept[1].masked, 0, kept[0].masked, WIDTH));
+    cr_expect(looks_uniform(kept[1].masked, -1, kept[0].masked, WIDTH));
+    read_tail(seeds, sizeof seeds, "3/m.model");
+    cr_expect_arr_eq(seeds[1], kept[1].seed, SEED_BYTES);
+    cr_expect_arr_neq(seeds[0], seeds[1], SEED_BYTES);
+    cr_expect_lt(views[1].dealer_bytes, 512);
+    cr_expect(!memmem(views[1].to_dealer, views[1].dealer_bytes, "Relu", 4));
+}
