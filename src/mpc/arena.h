@@ -6,7 +6,7 @@
 #include "net/transport.h"
 
 /* The role that plays a lone party and its dealer at once. */
-enum { ROLE_REHEARSAL = -2 };
+enum { ROLE_REHEARSAL = ROLE_USER - 1 };
 
 bool role_holds(int role, holding held);
 

@@ -28,8 +28,10 @@ typedef const struct value {
     int64_t offset, strides[CASTOR_MAX_RANK];
     const double *data;
     tensor_id tensor;
-    int frac;     /* a word is the value times 2^frac */
-    double bound; /* on the magnitude */
+    tensor_id mask; /* of a stored weight: a second tensor, laid out alike, to add to the first */
+    size_t input;   /* if `tensor` is from v_input, one more than the number of its port */
+    int frac;       /* a word is the value times 2^frac */
+    double bound;   /* on the magnitude */
     bool nonnegative;
     uint8_t masked; /* which kinds of mask constant have gone into it */
 } value;
