@@ -25,7 +25,7 @@ class Castor:
         self.program, self.repeats = program, repeats
 
     def call(self, *arguments: object) -> str:
-        command = [self.program, *map(str, arguments), "--quiet"]
+        command = [str(self.program), *map(str, arguments), "--quiet"]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def run(self, case: Case, parties: int = 2) -> Outcome:

@@ -33,8 +33,8 @@ Test(device, a_bad_name_differs_from_a_missing_device) {
         "", "gpu", "CPU", "cpu:", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"};
     castor_device *device = NULL;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        REFUSED(castor_device_open(&device, bad[i]), "unknown device");
-    REFUSED(castor_device_open(&device, NULL), "no device");
+        assert_refused(castor_device_open(&device, bad[i]), "unknown device");
+    assert_refused(castor_device_open(&device, NULL), "no device");
     cr_assert_eq(castor_device_open(&device, "cuda:2"), CASTOR_DEVICE);
     cr_assert_null(device);
 }
@@ -117,7 +117,7 @@ Test(device, a_move_with_no_room_changes_nothing) {
     cr_assert_null(copy);
     HOLDS(x, 1, 2);
     OK(castor_tensor_to(&copy, x, gpu));
-    REFUSED(castor_tensor_set_(x, copy), "on cpu from one on cuda:0");
+    assert_refused(castor_tensor_set_(x, copy), "on cpu from one on cuda:0");
     castor_tensor_free(copy);
     castor_tensor_free(huge);
     castor_tensor_free(x);

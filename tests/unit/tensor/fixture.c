@@ -1,6 +1,7 @@
 #include "tests/unit/tensor/fixture.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void with_device(const char *name, void (*body)(castor_device *device)) {
     castor_device *device = NULL;
@@ -19,6 +20,11 @@ castor_tensor *counting(uint64_t first, const castor_shape *shape, castor_device
     OK(castor_tensor_from_values(&out, words, count, shape, device));
     free(words);
     return out;
+}
+
+void assert_refused(castor_status status, const char *words) {
+    cr_assert_eq(status, CASTOR_INVALID, "expected '%s'", words);
+    cr_assert(strstr(castor_error(), words), "%s", castor_error());
 }
 
 void assert_holds(const castor_tensor *tensor, const uint64_t *words, size_t count) {

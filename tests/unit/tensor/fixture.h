@@ -3,17 +3,11 @@
 #define CASTOR_TESTS_UNIT_TENSOR_FIXTURE_H
 
 #include <criterion/criterion.h>
-#include <string.h>
 
 #include "base/shape.h"
 #include "tensor/tensor.h"
 
 #define OK(call) cr_assert_eq((call), CASTOR_OK, "%s", castor_error())
-#define REFUSED(call, words)                                            \
-    do {                                                                \
-        cr_assert_eq((call), CASTOR_INVALID);                           \
-        cr_assert(strstr(castor_error(), words), "%s", castor_error()); \
-    } while (0)
 #define HOLDS(tensor, ...)                                  \
     assert_holds((tensor), (const uint64_t[]){__VA_ARGS__}, \
                  sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
@@ -33,6 +27,9 @@ void with_device(const char *name, void (*body)(castor_device *device));
 
 /* Holds first, first + 1, ... in row-major order. */
 castor_tensor *counting(uint64_t first, const castor_shape *shape, castor_device *device);
+
+/* The call was invalid, and its message has `words` in it. */
+void assert_refused(castor_status status, const char *words);
 
 void assert_holds(const castor_tensor *tensor, const uint64_t *words, size_t count);
 
