@@ -26,7 +26,8 @@ static bool never(void *context) {
 /* A failed call fails its group, so each try has a group of its own. */
 static castor_status dial_until(crew *self, int place, double deadline) {
     const crew_member *own = self->self;
-    for (double pause = FIRST_RETRY_SECONDS;; pause = MIN(2 * pause, LONGEST_RETRY_SECONDS)) {
+    double pause = FIRST_RETRY_SECONDS;
+    for (;;) {
         channel_group *attempt = NULL;
         channel *link = NULL;
         dial_result result = DIAL_UNREACHABLE;
@@ -41,6 +42,7 @@ static castor_status dial_until(crew *self, int place, double deadline) {
         if (status == CASTOR_OK || result != DIAL_UNREACHABLE || clock_seconds() > deadline)
             return status;
         TRY(channel_group_await(self->group, never, NULL, pause));
+        pause = MIN(2 * pause, LONGEST_RETRY_SECONDS);
     }
 }
 

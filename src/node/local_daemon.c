@@ -71,7 +71,7 @@ static castor_status answer(castor_status status, const castor_daemon *daemon) {
     local_answer message = {.status = status, .port = daemon ? daemon->address.port : 0};
     if (status != CASTOR_OK)
         (void)snprintf(message.error, sizeof message.error, "%s", castor_error());
-    return local_send(STDIN_FILENO, &message, sizeof message) ? status : CASTOR_IO;
+    return local_send(STDIN_FILENO, &message, sizeof message) ? CASTOR_OK : CASTOR_IO;
 }
 
 static castor_status serve(castor_daemon **daemon) {
@@ -83,6 +83,7 @@ static castor_status serve(castor_daemon **daemon) {
     castor_status status = start_daemon(daemon, &setup);
     sodium_memzero(&setup, sizeof setup);
     TRY(answer(status, *daemon));
+    TRY(status);
     if (!local_receive(STDIN_FILENO, &ports, sizeof ports))
         return FAIL(CASTOR_CANCELLED, "the local cluster did not start");
     /* No one who knows a key calls before the next answer. */
@@ -90,6 +91,7 @@ static castor_status serve(castor_daemon **daemon) {
     if (pthread_create(&watcher, NULL, die_with_starter, NULL) != 0)
         status = FAIL(CASTOR_NO_MEMORY, "cannot start a thread");
     TRY(answer(status, *daemon));
+    TRY(status);
     return castor_daemon_serve(*daemon);
 }
 

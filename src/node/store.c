@@ -12,15 +12,13 @@
 #include "base/saved_error.h"
 #include "node/store_entry.h"
 
-#define EACH_ENTRY(entry, self) \
-    for (store_entry *entry = LIST_FIRST(&(self)->entries); entry; entry = LIST_NEXT(entry, link))
-
 static bool leads(const store *self) {
     return self->config.role == 0;
 }
 
 static store_entry *find_id(store *self, const uint8_t id[UPLOAD_ID_BYTES]) {
-    EACH_ENTRY(entry, self) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
         if (memcmp(entry->manifest.id, id, UPLOAD_ID_BYTES) == 0)
             return entry;
     }
@@ -28,7 +26,8 @@ static store_entry *find_id(store *self, const uint8_t id[UPLOAD_ID_BYTES]) {
 }
 
 static store_entry *find_name(store *self, const char *name) {
-    EACH_ENTRY(entry, self) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
         if (entry->state == ENTRY_COMMITTED && strcmp(entry->manifest.name, name) == 0)
             return entry;
     }
@@ -158,7 +157,8 @@ void store_return(store *self, store_lease *lease) {
 
 void store_each(store *self, store_visitor *visit, void *context) {
     pthread_mutex_lock(&self->lock);
-    EACH_ENTRY(entry, self) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
         if (entry->state == ENTRY_COMMITTED)
             visit(context, &entry->manifest, entry->problem[0] ? entry->problem : NULL);
     }
@@ -213,7 +213,8 @@ static castor_status begin_removal(store_change *out, store *self, const char *n
     if (leads(self))
         TRY(check_owner(entry, owner));
     /* A verdict that is on its way may predate this removal. */
-    EACH_ENTRY(other, self) {
+    store_entry *other = NULL;
+    LIST_FOREACH(other, &self->entries, link) {
         if (strcmp(other->manifest.name, name) == 0)
             other->asked = false;
     }
@@ -320,7 +321,8 @@ void store_judge(uint8_t *verdicts, store *self, const uint8_t *ids, size_t coun
 size_t store_undecided(uint8_t *ids, size_t limit, store *self) {
     size_t count = 0;
     pthread_mutex_lock(&self->lock);
-    EACH_ENTRY(entry, self) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
         entry->asked = count < limit && entry->state == ENTRY_PENDING && entry->changes == 0;
         if (entry->asked)
             memcpy(ids + UPLOAD_ID_BYTES * count++, entry->manifest.id, UPLOAD_ID_BYTES);
