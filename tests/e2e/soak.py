@@ -1,0 +1,88 @@
+"""Have many clients run jobs on one cluster, and check that its daemons do not grow.
+
+`make soak` runs this. Between waves of jobs it waits for the daemons to fall idle, and prints
+their memory, threads and descriptors.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from harness import Cluster, assert_close, castor, infer, save_mlp
+
+WAVES = 10
+SIZES = {"small": (4, 8, 3), "wide": (64, 512, 10)}
+# The allocator keeps a varying amount of freed memory.
+MEMORY_SLACK = 1.15
+
+
+def add_clients(cluster, count):
+    with cluster.file.open("a") as file:
+        for number in range(count):
+            key = castor("keygen", cluster.folder / f"client{number}.key").stdout.strip()
+            file.write(f"\n[user.client{number}]\npublic_key = {key}\nroles = client\n")
+
+
+def run_jobs(cluster, models, client, numbers):
+    for number in numbers:
+        random = np.random.default_rng(number)
+        name = random.choice(list(models))
+        x = random.normal(size=(random.integers(1, 33), SIZES[name][0])).astype(np.float32)
+        outputs, _ = infer(name, {"x": x}, *cluster.flags_of(f"client{client}"))
+        assert_close(outputs["y"], models[name](x))
+
+
+def usage(daemon):
+    """Resident MB, threads and descriptors."""
+    folder = Path(f"/proc/{daemon.pid}")
+    status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+    resident = int(status["VmRSS"].split()[0]) * 1024 / 1e6
+    return resident, int(status["Threads"]), len(list((folder / "fd").iterdir()))
+
+
+def soak(cluster, clients, jobs):
+    """Returns each daemon's usage after each wave."""
+    models = {n: save_mlp(cluster.folder / f"{n}.onnx", sizes) for n, sizes in SIZES.items()}
+    for name in models:
+        cluster.castor("model", "put", name, cluster.folder / f"{name}.onnx")
+    history = []
+    print("jobs ", *(f"{role + ' MB':>12} threads files" for role in cluster.roles))
+    for wave in np.array_split(np.arange(jobs), WAVES):
+        with ThreadPoolExecutor(clients) as pool:
+            work = [
+                pool.submit(run_jobs, cluster, models, client, wave[client::clients])
+                for client in range(clients)
+            ]
+            # Replaced while jobs use it.
+            cluster.castor("model", "put", "wide", cluster.folder / "wide.onnx")
+            for each in work:
+                each.result()
+        time.sleep(3)
+        history.append([usage(cluster.daemons[role]) for role in cluster.roles])
+        print(
+            f"{wave[-1] + 1:5}", *("{:12.1f} {:7} {:5}".format(*u) for u in history[-1]), flush=True
+        )
+    return np.array(history)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clients", type=int, default=16)
+    parser.add_argument("--jobs", type=int, default=2000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder) as cluster:
+        add_clients(cluster, options.clients)
+        cluster.start()
+        history = soak(cluster, options.clients, options.jobs)
+    allowed = history[: WAVES // 3].max(axis=0) * [MEMORY_SLACK, 1, 1]
+    if (history[-1] > allowed).any():
+        sys.exit("A daemon has grown since the first waves.")
+    print(f"All {options.jobs} jobs were right, and no daemon has grown.")
+
+
+if __name__ == "__main__":
+    main()
