@@ -8,9 +8,12 @@
 #include "castor/cluster.h"
 #include "castor/daemon.h"
 #include "castor/device.h"
+#include "castor/grad.h"
 #include "castor/io.h"
 #include "castor/key.h"
 #include "castor/model.h"
+#include "castor/session.h"
+#include "castor/share.h"
 #include "castor/status.h"
 #include "castor/tensor.h"
 

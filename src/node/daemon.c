@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/dumps.h"
 #include "base/saved_error.h"
 #include "base/util.h"
 
@@ -43,12 +43,11 @@ bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key
     return found != NULL;
 }
 
-/* A core dump would hold keys, seeds and shares. A file size limit must fail one upload, and not
- * end the daemon. Each job has a descriptor for each role. */
+/* A file size limit must fail one upload, and not end the daemon. Each job has a descriptor for
+ * each role. */
 static castor_status prepare_process(void) {
     struct rlimit files;
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0)
-        return FAIL(CASTOR_IO, "cannot turn off core dumps");
+    TRY(forbid_core_dumps());
     (void)signal(SIGXFSZ, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

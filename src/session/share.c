@@ -1,0 +1,99 @@
+/* Handles: their lives, their scopes, and what is public about them. */
+#include <stdlib.h>
+
+#include "session/session.h"
+#include "session/tape.h"
+
+static _Thread_local castor_status last_failure;
+
+castor_status share_report(const char *name, castor_status status) {
+    if (status != CASTOR_OK)
+        last_failure = FAIL(status, "castor_%s: %s", name, castor_error());
+    return status;
+}
+
+castor_status share_missing(void) {
+    if (last_failure == CASTOR_OK)
+        last_failure = FAIL(CASTOR_INVALID, "an argument is NULL");
+    return last_failure;
+}
+
+castor_status castor_share_status(const castor_share *x) {
+    return x ? CASTOR_OK : share_missing();
+}
+
+castor_status share_create(castor_share **out, const view *seen) {
+    castor_session *session = seen->cell->session;
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return FAIL_NO_MEMORY();
+    **out = (castor_share){.view = *seen, .serial = session->shares_made++};
+    cell_retain(seen->cell)->handles++;
+    LIST_INSERT_HEAD(&session->scoped, *out, link);
+    return CASTOR_OK;
+}
+
+void castor_share_free(castor_share *self) {
+    if (!self)
+        return;
+    cell *whole = self->view.cell;
+    LIST_REMOVE(self, link);
+    free(self);
+    /* A record holds the cell that it wrote, so the cell may hold the record only this long. */
+    if (--whole->handles == 0)
+        tape_set_origin(whole, NULL);
+    cell_release(whole);
+}
+
+castor_share *castor_keep(castor_share *x) {
+    if (x) {
+        LIST_REMOVE(x, link);
+        LIST_INSERT_HEAD(&session_of(x)->kept, x, link);
+    }
+    return x;
+}
+
+castor_scope castor_scope_begin(castor_session *self) {
+    return self->shares_made;
+}
+
+void castor_scope_end(castor_session *self, castor_scope scope) {
+    for (castor_share *newest = LIST_FIRST(&self->scoped), *next = NULL;
+         newest && newest->serial >= scope; newest = next) {
+        next = LIST_NEXT(newest, link);
+        castor_share_free(newest);
+    }
+}
+
+const castor_shape *castor_share_shape(const castor_share *x) {
+    return x ? &x->view.layout.shape : NULL;
+}
+
+castor_dtype castor_share_dtype(const castor_share *x) {
+    return x ? x->view.cell->format.dtype : (castor_dtype)0;
+}
+
+int castor_share_frac_bits(const castor_share *x) {
+    return x ? x->view.cell->format.frac : 0;
+}
+
+bool castor_share_is_public(const castor_share *x) {
+    return x && x->view.cell->known;
+}
+
+castor_device *castor_share_device(const castor_share *x) {
+    return x ? cell_device(x->view.cell) : NULL;
+}
+
+const void *castor_share_address(const castor_share *x) {
+    return x ? tensor_words(x->view.cell->words) + x->view.layout.offset : NULL;
+}
+
+castor_status castor_share_to(castor_share *self, castor_device *device) {
+    if (!self)
+        return share_missing();
+    cell *whole = self->view.cell;
+    return share_report("share_to", device
+                                        ? cells_move((cell *[]){whole, whole->gradient}, 2, device)
+                                        : FAIL(CASTOR_INVALID, "the device is NULL"));
+}

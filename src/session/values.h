@@ -1,0 +1,12 @@
+/* Plain values on their way into a session. */
+#ifndef CASTOR_SESSION_VALUES_H
+#define CASTOR_SESSION_VALUES_H
+
+#include "session/session.h"
+
+/* A cell of values that every party has. It keeps them in float64, beside party 0's words. */
+castor_status cell_create_known(cell **out, castor_session *session, castor_device *device,
+                                const castor_shape *shape, number_format format,
+                                const double *values);
+
+#endif
