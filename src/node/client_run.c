@@ -51,7 +51,7 @@ static castor_status check_values(const client_job *self) {
         plan_port whole = slicing_whole_port(&self->cut, &chosen->inputs[i]);
         castor_status status = fixed_encode_input(NULL, self->inputs[whole.index].values, &whole);
         if (status != CASTOR_OK)
-            return FAIL(status, "input %s: %s",
+            return FAIL(status, "input '%s': %s",
                         castor_model_input(self->result->model, (size_t)whole.index)->name,
                         castor_error());
     }

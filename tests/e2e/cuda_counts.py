@@ -1,0 +1,76 @@
+"""What a job asks of a GPU, as the CUDA test double counts it.
+
+    CASTOR=build/castor-double python3 tests/e2e/cuda_counts.py MODEL.onnx INPUT...
+
+prints the counts of two parties and a dealer, on a double of an H100's size. With `-o DIR` among
+the inputs, it also writes the job's outputs.
+"""
+
+import os
+import struct
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import Cluster
+
+# As in double_counts, of tests/cuda_double/double.h.
+FIELDS = (
+    "kernels",
+    "blas_calls",
+    "memsets",
+    "copies",
+    "bytes_to_device",
+    "bytes_to_host",
+    "waits",
+    "allocations",
+    "pinned_allocations",
+    "held_bytes",
+    "unwiped_frees",
+)
+SETTLING_SECONDS = 0.3
+JOB_SECONDS = 3600
+
+
+def read_counts(pid):
+    """The counts of a process that was started with CUDA_DOUBLE_COUNTS set."""
+    data = Path(os.environ["CUDA_DOUBLE_COUNTS"], str(pid)).read_bytes()
+    return dict(zip(FIELDS, struct.unpack(f"{len(FIELDS)}Q", data), strict=True))
+
+
+def settled_counts(cluster):
+    """Each daemon's counts, once it has cleared up: the client has its answer before that."""
+    previous, latest = None, {}
+    while latest != previous:
+        time.sleep(SETTLING_SECONDS)
+        previous = latest
+        latest = {role: read_counts(daemon.pid) for role, daemon in cluster.daemons.items()}
+    return latest
+
+
+def count_job(cluster, model, *inputs):
+    """Each daemon's counts for a model's second job, which finds the weights on the device."""
+    cluster.castor("model", "put", "counted", model, timeout=JOB_SECONDS)
+    cluster.castor("run", "counted", *inputs, timeout=JOB_SECONDS)
+    before = settled_counts(cluster)
+    cluster.castor("run", "counted", *inputs, timeout=JOB_SECONDS)
+    return {
+        role: {field: after[field] - before[role][field] for field in FIELDS}
+        for role, after in settled_counts(cluster).items()
+    }
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(CUDA_DOUBLE_COUNTS=folder, CUDA_DOUBLE_SIZE="h100")
+        with Cluster(Path(folder, "cluster")) as cluster:
+            cluster.start("--device", "cuda")
+            counts = count_job(cluster, *sys.argv[1:])
+    print(f"{'':20}" + "".join(f"{role:>15}" for role in counts))
+    for field in FIELDS:
+        print(f"{field:20}" + "".join(f"{each[field]:15,}" for each in counts.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""Whole jobs on the CUDA backend, through the program that is built on its test double."""
+
+import json
+import os
+
+import harness
+import numpy as np
+import pytest
+from cuda_counts import count_job, settled_counts
+from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
+
+random = np.random.default_rng(5)
+
+
+@pytest.fixture(autouse=True)
+def _on_the_double(monkeypatch, tmp_path):
+    monkeypatch.setattr(harness, "CASTOR", harness.CASTOR + "-double")
+    monkeypatch.setenv("CUDA_DOUBLE_COUNTS", str(tmp_path))
+
+
+def weights(*shape):
+    return random.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
+
+
+def save_cnn(path):
+    """Large enough for the double's tensor cores. Returns the same function in NumPy."""
+    filters, head = weights(16, 3, 3, 3), weights(10, 16 * 7 * 7)
+    nodes = [
+        node("Conv", ["x", "filters"], ["features"]),
+        node("Relu", ["features"], ["active"]),
+        node("MaxPool", ["active"], ["pooled"], kernel_shape=[2, 2], strides=[2, 2]),
+        node("Flatten", ["pooled"], ["flat"]),
+        node("Gemm", ["flat", "head"], ["y"], transB=1),
+    ]
+    ports = [port("x", [20, 3, 16, 16])], [port("y", [20, 10])]
+    save_model(path, nodes, *ports, {"filters": filters, "head": head})
+
+    def expected(x):
+        patches = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+        active = np.maximum(np.einsum("nchwij,fcij->nfhw", patches, filters), 0)
+        return active.reshape(20, 16, 7, 2, 7, 2).max(axis=(3, 5)).reshape(20, -1) @ head.T
+
+    return expected
+
+
+@pytest.mark.parametrize(
+    "devices",
+    [
+        "cpu,cuda:0,cpu",
+        "cuda:1,cpu,cuda:0",
+        "cpu,cpu,cuda:0",
+        "cuda:0,cpu,cuda:1,cuda:0",
+    ],
+)
+def test_devices_mix_in_one_job(devices):
+    """The last device is the dealer's."""
+    *parties, dealer = devices.split(",")
+    expected = save_cnn("cnn.onnx")
+    x = random.normal(size=(20, 3, 16, 16)).astype(np.float32)
+    outputs, stats = infer("cnn.onnx", {"x": x}, "--parties", len(parties), "--device", devices)
+    assert_close(outputs["y"], expected(x))
+    assert (stats["devices"], stats["dealer_device"]) == (parties, dealer)
+
+
+@pytest.mark.parametrize("devices", ["cpu,cuda,cuda", "cuda,cpu,cpu"])
+def test_functions_and_secret_indices(devices):
+    table = weights(50, 24) * 5
+    nodes = [
+        node("Gather", ["table", "tokens"], ["embedded"]),
+        node("LayerNormalization", ["embedded", "gain"], ["normal"]),
+        node("Tanh", ["normal"], ["bounded"]),
+        node("Transpose", ["normal"], ["keys"]),
+        node("MatMul", ["bounded", "keys"], ["scores"]),
+        node("Softmax", ["scores"], ["y"]),
+    ]
+    ports = [port("tokens", [9], np.int64)], [port("y", [9, 9])]
+    save_model("m.onnx", nodes, *ports, {"table": table, "gain": np.full(24, 0.3, np.float32)})
+    tokens = random.integers(0, 50, 9)
+    outputs, _ = infer("m.onnx", {"tokens": tokens}, "--device", devices)
+
+    centred = table[tokens] - table[tokens].mean(axis=1, keepdims=True)
+    normal = 0.3 * centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5)
+    powers = np.exp(np.tanh(normal) @ normal.T)
+    assert_close(outputs["y"], powers / powers.sum(axis=1, keepdims=True))
+
+
+def save_layers(path, depth):
+    nodes = []
+    for i in range(depth):
+        nodes.append(node("MatMul", [f"x{i}", f"w{i}"], [f"sums{i}"]))
+        nodes.append(node("Relu", [f"sums{i}"], [f"x{i + 1}"]))
+    ports = [port("x0", [32, 64])], [port(f"x{depth}", [32, 64])]
+    return save_model(path, nodes, *ports, {f"w{i}": weights(64, 64) for i in range(depth)})
+
+
+def test_no_step_allocates_and_all_memory_is_wiped():
+    np.save("x.npy", weights(32, 64))
+    with Cluster("cluster") as cluster:
+        cluster.start("--device", "cuda")
+        shallow = count_job(cluster, save_layers("shallow.onnx", 1), "x.npy")
+        deep = count_job(cluster, save_layers("deep.onnx", 8), "x.npy")
+        totals = settled_counts(cluster)
+    for role in cluster.roles:
+        assert deep[role]["blas_calls"] == 8 * shallow[role]["blas_calls"] > 0
+        assert deep[role]["allocations"] == shallow[role]["allocations"]
+        assert deep[role]["pinned_allocations"] == shallow[role]["pinned_allocations"]
+        assert deep[role]["held_bytes"] == 0
+        assert totals[role]["unwiped_frees"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("no-driver", "no NVIDIA driver"), ("wrong-kernel", "differ from the CPU's")],
+)
+def test_a_bad_gpu_is_refused_and_auto_passes_over_it(monkeypatch, fault, reason):
+    monkeypatch.setenv("CUDA_DOUBLE_FAULT", fault)
+    expected = save_mlp("m.onnx")
+    x = weights(2, 4)
+    np.save("x.npy", x)
+    failed = castor("run", "m.onnx", "x.npy", "-o", "out", "--device", "cpu,cuda", status=None)
+    assert failed.returncode != 0
+    assert reason in failed.stderr
+    assert not os.path.exists("out")
+
+    outputs, stats = infer("m.onnx", {"x": x})
+    assert_close(outputs["y"], expected(x))
+    assert stats["devices"] == ["cpu", "cpu"]
+
+
+def test_devices_says_when_tensor_cores_are_not_used(monkeypatch):
+    monkeypatch.setenv("CUDA_DOUBLE_FAULT", "no-blas")
+    listed = json.dumps(json.loads(castor("devices", "--json").stdout))
+    assert "plain kernels: cannot load libcublasLt" in listed

@@ -1,0 +1,56 @@
+"""scripts/gpu-check on the CUDA test double, and its bundle on a host with no GPU."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from harness import CASTOR, ROOT
+
+BUILD = Path(CASTOR).parent
+
+
+def gpu_check(script=ROOT / "scripts/gpu-check", **variables):
+    environment = {**os.environ, **variables}
+    return subprocess.run([script, "48"], capture_output=True, text=True, env=environment)
+
+
+def test_it_passes_on_a_good_device():
+    """The comparison of kernels is left out, since it is tests/unit/cuda."""
+    done = gpu_check(CASTOR=f"{CASTOR}-double", GPU_COMPARE="true")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stderr.count("2 parties on mixed devices") == 2
+    assert "ring_gemm" in done.stdout
+    assert done.stdout.endswith("gpu-check: passed\n")
+
+
+def test_it_fails_on_a_device_that_is_refused():
+    done = gpu_check(
+        CASTOR=f"{CASTOR}-double", GPU_COMPARE="true", CUDA_DOUBLE_FAULT="wrong-kernel"
+    )
+    assert done.returncode == 1
+    assert "FAILED: no job runs on the GPU" in done.stderr
+
+
+def test_it_names_each_stage_that_fails():
+    program = Path("wrong-when-mixed")
+    program.write_text(
+        '#!/bin/sh\necho y\ncase "$*" in *cpu,cuda,cpu) echo 0.51 ;; *) echo 0.5 ;; esac\n'
+    )
+    program.chmod(0o755)
+    done = gpu_check(CASTOR=program.resolve(), GPU_COMPARE="false")
+    assert done.returncode == 1
+    assert done.stderr.splitlines() == [
+        "gpu-check: FAILED: kernels against the CPU",
+        "gpu-check: FAILED: a job on cpu,cuda,cpu",
+    ]
+
+
+def test_the_bundle_runs_on_its_own_libraries(tmp_path):
+    subprocess.run(["tar", "-xzf", BUILD / "castor-gpu.tar.gz"], check=True)
+    top = tmp_path / "castor-gpu"
+    done = gpu_check(top / "scripts/gpu-check", CASTOR="", LD_DEBUG="libs")
+    assert done.returncode == 1
+    assert "cuda:0 is not available" in done.stderr
+    assert f"calling init: {top}/scripts/../lib/libnng.so" in done.stderr
+    listing = [top / "bin/gpu-compare", "--list"]
+    assert "gemm" in subprocess.run(listing, capture_output=True, text=True).stdout

@@ -1,0 +1,139 @@
+"""`make install`, `uninstall`, `dist` and `deb`, on the build that is under test."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import CASTOR, ROOT, assert_close, castor, save_mlp
+
+BUILD = Path(CASTOR).parent
+SANITIZED = BUILD.name == "sanitize"
+PROGRAM = """
+#include <castor/castor.h>
+#include <stdio.h>
+
+int main(void) {
+    castor_model *model = NULL;
+    if (castor_model_load(&model, "m.onnx", 0, 0) != CASTOR_OK)
+        return 1;
+    printf("castor %s takes %s\\n", castor_version(), castor_model_input(model, 0)->name);
+    castor_model_free(model);
+    return 0;
+}
+"""
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def make(*arguments):
+    settings = [f"BUILD={os.path.relpath(BUILD, ROOT)}", f"SANITIZE={'1' * SANITIZED}"]
+    return output_of("make", "-s", "-C", ROOT, *settings, *arguments)
+
+
+def files_under(folder):
+    return {str(p.relative_to(folder)) for p in folder.rglob("*") if not p.is_dir()}
+
+
+def assert_runs_a_model(program):
+    expected = save_mlp("m.onnx")
+    np.save("x.npy", np.ones((1, 4)))
+    output_of(program, "run", "m.onnx", "x.npy", "-o", "out")
+    assert_close(np.load("out/y.npy"), expected(np.ones((1, 4))))
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation under /opt/castor, staged in a folder whose name has a space."""
+    stage = tmp_path_factory.mktemp("install") / "a stage"
+    make("install", f"DESTDIR={stage}", "PREFIX=/opt/castor")
+    return stage / "opt/castor"
+
+
+def test_the_installed_program_runs_a_model(prefix):
+    assert_runs_a_model(prefix / "bin/castor")
+
+
+def test_installed_files_name_the_prefix_and_not_the_stage(prefix):
+    units = list(prefix.glob("lib/systemd/system/*.service"))
+    assert units
+    for unit in units:
+        assert "ExecStart=/opt/castor/bin/castor " in unit.read_text()
+    assert "prefix=/opt/castor\n" in (prefix / "lib/pkgconfig/castor.pc").read_text()
+    completion = prefix / "share/bash-completion/completions/castor"
+    assert completion.read_text() == castor("completion").stdout
+
+
+def test_the_manual_page_has_the_commands_and_their_options(prefix):
+    page = (prefix / "share/man/man1/castor.1").read_text().replace("\\-", "-")
+    for part in [".SS castor run", ".SS castor model put", "--labels FILE", "EXIT STATUS"]:
+        assert part in page
+    assert "@" not in page
+
+
+def test_the_libraries_export_the_public_functions_and_nothing_else(prefix):
+    headers = "".join(path.read_text() for path in prefix.glob("include/castor/*.h"))
+    declared = set(re.findall(r"CASTOR_API [^;(#]*?\b(castor_\w+)\(", headers))
+    listed = ["nm", "--defined-only", "--extern-only", "--format=just-symbols"]
+    assert set(output_of(*listed, "-D", prefix / "lib/libcastor.so").split()) == declared
+    archived = set(output_of(*listed, prefix / "lib/libcastor.a").split())
+    assert declared <= archived
+    assert all(name.startswith("castor_") for name in archived)
+    assert "[libcastor.so.0]" in output_of("readelf", "-d", prefix / "lib/libcastor.so")
+
+
+def test_one_header_includes_all(prefix):
+    included = re.findall(r'"castor/(.*)"', (prefix / "include/castor/castor.h").read_text())
+    assert {*included, "castor.h"} == files_under(prefix / "include/castor")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "static"),
+    [("gcc -std=c11 -x c", False), ("g++ -std=c++11 -x c++", False), ("gcc -x c", True)],
+)
+def test_a_program_builds_with_pkg_config(prefix, compiler, static):
+    os.symlink(prefix, "prefix")
+    query = ["pkg-config", "--define-variable=prefix=prefix", "--cflags", "--libs"]
+    flags = output_of(*query, *["--static"] * static, "prefix/lib/pkgconfig/castor.pc")
+    flags = flags.replace("-lcastor", "-l:libcastor.a") if static else flags
+    flags += " -Wall -Wextra -pedantic -Werror" + " -fsanitize=address,undefined" * SANITIZED
+    output_of(*compiler.split(), "-", *flags.split(), "-o", "program", input=PROGRAM)
+    save_mlp("m.onnx")
+    environment = {**os.environ, "LD_LIBRARY_PATH": "" if static else "prefix/lib"}
+    version = castor("--version").stdout.strip()
+    assert output_of("./program", env=environment) == f"{version} takes x\n"
+
+
+def test_uninstall_removes_what_was_installed_and_no_more(prefix, tmp_path):
+    copy = shutil.copytree(prefix, tmp_path / "opt/castor", symlinks=True)
+    (copy / "bin/other").touch()
+    make("uninstall", f"DESTDIR={tmp_path}", "PREFIX=/opt/castor")
+    assert files_under(copy) == {"bin/other"}
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
+def test_the_tarball_has_every_tracked_file():
+    make("dist")
+    name = castor("--version").stdout.strip().replace(" ", "-")
+    with tarfile.open(BUILD / f"{name}.tar.gz") as archive:
+        packed = set(archive.getnames())
+    tracked = output_of("git", "-C", ROOT, "ls-files").splitlines()
+    assert {f"{name}/{path}" for path in tracked} <= packed
+    assert f"{name}/build" not in packed
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="dpkg-dev is not installed")
+def test_the_package_names_its_libraries_and_runs():
+    make("deb")
+    package = max(BUILD.glob("castor_*.deb"), key=os.path.getmtime)
+    assert "libnng" in output_of("dpkg-deb", "--field", package, "Depends")
+    output_of("dpkg-deb", "--extract", package, "root")
+    assert_runs_a_model("root/usr/bin/castor")
