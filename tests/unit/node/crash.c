@@ -21,6 +21,11 @@ typedef struct {
 #define ACCIDENT_FORMAT "disks %s stopped at operation %d, with loss %d"
 #define ACCIDENT_FIELDS(self) (self)->victims, (self)->operation, (self)->loss
 
+static castor_status change_to(rig *cluster, int factor) {
+    return factor == ABSENT ? castor_client_remove(cluster->client, "m")
+                            : rig_put(cluster, "m", WIDTH, factor);
+}
+
 static int stored_factor(rig *cluster, const accident *self) {
     double factor = 0;
     if (rig_factor(&factor, cluster, "m", WIDTH) == CASTOR_OK)
@@ -41,15 +46,11 @@ static void expect_tidy(const accident *self, const char *names) {
     }
 }
 
-/* False if the change ended before that operation. */
-static bool survive(rig *cluster, const accident *self) {
-    if (self->before != ABSENT)
-        MUST(rig_put(cluster, "m", WIDTH, self->before));
+static disk_stop survive(rig *cluster, const accident *self) {
     disk_stop_after(self->victims, self->operation, EIO);
-    castor_status status = self->after == ABSENT ? castor_client_remove(cluster->client, "m")
-                                                 : rig_put(cluster, "m", WIDTH, self->after);
+    castor_status status = change_to(cluster, self->after);
     rig_stop(cluster);
-    bool reached = disk_restart();
+    disk_stop reached = disk_restart();
     for (const char *folder = self->victims; *folder; folder++)
         disk_cut_power(*folder, self->loss);
 
@@ -58,8 +59,8 @@ static bool survive(rig *cluster, const accident *self) {
     cr_assert(found == self->after || (found == self->before && status != CASTOR_OK),
               ACCIDENT_FORMAT ": the factor is %d", ACCIDENT_FIELDS(self), found);
     expect_tidy(self, found == ABSENT ? "" : "m.model");
-    if (found != ABSENT && self->before == ABSENT)
-        MUST(castor_client_remove(cluster->client, "m"));
+    if (found != self->before)
+        MUST(change_to(cluster, self->before));
     return reached;
 }
 
@@ -67,12 +68,20 @@ static void crash_everywhere(int before, int after, const char *victims) {
     rig cluster;
     rig_create(&cluster, 2);
     rig_start(&cluster);
+    if (before != ABSENT)
+        MUST(change_to(&cluster, before));
     accident next = {before, after, victims, 0, LOSE_NOTHING};
-    for (bool reached = true; reached; next.operation++)
-        for (next.loss = 0; next.loss < LOSS_KINDS; next.loss++)
-            reached = survive(&cluster, &next);
+    for (disk_stop reached = STOPPED_AT_WRITE; reached != NEVER_STOPPED; next.operation++) {
+        next.loss = LOSE_NOTHING;
+        reached = survive(&cluster, &next);
+        /* A power cut in a write leaves what one in the sync after it does. */
+        while (reached != STOPPED_AT_WRITE && ++next.loss < LOSS_KINDS)
+            survive(&cluster, &next);
+    }
     cr_expect_gt(next.operation, FEWEST_OPERATIONS, "the test's disk saw too little");
     rig_stop(&cluster);
+    for (const char *const *folder = (const char *[]){"0", "1", "2", NULL}; *folder; folder++)
+        folder_remove(*folder);
 }
 
 Test(crash, of_a_first_upload) {

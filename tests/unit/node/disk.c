@@ -19,7 +19,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     const char *folders;
     int left, error;
-    bool reached;
+    disk_stop reached;
 } stop;
 
 typedef struct {
@@ -48,11 +48,11 @@ static char folder_of(int file) {
 }
 
 /* Takes the lock, unless the operation is to fail. */
-static bool begin(int file) {
+static bool begin(int file, disk_stop kind) {
     pthread_mutex_lock(&lock);
     if (!stop.folders || !strchr(stop.folders, folder_of(file)) || stop.left-- > 0)
         return true;
-    stop.reached = true;
+    stop.reached = stop.reached ? stop.reached : kind;
     errno = stop.error;
     pthread_mutex_unlock(&lock);
     return false;
@@ -69,22 +69,24 @@ int __real_renameat(int from_folder, const char *from, int to_folder, const char
 int __real_unlinkat(int folder, const char *name, int flags);
 
 ssize_t __wrap_pwrite(int file, const void *data, size_t bytes, off_t offset) {
-    if (!begin(file))
+    if (!begin(file, STOPPED_AT_WRITE))
         return -1;
     fchmod(file, UNSYNCED);
     return end(__real_pwrite(file, data, bytes, offset));
 }
 
 int __wrap_fallocate(int file, int mode, off_t offset, off_t bytes) {
-    return begin(file) ? end(__real_fallocate(file, mode, offset, bytes)) : -1;
+    return begin(file, STOPPED_AT_WRITE) ? end(__real_fallocate(file, mode, offset, bytes)) : -1;
 }
 
 int __wrap_renameat(int from_folder, const char *from, int to_folder, const char *to) {
-    return begin(from_folder) ? end(__real_renameat(from_folder, from, to_folder, to)) : -1;
+    return begin(from_folder, STOPPED_ELSEWHERE)
+               ? end(__real_renameat(from_folder, from, to_folder, to))
+               : -1;
 }
 
 int __wrap_unlinkat(int folder, const char *name, int flags) {
-    return begin(folder) ? end(__real_unlinkat(folder, name, flags)) : -1;
+    return begin(folder, STOPPED_ELSEWHERE) ? end(__real_unlinkat(folder, name, flags)) : -1;
 }
 
 static int sync_names(char folder) {
@@ -102,7 +104,7 @@ static int sync_names(char folder) {
 
 int __wrap_fsync(int file) {
     struct stat about;
-    if (fstat(file, &about) != 0 || !begin(file))
+    if (fstat(file, &about) != 0 || !begin(file, STOPPED_ELSEWHERE))
         return -1;
     return end(S_ISDIR(about.st_mode) ? sync_names(folder_of(file)) : fchmod(file, SYNCED));
 }
@@ -112,11 +114,11 @@ void disk_stop_after(const char *folders, int count, int error) {
     stop.folders = folders;
     stop.left = count;
     stop.error = error;
-    stop.reached = false;
+    stop.reached = NEVER_STOPPED;
     pthread_mutex_unlock(&lock);
 }
 
-bool disk_restart(void) {
+disk_stop disk_restart(void) {
     pthread_mutex_lock(&lock);
     stop.folders = NULL;
     return end(stop.reached);

@@ -3,14 +3,14 @@
 #ifndef CASTOR_TESTS_NODE_DISK_H
 #define CASTOR_TESTS_NODE_DISK_H
 
-#include <stdbool.h>
-
 /* In the folders whose names `folders` lists, as in "02", operations succeed `count` more times in
  * all. Later ones fail with `error`, and change nothing. */
 void disk_stop_after(const char *folders, int count, int error);
 
-/* Ends that, and says whether any operation had failed. */
-bool disk_restart(void);
+typedef enum { NEVER_STOPPED, STOPPED_AT_WRITE, STOPPED_ELSEWHERE } disk_stop;
+
+/* Ends that, and says which operation failed first. */
+disk_stop disk_restart(void);
 
 typedef enum {
     LOSE_NOTHING, /* only the process died */

@@ -64,15 +64,15 @@ static castor_model *make_model(int64_t width, double factor) {
     graph *source = NULL;
     MUST(graph_create(&source, 16));
     castor_port port = {"x", CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
+    graph_edge *input = graph_add_input(source, &port);
     graph_edge *operands[] = {
-        graph_add_input(source, &port),
+        graph_add_node(source, NULL, "", "Relu", 17, &input, 1, 1)->out[0],
         graph_add_constant(source, "w", CASTOR_FLOAT32, SHAPE(width), NULL, SECRECY_UNDECIDED)};
     for (int64_t i = 0; i < width; i++)
         operands[1]->constant.values[i] = factor;
     graph_node *product = graph_add_node(source, NULL, "", "Mul", 17, operands, 2, 1);
-    graph_node *gate = graph_add_node(source, NULL, "", "Relu", 17, product->out, 1, 1);
     port.name = "y";
-    graph_add_output(source, &port, gate->out[0]);
+    graph_add_output(source, &port, product->out[0]);
     castor_model *model = NULL;
     MUST(model_from_graph(&model, source, 0));
     return model;

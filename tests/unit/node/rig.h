@@ -36,7 +36,7 @@ void rig_stop(rig *self);
 /* One more client. */
 castor_client *rig_client(rig *self);
 
-/* Puts y = relu(x * factor) for rows of `width`, with the factors as secret weights. */
+/* Puts y = relu(x) * factor for rows of `width`, with the factors as secret weights. */
 castor_status rig_put(rig *self, const char *name, int64_t width, double factor);
 
 /* Rows of `width` that hold first, first + step, first + 2 step, ... */
