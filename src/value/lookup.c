@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "mpc/fixed.h"
+#include "value/scale.h"
+
 static int64_t *known_positions(value *index, int64_t length) {
     const double *data = v_data(index);
     if (!data)
@@ -23,6 +26,8 @@ static int64_t *known_positions(value *index, int64_t length) {
 }
 
 value *v_select_rows(value *selectors, value *table) {
+    if (selectors && !selectors->known)
+        table = admitted(table, INTEGER_LIMIT);
     if (!table)
         return NULL;
     value *rows = v_matmul_within(selectors, table, table->bound);
@@ -68,6 +73,10 @@ value *v_gather_batches(value *x, value *index) {
     for (int64_t i = 0; positions && i < batches * count; i++)
         positions[i] += i / count * length;
     return v_pick_groups(v_merge_axes(x, 0, 2), 0, positions, batches, count);
+}
+
+value *v_from_front(value *index, int64_t length) {
+    return index && !index->known ? bounded(index, (double)length, true) : index;
 }
 
 value *v_position(value *index, int64_t length) {

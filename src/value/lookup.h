@@ -18,6 +18,9 @@ value *v_select_rows(value *selectors, value *table);
 /* `index` counted from the front of an axis of `length`. */
 value *v_position(value *index, int64_t length);
 
+/* Promises that `index` is from 0 to length - 1, which saves a look-up its test for a negative. */
+value *v_from_front(value *index, int64_t length);
+
 /* x, with slice i of `updates` put at the known index[i], both along their first axes. If there is
  * a `combine`, it joins the slices that meet, x's own among them; otherwise the last one stays. */
 value *v_scatter(value *x, value *index, value *updates, value_binary *combine);

@@ -115,8 +115,8 @@ class Forest:
         return {"domain": ML, **dict(zip(keys, lists, strict=True))}
 
 
-@pytest.mark.parametrize("parties", [2, 3])
-def test_forests_are_exact_at_their_thresholds(parties):
+@pytest.mark.parametrize("flags", [(), ("--parties", 3, "--frac-bits", 12), ("--public-weights",)])
+def test_forests_are_exact_at_their_thresholds(flags):
     b = Bundle()
     x = raw_features(b) * b.random.choice(np.float32([-1, 1]), (20, 1))
     x = np.vstack([x, np.nextafter(x, np.float32(0))])
@@ -129,7 +129,7 @@ def test_forests_are_exact_at_their_thresholds(parties):
     how = {"classlabels_strings": NAMES.tolist(), "post_transform": "SOFTMAX"}
     results = NAMES[forest.sums.argmax(1)], softmax(forest.sums, 1)
     b.expect("TreeEnsembleClassifier", [x], *results, **how, **forest.attributes("class"))
-    b.check("--parties", parties)
+    b.check(*flags)
 
 
 def test_a_forest_behind_a_scaler_rounds_as_float32_does():

@@ -58,7 +58,7 @@ def test_arithmetic():
 
 
 def test_rounding_and_integers_are_exact():
-    b = Bundle()
+    b = Bundle(opset=18)
     x = np.array([-2.5, -2, -1.5, -0.5, -1e-4, 0, 1e-4, 0.5, 0.9999, 1.5, 2.5, 70000.5], np.float32)
     steps = {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign}
     for op, function in {**steps, "Abs": np.abs, "Neg": np.negative}.items():
@@ -73,6 +73,11 @@ def test_rounding_and_integers_are_exact():
     b.expect("Mod", [top, bottom], top % bottom)
     b.expect("Mod", [top, bottom], np.fmod(top, bottom), fmod=1)
     b.expect("Pow", [bottom, Const(np.int64(3))], bottom**3)
+    b.expect("BitwiseAnd", [top, bottom], top & bottom)
+    b.expect("BitwiseXor", [top, Const(np.int64(-6))], top ^ -6)
+    b.expect(
+        "BitwiseOr", [top, *b.apply("Cast", [top > 9], to=onnx.TensorProto.INT64)], top | (top > 9)
+    )
     b.expect("Relu", [top], np.maximum(top, 0))
     b.expect("Clip", [top, Const(np.int64(-9)), Const(np.int64(99))], np.clip(top, -9, 99))
     b.check(margin=1e-8)
@@ -96,6 +101,7 @@ def test_activations():
     inner = (2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)
     b.expect("Gelu", [x], x * sigmoid(2 * inner), approximate="tanh")
     b.expect("Sigmoid", [x], sigmoid(x))
+    b.expect("Reciprocal", b.apply("Add", [*b.apply("Exp", [x]), Const(1.0)]), sigmoid(-x))
     b.expect("Tanh", [x], np.tanh(x))
     b.expect("HardSigmoid", [x], np.clip(0.2 * x + 0.5, 0, 1))
     b.expect("HardSwish", [x], x * np.clip(x / 6 + 0.5, 0, 1))
@@ -274,6 +280,8 @@ def test_normalizations():
     statistics = [Const(bias), Const(scale**2 + 1)]
     shifted = (x - bias[:, None]) / np.sqrt(scale**2 + 1)[:, None]
     b.expect("BatchNormalization", [x, *affine, *statistics], channels(shifted))
+    (own, _, _) = b.apply("BatchNormalization", [x, *affine, *statistics], 3, training_mode=1)
+    b.expect("Identity", [own], channels(standardize(x, (0, 2))))
     for p in (1, 2):
         unit = x / np.linalg.norm(x, p, 1, keepdims=True)
         for size in (1e-3, 1e5):

@@ -85,7 +85,7 @@ static value *imputer(op_context *op) {
     return op_shaped_like(v_where(v_equal(x, op->in[1]), op->in[2], x), x);
 }
 
-/* No input can be NaN, so an Imputer that looks for it has nothing to do. */
+/* No input can be NaN or infinite, so an Imputer that looks for that has nothing to do. */
 static castor_status imputer_rewrite(graph *g, graph_node *node) {
     graph_edge *fill = floats_or_integers(g, node, "imputed_value_floats", "imputed_value_int64s");
     TRY(graph_status(g));
@@ -94,7 +94,7 @@ static castor_status imputer_rewrite(graph *g, graph_node *node) {
     bool real = dtype_is_float(fill->constant.dtype);
     double missing = real ? node_float(node, "replaced_value_float", 0)
                           : (double)node_int(node, "replaced_value_int64", 0);
-    if (isnan(missing)) {
+    if (!isfinite(missing)) {
         node_become(g, node, "", "Identity", 1);
         return graph_status(g);
     }

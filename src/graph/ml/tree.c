@@ -21,6 +21,7 @@ static bool is_stage(op_context *op, value *const *stage, bool first) {
 
 /* From x[samples][features] and features[trees][samples or 1][tests], the values to test. */
 static value *tested_values(value *x, value *features, bool first) {
+    features = v_from_front(features, x->shape.dims[1]);
     if (!features)
         return NULL;
     if (first)
@@ -31,10 +32,14 @@ static value *tested_values(value *x, value *features, bool first) {
     return v_move_axis(v_reshape(found, SHAPE(dims[1], dims[0], dims[2])), 0, 1);
 }
 
+static value *selectors_of(value *slots, value *table) {
+    return v_one_hot(v_from_front(slots, table->shape.dims[1]), table->shape.dims[1]);
+}
+
 /* Takes and gives slots as [trees][samples]. The first stage has but one, and takes NULL. */
 static value *walk_stage(value *x, value *const *stage, value *slots) {
     value *table[STAGE_INPUTS];
-    value *selectors = v_one_hot(slots, stage[STAGE_FEATURES]->shape.dims[1]);
+    value *selectors = selectors_of(slots, stage[STAGE_FEATURES]);
     for (int i = 0; i < STAGE_INPUTS; i++)
         table[i] = slots ? v_select_rows(selectors, stage[i]) : stage[i];
     value *holds =
@@ -53,7 +58,7 @@ static value *scores(op_context *op, size_t end) {
     value *x = v_at_scale(ml_samples(op), ml_finest_scale(op->frac_bits)), *slots = NULL;
     for (size_t i = TREE_STAGES; i < end && !op_failed(op); i += STAGE_INPUTS)
         slots = is_stage(op, op->in + i, !slots) ? walk_stage(x, op->in + i, slots) : NULL;
-    value *reached = v_one_hot(v_move_axis(slots, 0, 1), op->in[TREE_SCORES]->shape.dims[1]);
+    value *reached = selectors_of(v_move_axis(slots, 0, 1), op->in[TREE_SCORES]);
     value *sums =
         v_select_rows(v_merge_axes(reached, 1, 3), v_merge_axes(op->in[TREE_SCORES], 0, 2));
     return op_shaped_like(v_add(sums, op->in[TREE_BASE]), sums);

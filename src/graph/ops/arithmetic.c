@@ -37,6 +37,27 @@ static value *reciprocal(value *x) {
     return v_div(op_number(x, 1), x);
 }
 
+static bool is_one(const graph_edge *edge) {
+    return edge && edge->kind == EDGE_CONSTANT && edge->secrecy != SECRECY_SECRET &&
+           edge->constant.shape.rank == 0 && edge->constant.values[0] == 1;
+}
+
+/* 1 / (1 + exp(z)) becomes a Sigmoid, which holds where the exponential would overflow. */
+static castor_status recognize_sigmoid(graph *g, graph_node *node) {
+    const graph_node *sum = node->in[0]->producer;
+    for (size_t side = 0; side < 2 && node_is(sum, "Add"); side++) {
+        const graph_edge *term = node_input(sum, side);
+        if (!term || !node_is(term->producer, "Exp") || !is_one(node_input(sum, 1 - side)))
+            continue;
+        graph_edge *z = node_input(term->producer, 0);
+        graph_node *negated = graph_add_node(g, node, "", "Neg", node->opset, &z, 1, 1);
+        node_become(g, node, "", "Sigmoid", node->opset);
+        node_set_input(g, node, 0, negated ? negated->out[0] : NULL);
+        break;
+    }
+    return graph_status(g);
+}
+
 static value *sign(value *x) {
     return v_sub(numeric_is_positive(x), numeric_is_negative(x));
 }
@@ -84,7 +105,7 @@ static const op_row rows[] = {
     {UNARY("Floor", 6, round_down)},
     {UNARY("Ceil", 6, round_up_whole)},
     {UNARY("Round", 11, round_even)},
-    {UNARY("Reciprocal", 6, reciprocal)},
+    {UNARY("Reciprocal", 6, reciprocal), .rewrite = recognize_sigmoid},
     {UNARY("Sqrt", 6, v_sqrt)},
     {UNARY("Exp", 6, v_exp)},
     {UNARY("Log", 6, v_log)},

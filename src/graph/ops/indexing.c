@@ -53,11 +53,13 @@ static value *flat_positions(value *tuples, const int64_t *sizes, int length) {
     if (length == 1)
         return v_squeeze(tuples, -1);
     value *flat = op_number(tuples, 0);
+    int64_t span = 1;
     for (int i = 0; i < length; i++) {
         value *coordinate = v_position(v_squeeze(v_slice(tuples, -1, i, 1, 1), -1), sizes[i]);
         flat = v_add(v_mul(flat, op_number(flat, (double)sizes[i])), coordinate);
+        span *= sizes[i];
     }
-    return flat;
+    return v_from_front(flat, span);
 }
 
 static value *gather_nd(op_context *op) {

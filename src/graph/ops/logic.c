@@ -1,5 +1,6 @@
 /* Comparisons, and operators on booleans. */
 #include "graph/ops/family.h"
+#include "value/bitwise.h"
 
 static value *greater(value *x, value *y) {
     return v_less(y, x);
@@ -19,6 +20,15 @@ static value *either(value *x, value *y) {
 
 static value *differ(value *x, value *y) {
     return v_where(x, v_not(y), y);
+}
+
+static value *bitwise_or(value *x, value *y) {
+    return v_add(x, v_sub(y, v_bitwise_and(x, y)));
+}
+
+static value *bitwise_xor(value *x, value *y) {
+    value *shared = v_bitwise_and(x, y);
+    return v_add(v_sub(x, shared), v_sub(y, shared));
 }
 
 static value *where(op_context *op) {
@@ -52,6 +62,10 @@ static const op_row rows[] = {
     {BINARY("And", 7, both)},
     {BINARY("Or", 7, either)},
     {BINARY("Xor", 7, differ)},
+    {BINARY("BitwiseAnd", 18, v_bitwise_and),
+     .note = "Secret integers must be within the range of floats."},
+    {BINARY("BitwiseOr", 18, bitwise_or), .note = "As BitwiseAnd."},
+    {BINARY("BitwiseXor", 18, bitwise_xor), .note = "As BitwiseAnd."},
     {ELEMENTWISE("Where", 9, 3, where), .steers = INPUT(0)},
     {UNARY("IsNaN", 9, is_nan), .note = "False for every secret."},
     {ELEMENTWISE("IsInf", 10, 1, is_inf), .attributes = "detect_negative detect_positive",

@@ -49,12 +49,30 @@ static value *channel_affine(op_context *op, value *x) {
     return v_add(v_mul(x, scale), per_channel(op, 2, x->shape.dims[1], x->shape.rank));
 }
 
+/* Mean 0 and variance 1 over some axes. */
+static value *standardize(value *x, const axis_list *axes, double epsilon) {
+    int rank = x->shape.rank, order[CASTOR_MAX_RANK], back[CASTOR_MAX_RANK];
+    for (int axis = 0, kept = 0, reduced = rank - axes->count; axis < rank; axis++) {
+        back[axis] = axes->set >> axis & 1 ? reduced++ : kept++;
+        order[back[axis]] = axis;
+    }
+    value *moved = v_transpose(x, order);
+    value *rows = v_normalize(v_merge_axes(moved, rank - axes->count, rank), true, epsilon, NULL);
+    return rows ? v_transpose(v_reshape(rows, &moved->shape), back) : NULL;
+}
+
 static value *batch_normalization(op_context *op) {
     value *x = op->in[0];
-    if (op_int(op, "training_mode", 0) || !op_int(op, "spatial", 1))
-        return REFUSE(op, "training_mode and spatial=0 are not supported");
+    if (!op_int(op, "spatial", 1))
+        return REFUSE(op, "spatial=0 is not supported");
     if (!op_rank(op, 0, 2, CASTOR_MAX_RANK))
         return NULL;
+    /* Exporters write weight standardisation in this way. */
+    if (op_int(op, "training_mode", 0)) {
+        op_mixes(op, 0, 0, x->shape.rank);
+        axis_list others = {.count = x->shape.rank - 1, .set = ~(1U << 1)};
+        return channel_affine(op, standardize(x, &others, epsilon(op)));
+    }
     value *part[5] = {0};
     for (size_t i = 1; i < COUNT_OF(part); i++)
         part[i] = per_channel(op, i, x->shape.dims[1], x->shape.rank);
@@ -106,18 +124,9 @@ static value *layer_normalization(op_context *op) {
 }
 
 static value *mean_variance_normalization(op_context *op) {
-    value *x = op->in[0];
-    int rank = x->shape.rank, order[CASTOR_MAX_RANK], back[CASTOR_MAX_RANK];
-    int_list given = op_ints(op, "axes");
-    axis_list axes =
-        op_axes(op, given.given ? given : (int_list){(int64_t[]){0, 2, 3}, 3, true}, rank);
-    for (int axis = 0, kept = 0, reduced = rank - axes.count; axis < rank; axis++) {
-        back[axis] = axes.set >> axis & 1 ? reduced++ : kept++;
-        order[back[axis]] = axis;
-    }
-    value *moved = v_transpose(x, order);
-    value *rows = v_normalize(v_merge_axes(moved, rank - axes.count, rank), true, 1e-18, NULL);
-    return rows ? v_transpose(v_reshape(rows, &moved->shape), back) : NULL;
+    int_list given = op_ints(op, "axes"), usual = {(int64_t[]){0, 2, 3}, 3, true};
+    axis_list axes = op_axes(op, given.given ? given : usual, op->in[0]->shape.rank);
+    return standardize(op->in[0], &axes, 1e-18);
 }
 
 static value *lp_normalization(op_context *op) {
@@ -153,7 +162,7 @@ static const op_row rows[] = {
     {ALONG_AXIS("Hardmax", HARDMAX)},
     {OP("BatchNormalization", 7, 5, 5, batch_normalization),
      .attributes = "epsilon momentum spatial training_mode", .rows = ROWS_LEADING,
-     .note = "Inference only."},
+     .note = "No running statistics as outputs."},
     {OP("InstanceNormalization", 6, 3, 3, instance_normalization), .attributes = "epsilon",
      .rows = ROWS_LEADING},
     {OP("GroupNormalization", 18, 3, 3, group_normalization),
