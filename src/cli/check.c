@@ -19,8 +19,7 @@ static void print_nodes(const json_t *nodes) {
     table *rows = table_new("node|operator|>largest|>error|>headroom (bits)");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
-        if (json_is_null(json_object_get(node, "error")) &&
-            json_is_null(json_object_get(node, "headroom_bits")))
+        if (json_is_null(json_object_get(node, "largest")))
             continue;
         table_cell(rows, "%s", text_at(node, "name"));
         table_cell(rows, "%s", text_at(node, "operator"));

@@ -20,7 +20,6 @@ typedef struct {
     backend *cpu;
     weight_set *weights;
     const castor_array *inputs;
-    int32_t *producers; /* by edge: the label of its node */
 
     /* Of the slice in hand. */
     castor_shape *shapes;
@@ -38,21 +37,25 @@ static bool is_mask(double exact) {
     return exact <= MASK_THRESHOLD / 2;
 }
 
-static void compare(finding *out, const plan_port *port, const double *got, const double *exact,
-                    bool skip_masks) {
-    double largest = out->largest, error = out->error;
-    for (int64_t i = 0, count = castor_shape_count(&port->shape); i < count; i++) {
-        if (skip_masks && is_mask(exact[i]))
-            continue;
-        if (!isfinite(exact[i])) {
-            out->unusable = true;
-            continue;
+static void measure_size(finding *out, const double *exact, int64_t count, bool skip_masks) {
+    double largest = out->largest;
+    for (int64_t i = 0; i < count; i++)
+        if (!(fabs(exact[i]) <= largest) && !(skip_masks && is_mask(exact[i]))) {
+            out->unusable |= !isfinite(exact[i]);
+            largest = isfinite(exact[i]) ? fabs(exact[i]) : largest;
         }
-        largest = MAX(largest, fabs(exact[i]));
-        error = MAX(error, fabs(got[i] - exact[i]));
-    }
-    bool real = dtype_is_float(port->dtype);
-    *out = (finding){real, !real, true, out->unusable, largest, error};
+    out->largest = largest;
+}
+
+static void measure_error(finding *out, const double *got, const double *exact, int64_t count,
+                          bool skip_masks) {
+    double error = out->error;
+    for (int64_t i = 0; i < count; i++)
+        if (fabs(got[i] - exact[i]) > error && isfinite(exact[i]) &&
+            !(skip_masks && is_mask(exact[i])))
+            error = fabs(got[i] - exact[i]);
+    out->error = error;
+    out->seen = true;
 }
 
 static void note_headroom(void *context, int32_t node, double bits) {
@@ -63,17 +66,38 @@ static void note_headroom(void *context, int32_t node, double bits) {
 
 static void note_probe(void *context, const plan_port *port, const double *values) {
     checker *self = context;
-    finding *edge = &self->found.edges[port->index];
-    compare(edge, port, values, self->exact.values[port->index], true);
-    if (edge->largest > 0)
-        note_headroom(self, self->producers[port->index],
-                      USABLE_BITS - port->frac - log2(edge->largest));
+    measure_error(&self->found.edges[port->index], values, self->exact.values[port->index],
+                  castor_shape_count(&port->shape), true);
 }
 
 static void note_output(void *context, const plan_port *port, const double *values) {
     checker *self = context;
     const graph_edge *edge = self->found.model->graph->outputs[port->index].edge;
-    compare(&self->found.outputs[port->index], port, values, self->exact.values[edge->id], false);
+    finding *output = &self->found.outputs[port->index];
+    output->real = dtype_is_float(port->dtype);
+    measure_size(output, self->exact.values[edge->id], castor_shape_count(&port->shape), false);
+    measure_error(output, values, self->exact.values[edge->id], castor_shape_count(&port->shape),
+                  false);
+}
+
+/* A value out of range may wrap around unseen, and by a rehearsal's luck do no harm there. So the
+ * ranges are judged in float64. */
+static void survey_result(checker *self, size_t label, const graph_edge *edge) {
+    value *x = edge ? self->lowered.values[edge->id] : NULL;
+    if (!x || x->known)
+        return;
+    finding *found = &self->found.edges[edge->id];
+    measure_size(found, self->exact.values[edge->id], castor_shape_count(&x->shape), found->real);
+    double limit = found->real ? fixed_limit(self->found.model->graph->frac_bits) : INTEGER_LIMIT;
+    if (found->largest > 0)
+        note_headroom(self, (int32_t)label, log2(limit / found->largest));
+}
+
+static void survey(checker *self) {
+    const castor_model *model = self->found.model;
+    for (size_t label = 0; label < model->node_count; label++)
+        for (size_t i = 0; i < model->nodes[label]->out_count; i++)
+            survey_result(self, label, model->nodes[label]->out[i]);
 }
 
 /* ---- One slice ---- */
@@ -122,8 +146,10 @@ static castor_status check_slice(checker *self) {
         reference_run(&self->exact, self->found.model, &self->lowered, self->slice);
     rehearsal with = {self->weights, self->slice_values, note_headroom,
                       note_probe,    note_output,        self};
-    if (status == CASTOR_OK)
+    if (status == CASTOR_OK) {
+        survey(self);
         status = plan_rehearse(self->plan, self->cpu, &with);
+    }
     reference_free(&self->exact);
     return status;
 }
@@ -162,7 +188,7 @@ static castor_status load_weights(checker *self) {
     return model_encode_weights(model, store_weight, self);
 }
 
-/* The plan's own tensors stand for what the operators need inside. */
+/* The plan's largest tensor stands for what an operator needs inside, such as a tree's paths. */
 static int64_t rows_at_once(const checker *self) {
     int64_t elements = 1;
     for (size_t i = 0; i < self->plan->probe_count; i++)
@@ -197,20 +223,14 @@ static castor_status prepare(checker *self, size_t input_count) {
     self->found.edges = region_alloc(memory, g->edge_count, sizeof(finding));
     self->found.outputs = region_alloc(memory, g->output_count, sizeof(finding));
     self->found.headroom = region_alloc(memory, model->node_count, sizeof(double));
-    self->producers = region_alloc(memory, g->edge_count, sizeof *self->producers);
     self->shapes = region_alloc(memory, input_count, sizeof *self->shapes);
     self->slice = region_alloc(memory, input_count, sizeof *self->slice);
     self->slice_values = region_alloc(memory, input_count, sizeof *self->slice_values);
-    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->producers ||
-        !self->shapes || !self->slice || !self->slice_values)
+    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->shapes ||
+        !self->slice || !self->slice_values)
         return CASTOR_NO_MEMORY;
-    for (size_t label = 0; label < model->node_count; label++) {
-        const graph_node *node = model->nodes[label];
+    for (size_t label = 0; label < model->node_count; label++)
         self->found.headroom[label] = INFINITY;
-        for (size_t i = 0; i < node->out_count; i++)
-            if (node->out[i])
-                self->producers[node->out[i]->id] = (int32_t)label;
-    }
     for (size_t i = 0; i < input_count; i++)
         self->shapes[i] = self->inputs[i].shape;
     return model_accepts(model, self->shapes, input_count);

@@ -54,6 +54,8 @@ static unsigned passed_need(const edge_facts *facts, const graph_node *node) {
             needs |= facts[node->out[i]->id].source ? NEED_DATA : facts[node->out[i]->id].needs;
     if (needs & NEED_PUBLIC)
         return NEED_PUBLIC;
+    if (needs == 0) /* only its shape is read */
+        return 0;
     return needs == NEED_STEERING && !makes_floats(node) ? NEED_STEERING : NEED_DATA;
 }
 
@@ -118,6 +120,7 @@ static void settle_use(graph *g, graph_edge **use, edge_facts *facts, unsigned n
     if (!edge || edge->kind != EDGE_CONSTANT || facts[edge->id].chosen)
         return;
     edge_facts *own = &facts[edge->id];
+    need = need ? need : own->needs & NEED_STEERING;
     edge_secrecy secrecy = may_show(edge, need, own->needs) ? SECRECY_PUBLIC : SECRECY_SECRET;
     if (edge->secrecy == SECRECY_UNDECIDED)
         edge->secrecy = secrecy;

@@ -1,0 +1,139 @@
+"""`castor check`, and the same check at the start of a local run."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import assert_close, castor, infer, node, port, refusal, save_mlp, save_model
+
+X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+
+
+def save(nodes, weights=None, dtype=np.float32):
+    save_model("model.onnx", nodes, [port("x", ["batch", 4])], [port("y", None, dtype)], weights)
+
+
+def check(x, *flags, status=0):
+    np.save("x.npy", np.asarray(x, np.float32))
+    done = castor("check", "model.onnx", "x.npy", "--json", *flags, status=status)
+    return json.loads(done.stdout)
+
+
+def assert_refused(x, *words):
+    """Both `check` and `run` refuse, and give the same reason."""
+    np.save("x.npy", np.asarray(x, np.float32))
+    for command in [["check"], ["run", "-o", "out"]]:
+        message = refusal(*command, "model.onnx", "x.npy")
+        assert all(word in message for word in words), message
+    assert not Path("out").exists()
+
+
+def test_it_reports_sizes_errors_and_headroom():
+    exact = save_mlp("model.onnx")
+    small, large = check(X), check(X * 1024)
+    output = small["outputs"][0]
+    assert small["passed"]
+    assert output["largest"] == pytest.approx(np.abs(exact(X)).max())
+    assert 0 < output["error"] < output["allowed_error"]
+    spare = [min(each["headroom_bits"] or 64 for each in r["nodes"]) for r in (small, large)]
+    assert spare[0] - spare[1] == pytest.approx(10, abs=0.1)
+    text = castor("check", "model.onnx", "x.npy").stdout
+    assert all(word in text for word in ["headroom", "gate", "allowed"])
+
+
+def test_an_overflow_names_its_node():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"], name="blows_up"),
+        node("Relu", ["a"], ["b"], name="gate"),
+        node("Tanh", ["b"], ["y"], name="hides_it"),
+    ]
+    save(nodes, {"w": np.full((4, 4), 3000, np.float32)})
+    assert check(X)["passed"]
+    assert_refused(X * 3000, "node 'blows_up'", "overflows")
+    report = check(X * 3000, status=2)
+    assert not report["passed"]
+    assert report["nodes"][0]["headroom_bits"] < 0
+    castor("run", "model.onnx", "x.npy", "--no-check")
+
+
+def test_the_last_row_of_a_large_batch_is_checked():
+    weights = {"w": np.full((4, 2048), 3000, np.float32)}
+    save([node("MatMul", ["x", "w"], ["a"], name="wide"), node("Relu", ["a"], ["y"])], weights)
+    x = np.zeros((1100, 4), np.float32)
+    x[-1] = 3000
+    assert "node 'wide'" in check(x, status=2)["problem"]
+
+
+def test_lost_precision_names_a_node():
+    nodes = [
+        node("Mul", ["x", "w"], ["a"], name="shrinks"),
+        node("Mul", ["a", "big"], ["b"], name="magnifies"),
+        node("Mul", ["b", "big"], ["y"], name="again"),
+    ]
+    save(nodes, {"w": np.full(4, 1e-8, np.float32), "big": np.full(4, 1e4, np.float32)})
+    assert_refused(X, "precision", "output 'y'", "node '")
+
+
+@pytest.mark.parametrize(("kind", "bad"), [("Log", -1), ("Reciprocal", 0), ("Sqrt", -4)])
+def test_a_value_outside_a_functions_domain(kind, bad):
+    save([node(kind, ["x"], ["a"], name="function"), node("Neg", ["a"], ["y"])])
+    assert check([[1, 2, 3, 4]])["passed"]
+    assert_refused([[1, 2, bad, 4]], "node 'function'")
+
+
+@pytest.mark.parametrize(("bad", "word"), [(np.nan, "NaN"), (1e12, "out of range")])
+def test_a_bad_input_is_named_with_its_position(bad, word):
+    save_mlp("model.onnx")
+    x = X.copy()
+    x[3, 2] = bad
+    assert_refused(x, "input 'x'", "[3, 2]", word)
+
+
+def test_scores_that_tie_within_the_margin_may_give_either_label():
+    nodes = [node("Mul", ["x", "w"], ["scores"]), node("ArgMax", ["scores"], ["y"], axis=1)]
+    save(nodes, {"w": np.ones(4, np.float32)}, np.int64)
+    report = check([[0, 1e-12, 0, 0]])
+    assert report["passed"]
+    assert report["outputs"][0]["error"] == 1
+
+
+@pytest.mark.parametrize("bits", range(12, 23))
+def test_every_number_of_fractional_bits(bits):
+    w = np.random.default_rng(1).normal(size=(4, 6)).astype(np.float32)
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("LayerNormalization", ["a", "gain"], ["b"]),
+        node("Tanh", ["b"], ["c"]),
+        node("Softmax", ["c"], ["y"]),
+    ]
+    save(nodes, {"w": w, "gain": np.ones(6, np.float32)})
+    a = X @ w
+    scores = np.exp(np.tanh((a - a.mean(1, keepdims=True)) / a.std(1, keepdims=True)))
+    outputs, _ = infer("model.onnx", {"x": X}, "--frac-bits", bits)
+    assert_close(outputs["y"], scores / scores.sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("bits", [11, 23])
+def test_other_numbers_of_fractional_bits_are_refused(bits):
+    save_mlp("model.onnx")
+    np.save("x.npy", X)
+    assert "12 to 22" in refusal("check", "model.onnx", "x.npy", "--frac-bits", bits)
+
+
+def test_an_overflow_counts_even_where_its_result_hardly_does():
+    nodes = [
+        node("Transpose", ["x"], ["a"]),
+        node("Exp", ["a"], ["b"], name="grows"),
+        node("Tanh", ["b"], ["y"]),
+    ]
+    save(nodes)
+    assert check([[1, 2, 14, -50]])["passed"]
+    assert_refused([[1, 2, 16, -50]], "node 'grows'", "overflows")
+
+
+def test_coordinates_of_different_ranges_are_no_overflow():
+    nodes = [node("Cast", ["x"], ["at"], to=7), node("GatherND", ["table", "at"], ["y"])]
+    table = np.arange(24, dtype=np.float32).reshape(2, 12)
+    save_model("model.onnx", nodes, [port("x", [1, 2])], [port("y", [1])], {"table": table})
+    assert check([[1, 11]])["outputs"][0]["largest"] == 23

@@ -1,0 +1,152 @@
+"""Reading ONNX files: what exporters write, and what must be refused."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from harness import assert_close, infer, node, port, refusal, save_mlp, save_model
+from onnx import helper, numpy_helper
+
+X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
+W = np.random.default_rng(1).normal(size=(4, 4)).astype(np.float32)
+
+
+def save(nodes, weights=None, opset=17):
+    ports = [port("x", ["batch", 4])], [port("y", None)]
+    return save_model("model.onnx", nodes, *ports, weights, opset)
+
+
+def answer(path="model.onnx", x=X):
+    return infer(path, {"x": x})[0]["y"]
+
+
+def refused(path="model.onnx"):
+    np.save("x.npy", X)
+    message = refusal("run", path, "x.npy", "-o", "out")
+    assert not Path("out").exists()
+    return message
+
+
+def save_external(location, data=W):
+    """Writes folder/model.onnx, whose weight is said to be at `location`, and folder/w.bin."""
+    model = onnx.load(str(save([node("MatMul", ["x", "w"], ["y"])], {"w": W})))
+    weight = model.graph.initializer[0]
+    weight.ClearField("raw_data")
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": 8, "length": W.nbytes}.items():
+        weight.external_data.add(key=key, value=str(value))
+    Path("folder").mkdir()
+    Path("folder/model.onnx").write_bytes(model.SerializeToString())
+    Path("folder/w.bin").write_bytes(bytes(8) + data.tobytes())
+    return "folder/model.onnx"
+
+
+def test_shared_weights_listed_as_inputs_and_nodes_out_of_order():
+    nodes = [
+        node("MatMul", ["first", "turned"], ["out/put"]),
+        node("Transpose", ["alias"], ["turned"]),
+        node("MatMul", ["input.1", "w"], ["first"]),
+        node("Identity", ["w"], ["alias"]),
+        node("Identity", ["input.1"], ["echo"]),
+    ]
+    inputs = [port("w", [4, 4]), port("input.1", [None, 4])]
+    save_model("model.onnx", nodes, inputs, [port("out/put", None), port("echo", None)], {"w": W})
+    outputs, _ = infer("model.onnx", {"input.1": X})
+    assert_close(outputs["out_put"], X @ W @ W.T)
+    assert_close(outputs["echo"], X)
+
+
+def test_external_data():
+    assert_close(answer(save_external("w.bin")), X @ W)
+
+
+@pytest.mark.parametrize("location", ["../outside.bin", "link.bin", "{here}/outside.bin"])
+def test_external_data_must_lie_in_the_models_folder(location):
+    path = save_external(location.format(here=Path.cwd()))
+    Path("outside.bin").write_bytes(Path("folder/w.bin").read_bytes())
+    Path("folder/link.bin").symlink_to("../outside.bin")
+    assert "outside the model's folder" in refused(path)
+
+
+def test_external_data_that_is_short_or_missing():
+    path = save_external("w.bin", W[:2])
+    assert "w.bin is cut off" in refused(path)
+    Path("folder/w.bin").unlink()
+    assert "w.bin" in refused(path)
+
+
+def test_a_damaged_file():
+    save_mlp("whole.onnx")
+    whole = Path("whole.onnx").read_bytes()
+    for data, cause in [(b"", "empty"), (whole[:200], "cut off"), (b"<html>", "not an ONNX")]:
+        Path("model.onnx").write_bytes(data)
+        assert cause in refused()
+
+
+def test_unsupported_operators_are_all_named_once():
+    types = ["Det", "Relu", "StringNormalizer", "Det"]
+    nodes = [node(kind, [f"v{i}" if i else "x"], [f"v{i + 1}"]) for i, kind in enumerate(types)]
+    save([*nodes, node("Magic", ["v4"], ["y"], domain="com.example")])
+    assert refused().endswith("unsupported operators: Det, StringNormalizer, com.example.Magic")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "weights", "cause"),
+    [
+        ([node("Add", ["x", "z"], ["y"]), node("Neg", ["y"], ["z"])], {}, "cycle"),
+        ([node("Add", ["x", "lost"], ["y"])], {}, "'lost' is used, but"),
+        ([node("Neg", ["x"], ["y"]), node("Abs", ["x"], ["y"])], {}, "'y' is defined twice"),
+        ([node("Add", ["x"], ["y"], name="sum")], {}, "node 'sum' (Add): input 1 is missing"),
+        ([node("Relu", ["x"], ["y"], slope=2.0)], {}, "attribute slope is not supported"),
+        ([node("MatMul", ["x", "w"], ["y"], name="layer")], {"w": W[:3]}, "node 'layer'"),
+        ([node("MatMul", ["x", "w"], ["y"])], {"w": W * np.nan}, "weight 'w': the value at [0, 0]"),
+        ([node("MatMul", ["x", "w"], ["y"])], {"w": abs(W) * 1e9}, "out of range"),
+    ],
+)
+def test_a_broken_graph(nodes, weights, cause):
+    save(nodes, weights)
+    assert cause in refused()
+
+
+def test_a_local_function_with_an_attribute():
+    leaky = node("LeakyRelu", ["sums"], ["result"])
+    leaky.attribute.add(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+    body = [node("MatMul", ["rows", "matrix"], ["sums"]), leaky]
+    opsets = [helper.make_opsetid("", 17)]
+    layer = helper.make_function("own", "Layer", ["rows", "matrix"], ["result"], body, opsets)
+    calls = [
+        node("Layer", ["x", "w"], ["hidden"], domain="own", slope=0.5),
+        node("Layer", ["hidden", "w"], ["y"], domain="own", slope=0.25),
+    ]
+    model = onnx.load(str(save(calls, {"w": W})))
+    model.functions.append(layer)
+    onnx.save(model, "model.onnx")
+    hidden = np.maximum(X @ W, 0.5 * X @ W)
+    assert_close(answer(), np.maximum(hidden @ W, 0.25 * hidden @ W))
+
+
+def save_if(otherwise):
+    """squeeze(0) on a free size, as TorchScript writes it if `otherwise` is Identity."""
+    axes = node("Constant", [], ["axes"], value=numpy_helper.from_array(np.array([0])))
+    squeezed = [axes, node("Squeeze", ["x", "axes"], ["a"])]
+    branches = {
+        "then_branch": helper.make_graph(squeezed, "then", [], [port("a", None)]),
+        "else_branch": helper.make_graph(
+            [node(otherwise, ["x"], ["b"])], "else", [], [port("b", None)]
+        ),
+    }
+    nodes = [
+        node("Shape", ["x"], ["rows"], end=1),
+        node("Equal", ["rows", "one"], ["single"]),
+        node("If", ["single"], ["y"], **branches),
+    ]
+    save(nodes, {"one": np.array([1])})
+
+
+def test_the_if_around_a_squeeze_and_no_other():
+    save_if("Identity")
+    assert_close(answer(x=X[:1]), X[0])
+    assert_close(answer(), X)
+    save_if("Neg")
+    assert refused().endswith("unsupported operator: If")

@@ -1,0 +1,155 @@
+"""`castor inspect`: what it says will be public, and what it says a run will cost."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import castor, infer, node, port, refusal, save_mlp, save_model
+
+ROW = np.array([0.5, 1.5, 2.5, 3.5], np.float32)
+
+
+def inspect(*arguments):
+    return json.loads(castor("inspect", "model.onnx", *arguments, "--json").stdout)
+
+
+def save(nodes, weights, dtype=np.float32):
+    save_model("model.onnx", nodes, [port("x", ["batch", 4], dtype)], [port("y", None)], weights)
+
+
+def public_values():
+    return {each["name"]: each["values"] for each in inspect()["public_constants"]}
+
+
+def test_ports_and_nodes():
+    save_mlp("model.onnx")
+    report = inspect()
+    assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["batch", 4]}]
+    assert report["outputs"] == [{"name": "y", "dtype": "float32", "shape": ["batch", 3]}]
+    assert [each["name"] for each in report["nodes"]] == ["hidden", "gate", "head"]
+    assert [each["shape"] for each in report["weights"]] == [[4, 8], [8, 3]]
+    text = castor("inspect", "model.onnx").stdout
+    assert all(word in text for word in ["[batch, 4]", "56 numbers in 2 weights", "gate", "rounds"])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--parties", 3], ["--public-weights"], ["--frac-bits", 20, "--parties", 5]]
+)
+def test_costs_are_those_of_a_run(flags):
+    save_mlp("model.onnx", (40, 3000, 3))
+    x = np.random.default_rng(0).normal(size=(9, 40)).astype(np.float32)
+    np.save("x.npy", x)
+    report = inspect("x.npy", *flags)
+    _, measured = infer("model.onnx", {"x": x}, "--device", "cpu", *flags)
+    for key in ["rounds", "party_bytes", "dealer_bytes", "peak_device_bytes"]:
+        assert report["cost"][key] == measured[key], key
+    for key in ["rounds", "dealer_bytes"]:
+        assert sum(each[key] for each in report["nodes"]) == measured[key]
+
+
+def test_public_weights_cost_less():
+    save_mlp("model.onnx")
+    secret, public = inspect()["cost"], inspect("--public-weights")["cost"]
+    assert public["party_bytes"][0] < secret["party_bytes"][0]
+    assert public["rounds"] < secret["rounds"]
+
+
+def test_unsupported_operators_are_listed():
+    save([node("Det", ["x"], ["z"]), node("Loop", ["z"], ["y"])], {})
+    report = inspect()
+    assert (report["unsupported"], report["cost"]) == (["Det", "Loop"], None)
+    assert "Det, Loop" in castor("inspect", "model.onnx").stdout
+
+
+def test_a_model_that_needs_larger_free_sizes_is_still_described():
+    save([node("Reshape", ["x", "shape"], ["y"])], {"shape": np.array([-1, 8])})
+    assert "Reshape" in inspect()["problem"]
+    np.save("x.npy", np.zeros((2, 4), np.float32))
+    assert inspect("x.npy")["problem"] is None
+
+
+def test_scalars_shapes_positions_and_masks_are_public():
+    constants = {
+        "epsilon": np.float32(0.125),
+        "order": np.array([3, 2, 1, 0]),
+        "keep": np.array([True, False, True, True]),
+        "floor": np.float32(-np.inf),
+        "shape": np.array([-1, 2]),
+        "gain": ROW,
+    }
+    nodes = [
+        node("Add", ["x", "epsilon"], ["a"]),
+        node("Gather", ["a", "order"], ["b"], axis=1),
+        node("Mul", ["b", "gain"], ["c"]),
+        node("Where", ["keep", "c", "floor"], ["d"]),
+        node("Reshape", ["d", "shape"], ["e"]),
+        node("Softmax", ["e"], ["y"]),
+    ]
+    save(nodes, constants)
+    assert public_values() == {
+        "epsilon": [0.125],
+        "order": [3, 2, 1, 0],
+        "keep": [1, 0, 1, 1],
+        "floor": ["-inf"],
+        "shape": [-1, 2],
+    }
+
+
+@pytest.mark.parametrize(
+    ("nodes", "weights"),
+    [
+        pytest.param([node("Mul", ["x", "w"], ["y"])], {"w": ROW[:1]}, id="one element"),
+        pytest.param(
+            [node("MatMul", ["x", "w"], ["z"]), node("Add", ["b", "z"], ["y"])],
+            {"w": ROW, "b": ROW[0]},
+            id="a bias of rank 0",
+        ),
+        pytest.param(
+            [node("Gemm", ["x", "w", "b"], ["y"], transB=1)],
+            {"w": ROW[None], "b": ROW[0]},
+            id="a bias of rank 0 in Gemm",
+        ),
+        pytest.param(
+            [node("ReduceMax", ["w"], ["z"], keepdims=0), node("Mul", ["x", "z"], ["y"])],
+            {"w": ROW},
+            id="a scalar made from a weight",
+        ),
+        pytest.param(
+            [node("ArgMax", ["w"], ["z"]), node("Gather", ["x", "z"], ["y"], axis=1)],
+            {"w": ROW},
+            id="a position made from a weight",
+        ),
+        pytest.param(
+            [node("DequantizeLinear", ["q", "s", "zero"], ["w"]), node("Mul", ["x", "w"], ["y"])],
+            {"q": ROW.astype(np.int8), "s": ROW[0], "zero": np.int8(1)},
+            id="quantised weights and their scale",
+        ),
+        pytest.param(
+            [node("Scaler", ["x"], ["y"], domain="ai.onnx.ml", offset=ROW[:1], scale=ROW[1:2])],
+            {},
+            id="coefficients in attributes",
+        ),
+    ],
+)
+def test_what_was_learned_is_secret(nodes, weights):
+    save(nodes, weights)
+    report = inspect()
+    assert report["problem"] is None
+    assert report["weights"]
+    assert report["public_constants"] == []
+    shown = [v for each in report["nodes"] for values in each["attributes"].values() for v in values]
+    assert not set(shown) & set(ROW)
+
+
+def test_a_table_of_integers_that_the_input_indexes_is_secret():
+    nodes = [node("Gather", ["table", "x"], ["rows"]), node("Gather", ["w", "rows"], ["y"])]
+    save(nodes, {"table": np.array([2, 0, 3]), "w": ROW}, np.int64)
+    assert public_values() == {}
+
+
+def test_a_shape_made_from_a_weight_or_an_input_is_refused():
+    nodes = [node("ArgMax", ["w"], ["z"]), node("Reshape", ["x", "z"], ["y"])]
+    save(nodes, {"w": np.tile(ROW, 8)})
+    assert "depends on the weight 'w'" in refusal("inspect", "model.onnx")
+    save([node("NonZero", ["x"], ["y"])], {})
+    assert "depends on the secret input 'x'" in refusal("inspect", "model.onnx")

@@ -1,0 +1,131 @@
+/* What the daemons get of a model: the packed graph, and the plan that they make from it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "build.h"
+#include "mpc/step.h"
+
+TestSuite(public, .timeout = 120);
+
+#define INPUT_SHAPE SHAPE(2, 2, 4, 4)
+
+static graph_edge *add_scaled(graph *g, const castor_shape *shape, unsigned seed, double scale) {
+    graph_edge *edge = add_random(g, shape, seed);
+    for (int64_t i = 0; i < castor_shape_count(shape); i++)
+        edge->constant.values[i] *= scale;
+    return edge;
+}
+
+/* It gives each pass a chance to act on a weight: folding, BatchNorm, a divisor, a sum of weights
+ * that ends as a scalar, and a bias of rank 0. */
+static castor_model *make_model(unsigned seed, double scale) {
+    graph_edge *x = NULL, *norm[4];
+    graph *g = start_graph(&x, SHAPE(CASTOR_FREE, 2, 4, 4));
+    for (unsigned i = 0; i < 4; i++)
+        norm[i] = add_random(g, SHAPE(3), seed + i);
+    x = APPLY(g, "Conv", x, add_scaled(g, SHAPE(3, 2, 3, 3), seed, scale));
+    x = APPLY(g, "Relu", APPLY(g, "BatchNormalization", x, norm[0], norm[1], norm[2], norm[3]));
+    x = APPLY(g, "Flatten", WITH(g, APPLY(g, "MaxPool", x), "kernel_shape", 2, 2));
+    x = APPLY(g, "Div", x, add_random(g, SHAPE(3), seed + 4));
+    graph_edge *sum = APPLY(g, "ReduceSum", add_scaled(g, SHAPE(5), seed, scale));
+    x = APPLY(g, "Mul", x, WITH(g, sum, "keepdims", 0));
+    x = APPLY(g, "MatMul", x, APPLY(g, "Transpose", add_scaled(g, SHAPE(1, 3), seed, scale)));
+    x = APPLY(g, "Add", x, add_scaled(g, SCALAR_SHAPE, seed, scale));
+    return finish_model(g, APPLY(g, "Mul", x, add_number(g, CASTOR_FLOAT32, 0.25)));
+}
+
+typedef struct {
+    uint8_t *bytes;
+    size_t size;
+    uint8_t hash[PLAN_HASH_BYTES];
+} view;
+
+/* Frees the model. */
+static view view_of(castor_model *model) {
+    view seen;
+    plan *lowered = NULL;
+    SUCCEEDS(model_pack(&seen.bytes, &seen.size, model));
+    SUCCEEDS(model_lower(&lowered, model, INPUT_SHAPE, 0));
+    SUCCEEDS(plan_hash(seen.hash, lowered));
+    plan_free(lowered);
+    castor_model_free(model);
+    return seen;
+}
+
+static void expect_same(const view *expected, castor_model *model) {
+    view found = view_of(model);
+    cr_assert_eq(found.size, expected->size);
+    cr_expect_arr_eq(found.bytes, expected->bytes, found.size);
+    cr_expect_arr_eq(found.hash, expected->hash, PLAN_HASH_BYTES);
+    free(found.bytes);
+}
+
+Test(public, other_weights_give_the_same_graph_and_plan) {
+    view first = view_of(make_model(1, 1));
+    expect_same(&first, make_model(2, 1));
+    expect_same(&first, make_model(3, 0));
+    expect_same(&first, make_model(4, -1e-6));
+    expect_same(&first, make_model(5, 1e4));
+    free(first.bytes);
+}
+
+Test(public, only_the_ports_keep_their_names) {
+    view seen = view_of(make_model(1, 1));
+    cr_expect_not_null(memmem(seen.bytes, seen.size, "MatMul", 6));
+    cr_expect_null(memmem(seen.bytes, seen.size, "private", 7));
+    free(seen.bytes);
+}
+
+Test(public, a_daemon_makes_the_owners_plan_and_has_no_weights) {
+    view owner = view_of(make_model(1, 1));
+    castor_model *stored = NULL;
+    SUCCEEDS(model_unpack(&stored, owner.bytes, owner.size));
+    cr_assert_gt(stored->weight_count, 0);
+    for (size_t i = 0; i < stored->weight_count; i++)
+        cr_expect_eq(model_encode_weight(&(uint64_t){0}, stored, i, 0, 1), CASTOR_INVALID);
+    expect_same(&owner, stored);
+    free(owner.bytes);
+}
+
+Test(public, another_format_version_is_named) {
+    view seen = view_of(make_model(1, 1));
+    cr_assert_eq(seen.bytes[1], MODEL_FORMAT_VERSION);
+    seen.bytes[1] = 9;
+    castor_model *stored = NULL;
+    cr_expect_eq(model_unpack(&stored, seen.bytes, seen.size), CASTOR_INVALID);
+    cr_expect_not_null(strstr(castor_error(), "format version 9"), "%s", castor_error());
+    free(seen.bytes);
+}
+
+Test(public, a_graph_that_is_cut_off_is_refused) {
+    view seen = view_of(make_model(1, 1));
+    for (size_t size = 0; size < seen.size; size++) {
+        castor_model *stored = NULL;
+        cr_assert_eq(model_unpack(&stored, seen.bytes, size), CASTOR_INVALID, "%zu bytes", size);
+        cr_assert_null(stored);
+    }
+    free(seen.bytes);
+}
+
+/* A changed byte may well give another valid model. The sanitizers judge the rest. */
+Test(public, a_changed_graph_is_refused_or_gives_a_sound_plan) {
+    view seen = view_of(make_model(1, 1));
+    size_t refused = 0, lowered = 0;
+    for (size_t bit = 0; bit < 8 * seen.size; bit += 3) {
+        castor_model *stored = NULL;
+        plan *made = NULL;
+        seen.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        if (model_unpack(&stored, seen.bytes, seen.size) == CASTOR_OK &&
+            model_lower(&made, stored, INPUT_SHAPE, 1 << 26) == CASTOR_OK) {
+            SUCCEEDS(plan_check(made));
+            lowered++;
+        } else {
+            refused++;
+        }
+        seen.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        plan_free(made);
+        castor_model_free(stored);
+    }
+    cr_expect(lowered > 0 && refused > lowered, "%zu and %zu", lowered, refused);
+    free(seen.bytes);
+}
