@@ -57,7 +57,9 @@ static inline factors cpu_factors_at(const factors *in, int64_t a, int64_t b) {
 
 castor_status cpu_alloc(backend *self, void **out, size_t bytes);
 void cpu_release(backend *self, void *memory, size_t bytes);
-/* Frees, without wiping, what cpu_alloc gave. */
+/* Like cpu_alloc, but a page takes room only once it is touched. */
+castor_status cpu_reserve(void **out, size_t bytes);
+/* Frees, without wiping, what either gave. */
 void cpu_free(void *memory, size_t bytes);
 void cpu_copy(backend *self, void *out, const void *in, size_t bytes);
 void cpu_zero(backend *self, void *out, size_t bytes);

@@ -18,12 +18,20 @@ static void *map(size_t bytes) {
     return memory;
 }
 
-castor_status cpu_alloc(backend *self, void **out, size_t bytes) {
-    (void)self;
+castor_status cpu_reserve(void **out, size_t bytes) {
     *out = bytes >= MAPPED_BYTES ? map(bytes)
                                  : aligned_alloc(ALIGNMENT, round_up(MAX(bytes, 1), ALIGNMENT));
     if (!*out)
         return FAIL(CASTOR_NO_MEMORY, "cpu: out of memory for %zu MB", bytes / 1000000 + 1);
+    return CASTOR_OK;
+}
+
+/* As on a GPU, the memory is there when this returns, so no step stalls on a page fault. */
+castor_status cpu_alloc(backend *self, void **out, size_t bytes) {
+    (void)self;
+    TRY(cpu_reserve(out, bytes));
+    if (bytes >= MAPPED_BYTES)
+        madvise(*out, bytes, MADV_POPULATE_WRITE);
     return CASTOR_OK;
 }
 

@@ -122,11 +122,11 @@ static void describe(cpu_backend *self) {
              pool_threads() == 1 ? "" : "s");
 }
 
-static castor_status open_slot(cpu_backend *self, cpu_slot *slot) {
+static castor_status open_slot(cpu_slot *slot) {
     slot->cipher = EVP_CIPHER_CTX_new();
     if (!slot->cipher || !EVP_EncryptInit_ex(slot->cipher, EVP_chacha20(), NULL, NULL, NULL))
         return FAIL(CASTOR_DEVICE, "cpu: OpenSSL offers no ChaCha20");
-    return cpu_alloc(&self->base, (void **)&slot->words, workspace_bytes);
+    return cpu_reserve((void **)&slot->words, workspace_bytes);
 }
 
 castor_status cpu_backend_open(backend **out, const char *loops) {
@@ -141,7 +141,7 @@ castor_status cpu_backend_open(backend **out, const char *loops) {
     self->loops = chosen;
     describe(self);
     for (size_t i = 0; i < pool_threads(); i++) {
-        castor_status status = open_slot(self, &self->slots[i]);
+        castor_status status = open_slot(&self->slots[i]);
         if (status != CASTOR_OK) {
             cpu_close(&self->base);
             return status;
