@@ -24,7 +24,7 @@ static double negative(double x) {
     return -x;
 }
 
-static bool is_number(value *x, double number) {
+bool is_number(value *x, double number) {
     value *distinct = x->known ? v_distinct(x) : NULL;
     return distinct && value_count(distinct) == 1 && x->data[x->offset] == number;
 }

@@ -101,6 +101,14 @@ value *v_not(value *x) {
     return bounded(v_sub(v_scalar(x->builder, CASTOR_BOOL, 1), v_cast(x, CASTOR_BOOL)), 1, true);
 }
 
+/* For a known condition that is the same everywhere, as an exporter's guard against NaN is. */
+static value *chosen_throughout(value *condition, value *x, value *y) {
+    pairing all;
+    if (!pair_up(&all, x, y) || !pair_up(&all, v_expand(x, &all.shape), condition))
+        return NULL;
+    return v_expand(v_cast(is_number(condition, 1) ? x : y, joint_dtype(x, y)), &all.shape);
+}
+
 value *v_where(value *condition, value *x, value *y) {
     condition = v_cast(condition, CASTOR_BOOL);
     if (!condition || !x || !y)
@@ -110,6 +118,8 @@ value *v_where(value *condition, value *x, value *y) {
         return known_where(condition, x, y, dtype);
     if (!value_count(condition) || !value_count(x) || !value_count(y))
         return v_cast(v_add(v_add(condition, x), y), dtype);
+    if (is_number(condition, 0) || is_number(condition, 1))
+        return chosen_throughout(condition, x, y);
     aligned both = align_either(x, y);
     condition =
         condition->known ? ring_constant(admitted(condition, 1), 0) : v_at_scale(condition, 0);
