@@ -12,8 +12,10 @@ static const char introduction[] =
     "An operator takes all its attributes, and broadcasts as ONNX says, unless a note limits it.\n"
     "Inputs count from 0. Those listed as public must come from constants and shapes alone. Any\n"
     "other may be secret, integers and booleans too, and a secret index is never opened. Constant\n"
-    "nodes and the model's own functions are resolved on loading. There is no Loop or Scan.\n"
-    "[precision.md](precision.md) has the ranges and errors.\n";
+    "nodes and the model's own functions are resolved on loading. There is no Loop or Scan, and no "
+    "If\n"
+    "but the one that PyTorch writes for a squeeze. [precision.md](precision.md) has the ranges "
+    "and errors.\n";
 
 static const char conclusion[] =
     "\n"

@@ -45,6 +45,21 @@ def test_linear_classifiers():
     how = {"domain": ML, "coefficients": weights.ravel(), "intercepts": intercepts}
     numbers, best = np.array([7, -2, 100000]), raw.argmax(1)
     b.expect("LinearClassifier", [x], numbers[best], raw, classlabels_ints=numbers, **how)
+    one = {
+        "domain": ML,
+        "coefficients": weights[0],
+        "intercepts": [0.0],
+        "classlabels_ints": [3, 5],
+    }
+    both = (x @ weights[:1].T) * [-1, 1]
+    b.expect(
+        "LinearClassifier",
+        [x],
+        3 + 2 * both.argmax(1),
+        sigmoid(both),
+        post_transform="LOGISTIC",
+        **one,
+    )
     how["classlabels_strings"] = NAMES.tolist()
     b.expect("LinearClassifier", [x], NAMES[best], softmax(raw, 1), post_transform="SOFTMAX", **how)
     _, tiny = b.apply("LinearClassifier", [x], 2, post_transform="LOGISTIC", **how)

@@ -7,12 +7,14 @@ import numpy as np
 import onnx
 import pytest
 from bundle import agree
-from harness import MARGIN, ROOT, infer
+from harness import MARGIN, ROOT, infer, refusal
 from onnx import helper
 
 SHARED = ROOT.parent / "shared"
 CASES_IN_A_RUN = 60
 ROWS_OF_A_MODEL = 4
+# ONNX expects one answer here, and onnxruntime and PyTorch give another.
+DISPUTED = SHARED / "onnx-conformance/resize_downsample_scales_linear_align_corners"
 
 
 def cases_in(folder):
@@ -26,7 +28,7 @@ def arrays_in(folder):
 def operator_groups():
     """Cases of the same opsets, which can stand side by side in one model."""
     by_opsets = {}
-    for case in cases_in("onnx-conformance"):
+    for case in sorted(set(cases_in("onnx-conformance")) - {DISPUTED}):
         opsets = onnx.load(str(case / "model.onnx")).opset_import
         by_opsets.setdefault(tuple((o.domain, o.version) for o in opsets), []).append(case)
     return [
@@ -61,6 +63,11 @@ def test_operator_cases(cases):
         expected |= {prefix + name: y for name, y in arrays_in(case / "expected").items()}
     onnx.save(helper.make_model(whole, opset_imports=model.opset_import), "model.onnx")
     assert_all_agree(infer("model.onnx", inputs)[0], expected)
+
+
+@pytest.mark.skipif(not DISPUTED.exists(), reason="the cases are not at hand")
+def test_the_disputed_case_is_refused():
+    assert "align_corners" in refusal("run", DISPUTED / "model.onnx", DISPUTED / "X.npy")
 
 
 @pytest.mark.parametrize("case", cases_in("models"), ids=lambda case: case.name)

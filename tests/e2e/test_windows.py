@@ -94,6 +94,8 @@ def test_resizing():
             b.expect("Resize", operands, linear, mode="linear", **how)
             nearest = x[..., np.clip(np.floor(source + 1e-9), 0, 5).astype(int)]
             b.expect("Resize", operands, nearest, nearest_mode="floor", **how)
+    corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    b.expect("Resize", [np.arange(3.0), None, floats(1.5)], np.linspace(0, 2, 4), **corners)
     # With a = -1/2, the cubic filter is exact on a parabola, away from its ends.
     parabola, how = np.arange(8.0) ** 2, {"coordinate_transformation_mode": "asymmetric"}
     (fine,) = b.apply(

@@ -1,4 +1,6 @@
 /* Linear models. */
+#include <string.h>
+
 #include "graph/ml/factor.h"
 #include "graph/ml/ml.h"
 
@@ -18,9 +20,11 @@ static value *regressor(op_context *op) {
 static value *classifier(op_context *op) {
     value *raw = scores(op);
     if (raw && raw->shape.rank == 2 && raw->shape.dims[1] == 1) {
-        /* As onnxruntime has it, one score stands for two classes and is not transformed. */
-        op->out[1] = v_append(v_offset(v_neg(raw), 1), raw, 1);
-        return ml_best_label(op->in[IN_LABELS], v_append(v_neg(raw), raw, 1));
+        /* One score stands for two classes. As in onnxruntime, only LOGISTIC transforms it. */
+        value *both = v_append(v_neg(raw), raw, 1);
+        bool logistic = strcmp(op_text(op, "post_transform", ""), "LOGISTIC") == 0;
+        op->out[1] = logistic ? v_sigmoid(both) : v_append(v_offset(v_neg(raw), 1), raw, 1);
+        return ml_best_label(op->in[IN_LABELS], both);
     }
     op->out[1] = ml_transform(op, raw);
     return ml_best_label(op->in[IN_LABELS], raw);

@@ -47,7 +47,10 @@ static value *slice_axis(value *x, int axis, int64_t start, int64_t end, int64_t
     int64_t length = x->shape.dims[axis], back = step < 0;
     step = MAX(MIN(step, length + 1), -length - 1);
     start = clamped_position(start, length, 0, length - back);
-    end = clamped_position(end, length, -back, length - back);
+    /* onnxruntime takes the largest integer for "to the end" in either direction. */
+    end = back && (end == INT32_MAX || end == INT64_MAX)
+              ? -1
+              : clamped_position(end, length, -back, length - back);
     int64_t count = MAX((end - start + step + (back ? 1 : -1)) / step, 0);
     return v_slice(x, axis, count ? start : 0, count, count > 1 ? step : 1);
 }

@@ -20,30 +20,32 @@ typedef struct {
     double start, end; /* of the region to crop */
 } stretch;
 
-static double source_position(const method *how, const stretch *s, int64_t index) {
-    double x = (double)index, last = (double)(s->from - 1), centre = (x + 0.5) / s->scale - 0.5;
+/* In float32, like the scales: only there is a position whole, or a half, where it is meant to be.
+ */
+static float source_position(const method *how, const stretch *s, int64_t index) {
+    float x = (float)index, scale = (float)s->scale, centre = (x + 0.5F) / scale - 0.5F;
+    float last = (float)(s->from - 1), new_last = (float)(s->to - 1);
+    float start = (float)s->start, end = (float)s->end;
     switch (how->coordinates) {
     case SYMMETRIC:
-        return centre + (double)s->from / 2 * (1 - (double)s->to / s->exact);
+        return centre + (float)((double)s->from / 2 * (1 - (double)s->to / s->exact));
     case PYTORCH:
         return s->to > 1 ? centre : 0;
     case ALIGN_CORNERS:
-        return s->to > 1 ? x * last / (s->exact - 1) : 0;
+        return s->to > 1 ? x * last / new_last : 0;
     case ASYMMETRIC:
-        return x / s->scale;
+        return x / scale;
     case TF_NEAREST:
-        return centre + 0.5;
+        return (x + 0.5F) / scale;
     case CROP:
-        return s->to > 1 ? s->start * last + x * (s->end - s->start) * last / (s->exact - 1)
-                         : (s->start + s->end) / 2 * last;
+        return s->to > 1 ? start * last + x * (end - start) * last / new_last
+                         : (start + end) / 2 * last;
     default:
         return centre;
     }
 }
 
 static double nearest(const method *how, const stretch *s, double position) {
-    /* Scales are float32, so a position meant to be whole or a half is only so in float32. */
-    position = (float)position;
     switch (how->rounding) {
     case PREFER_FLOOR:
         return ceil(position - 0.5);
@@ -107,7 +109,7 @@ static value *extrapolate(value *x, int axis, const method *how, const stretch *
     if (!outside)
         return NULL;
     for (int64_t i = 0; i < s->to; i++) {
-        double position = (float)source_position(how, s, i);
+        double position = source_position(how, s, i);
         outside[i] = position < 0 || position > (double)(s->from - 1);
     }
     value *mask = v_known(x->builder, CASTOR_BOOL, SHAPE(s->to), outside);
@@ -198,6 +200,10 @@ static value *resize(op_context *op) {
         int axis = axes.at[i];
         if (s->scale == 1 && s->start == 0 && s->end == 1)
             continue;
+        if (how.coordinates == ALIGN_CORNERS && s->scale < 1 && s->to > 1 &&
+            s->exact != (double)s->to)
+            return REFUSE(op, "ONNX and onnxruntime differ on align_corners where a scale shrinks "
+                              "an axis to a fraction; give sizes instead");
         op_mixes(op, 0, axis, axis + 1);
         x = (how.mode == NEAREST ? resize_nearest : resize_filtered)(x, axis, &how, s);
         if (how.coordinates == CROP)
@@ -214,7 +220,9 @@ static const op_row rows[] = {
     {OP("Resize", 11, 1, 4, resize),
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     .publics = INPUTS_FROM(1), .rows = ROWS_KEPT, .note = "Integers in mode nearest only."},
+     .publics = INPUTS_FROM(1), .rows = ROWS_KEPT,
+     .note = "Integers in mode nearest only. With align_corners, a scale below 1 must give a whole "
+             "size."},
 };
 
 const op_family resize_family = {"Resizing", rows, COUNT_OF(rows)};
