@@ -132,6 +132,7 @@ void cpu_conv(backend *self, uint64_t *out, const factors *in, const conv_params
                                  {depth, 1},
                                  group_weights,
                                  pack_patches,
+                                 NULL,
                                  store_images};
     cpu_product_run(&task.product);
 }

@@ -30,10 +30,16 @@ static const uint64_t *left_matrix(const cpu_product *self, int64_t matrix, int 
     return matrix_of(task_of(self), matrix).a[pair];
 }
 
-static void pack_matrix(const cpu_product *self, const cpu_panel *right, int pair) {
+static cpu_runs matrix_source(const cpu_product *self, const cpu_panel *right, int pair) {
     const int64_t *strides = task_of(self)->p.b;
     const uint64_t *b = matrix_of(task_of(self), right->matrix).b[pair];
-    self->cpu->loops->copy(right->words, b + right->row * strides[2] + right->column * strides[3],
+    return (cpu_runs){b + right->row * strides[2] + right->column * strides[3],
+                      strides[3] == 1 ? right->rows : 0, right->columns, strides[2]};
+}
+
+static void pack_matrix(const cpu_product *self, const cpu_panel *right, int pair) {
+    const int64_t *strides = task_of(self)->p.b;
+    self->cpu->loops->copy(right->words, matrix_source(self, right, pair).first,
                            &(cpu_patch){right->rows, right->columns, .out = {right->stride, 1},
                                         .a = {strides[2], strides[3]}});
 }
@@ -144,8 +150,8 @@ void cpu_gemm(backend *self, uint64_t *out, const factors *in, const gemm_params
     }
     if (p->b[2] == 1 && p->m < p->n)
         exchange_operands(&task);
-    task.product =
-        (cpu_product){cpu_of(self), cpu_pairs(in),      matrices,    p->m,        p->n,
-                      p->k,         {p->a[2], p->a[3]}, left_matrix, pack_matrix, store_matrix};
+    task.product = (cpu_product){cpu_of(self), cpu_pairs(in), matrices,           p->m,
+                                 p->n,         p->k,          {p->a[2], p->a[3]}, left_matrix,
+                                 pack_matrix,  matrix_source, store_matrix};
     cpu_product_run(&task.product);
 }

@@ -20,6 +20,12 @@ typedef struct {
     cpu_strides out, a, b;
 } cpu_patch;
 
+/* `count` runs of `words` each, `stride` apart. */
+typedef struct {
+    const uint64_t *first;
+    int64_t count, words, stride;
+} cpu_runs;
+
 /* out[rows][columns] = a[rows][depth] * b[depth][columns], added to `out` if `add` is set. The rows
  * of `out` and `b` are dense, `stride` apart, and padded to a multiple of BLOCK_LANES words. */
 typedef struct {
@@ -29,6 +35,7 @@ typedef struct {
     int64_t stride;
     cpu_strides a_strides;
     bool add;
+    cpu_runs ahead; /* what is wanted next, to be fetched from main memory meanwhile */
 } cpu_block;
 
 /* Lines that are weighted and summed. Line t is in[offsets[t] + i * step]. */

@@ -13,6 +13,18 @@ typedef struct {
     int64_t row_blocks, column_blocks;
 } blocking;
 
+/* What the block after `right` reads: further down, in the next pair, or in the next task. */
+static cpu_runs next_source(const blocking *plan, cpu_panel right, int pair) {
+    const cpu_product *p = plan->product;
+    right.row = (right.row + right.rows) % p->depth;
+    pair = (pair + (right.row == 0)) % p->pairs;
+    if (right.row == 0 && pair == 0)
+        right.column += right.columns;
+    right.rows = MIN(plan->depth, p->depth - right.row);
+    right.columns = MIN(plan->columns, p->columns - right.column);
+    return p->source && right.columns ? p->source(p, &right, pair) : (cpu_runs){0};
+}
+
 static void run_task(const blocking *plan, cpu_panel result, uint64_t *packed) {
     const cpu_product *p = plan->product;
     cpu_panel right = result;
@@ -32,6 +44,7 @@ static void run_task(const blocking *plan, cpu_panel result, uint64_t *packed) {
                 .stride = result.stride,
                 .a_strides = p->left_strides,
                 .add = pair || right.row,
+                .ahead = next_source(plan, right, pair),
             });
         }
     }

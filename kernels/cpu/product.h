@@ -23,6 +23,8 @@ struct cpu_product {
     cpu_strides left_strides;
     const uint64_t *(*left)(const cpu_product *self, int64_t matrix, int pair);
     void (*pack)(const cpu_product *self, const cpu_panel *right, int pair);
+    /* What `pack` would read, if that is worth fetching early. May be NULL. */
+    cpu_runs (*source)(const cpu_product *self, const cpu_panel *right, int pair);
     void (*store)(const cpu_product *self, const cpu_panel *result);
 };
 

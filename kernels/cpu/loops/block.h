@@ -82,9 +82,21 @@ ELEMENT void multiply_held(const held_part *at, const cpu_block *p, int rows, in
     }
 }
 
+/* A few of the runs are fetched before each held part, so that memory and multipliers overlap. */
+typedef struct {
+    int64_t done, each;
+} fetching;
+
+ELEMENT void fetch_some(fetching *at, const cpu_runs *runs) {
+    for (int64_t end = MIN(at->done + at->each, runs->count); at->done < end; at->done++)
+        for (int64_t i = 0; i < runs->words; i += BLOCK_LANES)
+            prefetch(runs->first, at->done * runs->stride + i);
+}
+
 /* Each shape is compiled apart, so that its sums stay in registers. */
-ELEMENT void multiply_rows(held_part at, const cpu_block *p, int rows) {
+ELEMENT void multiply_rows(held_part at, fetching *ahead, const cpu_block *p, int rows) {
     for (int64_t left = p->columns; left > 0; left -= HELD_COLUMNS) {
+        fetch_some(ahead, &p->ahead);
         int64_t vectors = (left + VEC_LANES - 1) / VEC_LANES;
         if (vectors >= HELD_VECTORS)
             multiply_held(&at, p, rows, HELD_VECTORS);
@@ -106,6 +118,8 @@ static void loop_block(const cpu_block *block) {
     const cpu_block p = *block;
     uint64_t row_products[HELD_ROWS];
     _Alignas(vec) uint64_t column_products[BLOCK_COLUMNS];
+    size_t parts = ceil_div((size_t)p.rows, HELD_ROWS) * ceil_div((size_t)p.columns, HELD_COLUMNS);
+    fetching ahead = {0, (int64_t)ceil_div((size_t)p.ahead.count, MAX(parts, 1))};
     sum_column_products(column_products, &p);
     for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
         held_part at = {p.out + row * p.stride, p.a + row * p.a_strides.row, p.b, row_products,
@@ -115,11 +129,11 @@ static void loop_block(const cpu_block *block) {
             row_products[i] =
                 sum_row_products(at.a + i * p.a_strides.row, p.depth / 2, p.a_strides.column);
         if (rows == HELD_ROWS)
-            multiply_rows(at, &p, HELD_ROWS);
+            multiply_rows(at, &ahead, &p, HELD_ROWS);
         else if (rows == 1)
-            multiply_rows(at, &p, 1);
+            multiply_rows(at, &ahead, &p, 1);
         else
-            multiply_rows(at, &p, 2);
+            multiply_rows(at, &ahead, &p, 2);
     }
 }
 
