@@ -113,6 +113,9 @@ typedef struct castor_run_options {
     size_t size;
     bool profile;       /* collect spans, at a small cost in speed */
     int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
+    /* For benchmarks: `seconds` runs from when the parties hold the inputs' shares, and the dealer
+     * starts, until they hold the outputs'. The batch is not sliced. */
+    bool time_shares;
 } castor_run_options;
 
 typedef enum castor_phase {

@@ -80,6 +80,8 @@ static castor_status send_piece(upload *self, size_t index, size_t first, size_t
     if (!self->model->public_weights)
         weight_mask(self->cpu, self->piece, count, index, first,
                     (const uint8_t(*)[SEED_BYTES])self->seeds, self->parties);
+    /* A generator that has failed would leave the weights bare. */
+    TRY(self->cpu->ops->sync(self->cpu));
     for (int party = 0; party < self->parties; party++)
         TRY(channel_write(self->call.links[party], self->piece, count * sizeof(uint64_t), true));
     return CASTOR_OK;

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "mpc/fixed.h"
 #include "node/client.h"
+#include "node/ports.h"
 #include "node/record.h"
 #include "node/result.h"
 
@@ -19,16 +20,13 @@ typedef struct {
     job_result *result;
     ProtobufCBinaryData upload;
     slicing cut;
-    uint64_t *words, *share; /* any one port, and a piece of it; in the call's memory */
+    client_ports ports;
 } client_job;
-
-static size_t port_words(const plan_port *port) {
-    return (size_t)castor_shape_count(&port->shape);
-}
 
 static castor_status open_model(slice_limits *limits, client_job *self) {
     client_call *call = &self->call;
-    *limits = (slice_limits){call->count, UINT64_MAX, self->options.slice_rows};
+    int64_t rows = self->options.time_shares ? CASTOR_MAX_ELEMENTS : self->options.slice_rows;
+    *limits = (slice_limits){call->count, UINT64_MAX, rows};
     for (int party = 0; party < call->count; party++)
         TRY(call_ask(call, party, MESSAGE(OPEN, .open = (char *)self->name)));
     for (int party = 0; party < call->count; party++) {
@@ -58,18 +56,6 @@ static castor_status check_values(const client_job *self) {
     return CASTOR_OK;
 }
 
-static castor_status allocate_words(client_job *self) {
-    const plan *chosen = self->cut.plan;
-    size_t most = 1;
-    for (size_t i = 0; i < chosen->input_count; i++)
-        most = MAX(most, port_words(&chosen->inputs[i]));
-    for (size_t i = 0; i < chosen->output_count; i++)
-        most = MAX(most, port_words(&chosen->outputs[i]));
-    self->words = region_alloc(&self->call.memory, most, sizeof(uint64_t));
-    self->share = region_alloc(&self->call.memory, MIN(most, PIECE_WORDS), sizeof(uint64_t));
-    return self->words && self->share ? CASTOR_OK : CASTOR_NO_MEMORY;
-}
-
 static castor_status request_run(client_job *self) {
     client_call *call = &self->call;
     uint8_t nonce[NONCE_BYTES], hash[PLAN_HASH_BYTES];
@@ -92,47 +78,9 @@ static castor_status request_run(client_job *self) {
     run.plan_hash = message_bytes(hash, sizeof hash);
     run.slices = (uint64_t)self->cut.slices;
     run.profile = self->options.profile;
+    run.time_shares = self->options.time_shares;
     for (int party = 0; party < call->count; party++)
         TRY(message_send(call->links[party], MESSAGE(RUN, .run = &run)));
-    return CASTOR_OK;
-}
-
-/* A short last slice is filled up with copies of its first row, which are known to be in range. */
-static castor_status encode_port(client_job *self, const plan_port *port, int64_t slice) {
-    size_t first = 0;
-    plan_port part = slicing_part(&first, &self->cut, port, slice);
-    size_t real = port_words(&part), all = port_words(port), row = all / (size_t)self->cut.rows;
-    TRY(fixed_encode_input(self->words, self->inputs[port->index].values + first, &part));
-    for (size_t place = real; place < all; place += row)
-        memcpy(self->words + place, self->words, row * sizeof *self->words);
-    return CASTOR_OK;
-}
-
-static castor_status send_shares(client_job *self, size_t total) {
-    channel **links = self->call.links;
-    int last = self->call.count - 1;
-    for (size_t first = 0; first < total; first += PIECE_WORDS) {
-        size_t count = MIN(total - first, PIECE_WORDS);
-        for (int party = 0; party < last; party++) {
-            fixed_split(self->share, self->words + first, count);
-            TRY(channel_write(links[party], self->share, count * sizeof(uint64_t), true));
-        }
-        TRY(channel_write(links[last], self->words + first, count * sizeof(uint64_t), true));
-    }
-    return CASTOR_OK;
-}
-
-static castor_status sum_shares(client_job *self, size_t total) {
-    channel **links = self->call.links;
-    for (size_t first = 0; first < total; first += PIECE_WORDS) {
-        size_t count = MIN(total - first, PIECE_WORDS);
-        TRY(channel_read(links[0], self->words + first, count * sizeof(uint64_t)));
-        for (int party = 1; party < self->call.count; party++) {
-            TRY(channel_read(links[party], self->share, count * sizeof(uint64_t)));
-            for (size_t i = 0; i < count; i++)
-                self->words[first + i] += self->share[i];
-        }
-    }
     return CASTOR_OK;
 }
 
@@ -158,23 +106,35 @@ static castor_status follow_slice(client_job *self, int64_t slice) {
         region_free(&memory);
         TRY(status);
     }
+    return call_await(&self->call, 1, self->call.count, WIRE__SIGNAL__COMPUTED);
+}
+
+static castor_status start_clock(double *started, client_job *self) {
+    show_progress(self, 0, 0);
+    *started = clock_seconds();
+    for (int party = 0; party < self->call.count; party++)
+        TRY(signal_send(self->call.links[party], WIRE__SIGNAL__START));
     return CASTOR_OK;
 }
 
-static castor_status run_slice(client_job *self, int64_t slice) {
-    const plan *chosen = self->cut.plan;
-    for (size_t i = 0; i < chosen->input_count; i++) {
-        TRY(encode_port(self, &chosen->inputs[i], slice));
-        TRY(send_shares(self, port_words(&chosen->inputs[i])));
+static castor_status run_slices(double *started, client_job *self) {
+    TRY(start_clock(started, self));
+    for (int64_t slice = 0; slice < self->cut.slices; slice++) {
+        TRY(client_ports_send(&self->ports, self->inputs, slice));
+        TRY(follow_slice(self, slice));
+        TRY(client_ports_receive(self->result->outputs, &self->ports, slice));
     }
-    TRY(follow_slice(self, slice));
-    for (size_t i = 0; i < chosen->output_count; i++) {
-        size_t first = 0;
-        plan_port part = slicing_part(&first, &self->cut, &chosen->outputs[i], slice);
-        TRY(sum_shares(self, port_words(&chosen->outputs[i])));
-        fixed_decode_output(self->result->outputs[part.index].values + first, self->words, &part);
-    }
+    self->result->shown.seconds = clock_seconds() - *started;
     return CASTOR_OK;
+}
+
+static castor_status run_timing_shares(double *started, client_job *self) {
+    TRY(client_ports_send(&self->ports, self->inputs, 0));
+    TRY(call_await(&self->call, 0, self->call.count, WIRE__SIGNAL__READY));
+    TRY(start_clock(started, self));
+    TRY(follow_slice(self, 0));
+    self->result->shown.seconds = clock_seconds() - *started;
+    return client_ports_receive(self->result->outputs, &self->ports, 0);
 }
 
 static castor_status prepare(client_job *self, castor_client *client) {
@@ -188,7 +148,9 @@ static castor_status prepare(client_job *self, castor_client *client) {
         return FAIL(CASTOR_INVALID, "a profile holds at most %d steps; try fewer rows", MAX_SPANS);
     TRY(request_run(self));
     TRY(result_allocate_outputs(self->result, &self->cut));
-    TRY(allocate_words(self));
+    self->ports =
+        (client_ports){.links = self->call.links, .parties = self->call.count, .cut = &self->cut};
+    TRY(client_ports_begin(&self->ports, &self->call.memory));
     client_progress(client, CASTOR_WAITING, 0);
     return call_await(&self->call, 0, self->call.count, WIRE__SIGNAL__READY);
 }
@@ -196,15 +158,9 @@ static castor_status prepare(client_job *self, castor_client *client) {
 static castor_status run(client_job *self, castor_client *client) {
     castor_result *shown = &self->result->shown;
     channel **links = self->call.links;
-    double called = clock_seconds();
+    double called = clock_seconds(), started = 0;
     TRY(prepare(self, client));
-
-    show_progress(self, 0, 0);
-    double started = clock_seconds();
-    TRY(signal_send(links[0], WIRE__SIGNAL__START));
-    for (int64_t slice = 0; slice < self->cut.slices; slice++)
-        TRY(run_slice(self, slice));
-    shown->seconds = clock_seconds() - started;
+    TRY(self->options.time_shares ? run_timing_shares(&started, self) : run_slices(&started, self));
     shown->setup_seconds = started - called;
     shown->slices = (uint64_t)self->cut.slices;
     shown->parties = self->call.count;
@@ -228,6 +184,7 @@ castor_status castor_client_run(castor_result **out, castor_client *self, const 
     if (!job.result)
         return FAIL_NO_MEMORY();
     castor_status status = call_end(&job.call, run(&job, self));
+    client_ports_end(&job.ports);
     slicing_free(&job.cut);
     if (status == CASTOR_OK)
         *out = &job.result->shown;

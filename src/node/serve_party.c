@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "graph/model.h"
 #include "node/duty.h"
+#include "node/ports.h"
 
 /* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
 enum { CLIENT_SECONDS = 300 };
@@ -20,8 +21,7 @@ typedef struct {
     plan *plan;
     uint8_t request[TERMS_BYTES];
     ProtobufCBinaryData packed_plan;
-    uint64_t *shares; /* host memory for any one port */
-    size_t share_bytes;
+    party_ports ports;
 } party_job;
 
 static uint64_t slice_bytes(capacity *room) {
@@ -133,44 +133,41 @@ static castor_status take_turn(party_job *self) {
     return message_send(crew_link(&own->crew, ROLE_DEALER), MESSAGE(BOOKING, .booking = &booking));
 }
 
-static size_t port_bytes(const plan_port *port) {
-    return (size_t)castor_shape_count(&port->shape) * sizeof(uint64_t);
-}
-
-static castor_status allocate_shares(party_job *self) {
-    size_t bytes = sizeof(uint64_t);
-    for (size_t i = 0; i < self->plan->input_count; i++)
-        bytes = MAX(bytes, port_bytes(&self->plan->inputs[i]));
-    for (size_t i = 0; i < self->plan->output_count; i++)
-        bytes = MAX(bytes, port_bytes(&self->plan->outputs[i]));
-    backend *device = self->duty.ticket.device;
-    self->share_bytes = bytes;
-    return device->ops->alloc_host(device, (void **)&self->shares, bytes);
-}
-
-/* The client's clock is running by now, so all that the dealer does next is on it. */
-static castor_status start_dealer(party_job *self) {
+/* The client's clock runs from its START, so all that the dealer does is on it. */
+static castor_status await_start(party_job *self) {
     Wire__Order order = WIRE__ORDER__INIT;
     order.runs = self->run->slices;
     order.report = true;
+    TRY(signal_send(self->client, WIRE__SIGNAL__READY));
+    if (self->run->time_shares) {
+        TRY(party_ports_receive(&self->ports, 0));
+        TRY(self->ports.device->ops->sync(self->ports.device));
+        TRY(signal_send(self->client, WIRE__SIGNAL__READY));
+    }
     TRY(signal_expect(self->client, WIRE__SIGNAL__START));
+    if (self->duty.daemon->role != 0)
+        return CASTOR_OK;
+    self->duty.watcher = self->client;
     return message_send(crew_link(&self->duty.crew, ROLE_DEALER), MESSAGE(ORDER, .order = &order));
 }
 
-static castor_status run_slice(party_job *self) {
+static castor_status run_slices(party_job *self) {
     duty *own = &self->duty;
-    backend *device = own->ticket.device;
-    for (size_t i = 0; i < self->plan->input_count; i++) {
-        size_t bytes = port_bytes(&self->plan->inputs[i]);
-        TRY(channel_read(self->client, self->shares, bytes));
-        device->ops->upload(device, job_input(own->job, i), self->shares, bytes);
-    }
-    TRY(duty_run(own));
-    if (own->watcher)
-        TRY(signal_send(own->watcher, WIRE__SIGNAL__COMPUTED));
-    for (size_t i = 0; i < self->plan->output_count; i++) {
-        TRY(job_export(own->job, self->shares, i));
-        TRY(channel_write(self->client, self->shares, port_bytes(&self->plan->outputs[i]), true));
+    TRY(job_load(own->job, self->plan, own->weights));
+    self->ports =
+        (party_ports){.client = self->client,
+                      .job = own->job,
+                      .plan = self->plan,
+                      .device = own->ticket.device,
+                      .last_party = own->daemon->role == own->daemon->cluster->parties - 1};
+    TRY(party_ports_begin(&self->ports));
+    TRY(await_start(self));
+    for (int64_t slice = 0; slice < (int64_t)self->run->slices; slice++) {
+        if (slice > 0 || !self->run->time_shares)
+            TRY(party_ports_receive(&self->ports, slice));
+        TRY(duty_run(own));
+        TRY(signal_send(self->client, WIRE__SIGNAL__COMPUTED));
+        TRY(party_ports_send(&self->ports));
     }
     return CASTOR_OK;
 }
@@ -186,7 +183,6 @@ static castor_status relay_report(party_job *self) {
 
 static castor_status perform(party_job *self) {
     duty *own = &self->duty;
-    bool leads = own->daemon->role == 0;
     uint8_t terms[TERMS_BYTES];
     TRY(open_model(self));
     TRY(meet(self));
@@ -194,17 +190,9 @@ static castor_status perform(party_job *self) {
     TRY(state_terms(terms, self));
     TRY(take_turn(self));
     TRY(duty_start(own, terms));
-    TRY(job_load(own->job, self->plan, own->weights));
-    TRY(allocate_shares(self));
-    TRY(signal_send(self->client, WIRE__SIGNAL__READY));
-    if (leads) {
-        own->watcher = self->client;
-        TRY(start_dealer(self));
-    }
-    for (uint64_t slice = 0; slice < self->run->slices; slice++)
-        TRY(run_slice(self));
+    TRY(run_slices(self));
     TRY(duty_report(own, self->client));
-    return leads ? relay_report(self) : CASTOR_OK;
+    return own->daemon->role == 0 ? relay_report(self) : CASTOR_OK;
 }
 
 castor_status serve_party_job(request *self) {
@@ -212,9 +200,7 @@ castor_status serve_party_job(request *self) {
     duty_begin(&job.duty, self);
     memcpy(job.duty.user, channel_peer(self->caller)->name, sizeof job.duty.user);
     castor_status status = perform(&job);
-    backend *device = job.duty.ticket.device;
-    if (job.shares)
-        device->ops->release_host(device, job.shares, job.share_bytes);
+    party_ports_end(&job.ports);
     duty_end(&job.duty, status);
     plan_free(job.plan);
     free(job.packed_plan.data);

@@ -65,14 +65,21 @@ Test(client, lists_describes_and_removes) {
 }
 
 Test(client, joins_slices_of_any_size) {
-    const int64_t slices[][3] = {{0, 0, 1}, {1, 5, 1}, {7, 1, 7},
-                                 {7, 3, 3}, {8, 4, 2}, {11, 10, 2}};
+    const int64_t slices[][3] = {{0, 0, 1}, {1, 5, 1},   {7, 1, 7},       {7, 3, 3},
+                                 {8, 4, 2}, {11, 10, 2}, {16385, 9000, 2}};
     for (size_t i = 0; i < COUNT_OF(slices); i++) {
         castor_result *result = NULL;
         MUST(run_rows(&result, slices[i][0], (castor_run_options){.slice_rows = slices[i][1]}));
         cr_expect_eq(result->slices, (uint64_t)slices[i][2]);
         castor_result_free(result);
     }
+}
+
+Test(client, times_the_work_on_shares_in_one_slice) {
+    castor_result *result = NULL;
+    MUST(run_rows(&result, 9000, (castor_run_options){.time_shares = true, .slice_rows = 2}));
+    cr_expect(result->slices == 1 && result->seconds > 0 && result->dealer_bytes > 0);
+    castor_result_free(result);
 }
 
 Test(client, slices_a_batch_that_the_budget_could_not_hold) {

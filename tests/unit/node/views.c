@@ -8,14 +8,16 @@
 
 SCRATCH_SUITE(views);
 
-enum { PARTIES = 3, DEALER = PARTIES, WIDTH = 1024, ROWS = 4, WORDS = WIDTH * ROWS };
+enum { PARTIES = 3, DEALER = PARTIES, WIDTH = 1024, ROWS = 4, SLICES = 2, WORDS = WIDTH * ROWS };
 
 typedef struct {
     job_config configs[PARTIES + 1];
     uint8_t to_dealer[1 << 16];
     size_t dealer_bytes;
-    uint64_t inputs[PARTIES][WORDS], outputs[PARTIES][WORDS];
-    int output_count;
+    uint8_t input_seeds[PARTIES - 1][SEED_BYTES];
+    uint64_t inputs[SLICES][WORDS]; /* the last party's shares */
+    uint64_t outputs[SLICES * PARTIES][WORDS];
+    int input_count, output_count;
 } view;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -29,11 +31,12 @@ static void overhear(const channel *link, const void *data, size_t bytes) {
         if (watching->dealer_bytes + bytes <= sizeof watching->to_dealer)
             memcpy(watching->to_dealer + watching->dealer_bytes, data, bytes);
         watching->dealer_bytes += bytes;
-    } else if (watching && bytes == sizeof watching->inputs[0]) {
-        if (is_client)
-            memcpy(watching->inputs[to], data, bytes);
-        else if (to == ROLE_USER)
-            memcpy(watching->outputs[watching->output_count++ % PARTIES], data, bytes);
+    } else if (watching && is_client && bytes == SEED_BYTES && to < PARTIES - 1) {
+        memcpy(watching->input_seeds[to], data, bytes);
+    } else if (watching && is_client && bytes == sizeof watching->inputs[0]) {
+        memcpy(watching->inputs[watching->input_count++ % SLICES], data, bytes);
+    } else if (watching && to == ROLE_USER && bytes == sizeof watching->outputs[0]) {
+        memcpy(watching->outputs[watching->output_count++ % (SLICES * PARTIES)], data, bytes);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -84,10 +87,12 @@ static void watch_jobs(double first, double second) {
     rig_start(&cluster);
     MUST(rig_put(&cluster, "m", WIDTH, 0));
     for (int i = 0; i < 2; i++) {
-        castor_array input = rig_input(ROWS, WIDTH, i ? second : first, 0);
+        castor_array input = rig_input(SLICES * ROWS, WIDTH, i ? second : first, 0);
         castor_result *result = NULL;
         set_watching(&views[i]);
-        MUST(castor_client_run(&result, cluster.client, "m", &input, 1, NULL));
+        MUST(castor_client_run(
+            &result, cluster.client, "m", &input, 1,
+            &(castor_run_options){sizeof(castor_run_options), .slice_rows = ROWS}));
         set_watching(NULL);
         castor_result_free(result);
         castor_array_free(&input);
@@ -116,7 +121,7 @@ static int by_bytes(const void *a, const void *b) {
 }
 
 Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
-    uint8_t all[2 * PARTIES * PARTIES][SEED_BYTES];
+    uint8_t all[2 * PARTIES * (PARTIES + 1)][SEED_BYTES];
     size_t count = 0;
     watch_jobs(0, 0);
     for (const view *job = views; job < views + 2; job++) {
@@ -126,6 +131,8 @@ Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
             cr_assert_arr_eq(own->seeds[party], dealer->seeds[party], SEED_BYTES);
             cr_assert(is_blank(dealer->pair_seeds[party]));
             memcpy(all[count++], own->seeds[party], SEED_BYTES);
+            if (party < PARTIES - 1)
+                memcpy(all[count++], job->input_seeds[party], SEED_BYTES);
             for (int other = 0; other < party; other++) {
                 const job_config *theirs = &job->configs[other];
                 cr_assert(is_blank(own->seeds[other]) && is_blank(theirs->seeds[party]));
@@ -140,11 +147,12 @@ Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
         cr_assert_arr_neq(all[i], all[i - 1], SEED_BYTES);
 }
 
-Test(views, the_dealer_hears_too_little_to_hold_even_one_bit_of_each_value) {
+Test(views, the_dealer_hears_the_same_of_any_job_but_for_nonces_and_hashes) {
     watch_jobs(0, 1e6);
     cr_expect_eq(views[0].dealer_bytes, views[1].dealer_bytes);
     cr_assert(views[0].dealer_bytes > 0 && views[0].dealer_bytes < sizeof views[0].to_dealer);
-    /* The plan is the same for both jobs, and only hashes and nonces differ. */
+    /* The parties call in any order, so bytes are counted and not compared. Each sends a meeting, a
+     * nonce and an id, and party 0 one more hash. */
     int counts[256] = {0}, differing = 0;
     for (size_t i = 0; i < views[0].dealer_bytes; i++) {
         counts[views[0].to_dealer[i]]++;
@@ -157,18 +165,25 @@ Test(views, the_dealer_hears_too_little_to_hold_even_one_bit_of_each_value) {
 
 Test(views, all_but_one_of_the_shares_of_zeros_look_random) {
     watch_jobs(0, 0);
-    for (int party = 0; party < PARTIES; party++) {
-        int next = (party + 1) % PARTIES;
-        for (int times = -1; times <= 1; times++) {
-            cr_expect(looks_uniform(views[0].inputs[party], times, views[0].inputs[next], WORDS));
-            cr_expect(looks_uniform(views[0].outputs[party], times, views[0].outputs[next], WORDS));
-        }
-        cr_expect(looks_uniform(views[0].inputs[party], -1, views[1].inputs[party], WORDS));
+    view *job = &views[0];
+    cr_assert(job->input_count == SLICES && job->output_count == SLICES * PARTIES);
+    for (int times = -1; times <= 1; times++) {
+        cr_expect(looks_uniform(job->inputs[0], times, job->inputs[1], WORDS));
+        cr_expect(looks_uniform(job->inputs[0], times, views[1].inputs[0], WORDS));
+        for (int i = 0; i < SLICES * PARTIES; i++)
+            for (int j = 0; j < i; j++)
+                cr_expect(looks_uniform(job->outputs[i], times, job->outputs[j], WORDS));
     }
-    /* With the last share they are zeros again, which the same test notices. */
-    for (int i = 0; i < WORDS; i++)
-        views[0].inputs[0][i] += views[0].inputs[1][i];
-    cr_expect(!looks_uniform(views[0].inputs[0], 1, views[0].inputs[2], WORDS));
+    /* With each seed but the last an input still looks random, and with all it is zeros again. */
+    backend *cpu = NULL;
+    MUST(backend_open(&cpu, "cpu"));
+    for (int party = 0; party < PARTIES - 1; party++) {
+        cpu->ops->prg(cpu, job->inputs[1], sizeof job->inputs[1], job->input_seeds[party], 0, 0);
+        for (int i = 0; i < WORDS; i++)
+            job->inputs[0][i] += job->inputs[1][i];
+        cr_expect_eq(looks_uniform(job->inputs[0], 0, job->inputs[0], WORDS), party < PARTIES - 2);
+    }
+    backend_close(cpu);
 }
 
 enum { CHECKSUM_BYTES = 32 };
