@@ -1,6 +1,7 @@
 """Time castor, CrypTen and SPU on the same files, and write comparison.md and comparison.png."""
 
 import argparse
+import dataclasses
 import importlib.metadata
 import json
 import sys
@@ -66,7 +67,9 @@ def main() -> None:
             print(f"timing {name}", file=sys.stderr)
             case = Case(workloads.write(Path(scratch), name))
             ours = castor.run(case)
-            if name == "resnet18":
+            if name in workloads.OPERATIONS:
+                ours = dataclasses.replace(ours, seconds=castor.on_shares(name))
+            else:
                 scaling.append(scaling_table(castor, case, ours))
             results[name] = {"castor": ours} | {
                 system: run_peer(*how, case, arguments.repeats) for system, how in peers.items()

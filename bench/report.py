@@ -20,11 +20,11 @@ def megabytes(count: int) -> str:
 
 
 def times_table(results: Results) -> str:
-    rows = [["Workload", "castor, s", "CrypTen, s", "Ratio", "SPU, s", "Ratio"]]
+    rows = [["Workload", "Whole job, s", "castor, s", "CrypTen, s", "Ratio", "SPU, s", "Ratio"]]
     for name, systems in results.items():
         ours, *peers = systems.values()
         assert ours
-        rows.append([name, f"{ours.seconds:.3f}"])
+        rows.append([name, f"{ours.stats['seconds']:.3f}", f"{ours.seconds:.3f}"])
         for peer in peers:
             rows[-1] += (
                 [f"{peer.seconds:.3f}", f"{peer.seconds / ours.seconds:.1f}"]

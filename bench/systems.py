@@ -17,7 +17,7 @@ from case import Case
 class Outcome:
     seconds: float  # the median
     error: float
-    stats: dict[str, Any] = field(default_factory=dict)  # castor's
+    stats: dict[str, Any] = field(default_factory=dict)  # castor's --stats
 
 
 class Castor:
@@ -37,7 +37,13 @@ class Castor:
             self.call("run", case.model, *case.inputs, "--no-check", *options)
             runs.append(json.loads(stats.read_text()))
             error = max(error, case.error(np.load(output / "output.npy")))
-        return Outcome(statistics.median(run["seconds"] for run in runs), error, runs[0])
+        seconds = statistics.median(run["seconds"] for run in runs)
+        return Outcome(seconds, error, runs[0] | {"seconds": seconds})
+
+    def on_shares(self, operation: str) -> float:
+        """Seconds on the peers' clock, which leaves out sharing the inputs and opening."""
+        options = ["--device", "cpu", "--repeats", self.repeats, "--json"]
+        return float(json.loads(self.call("bench", operation, *options))["seconds"])
 
     def floor(self, case: Case) -> dict[str, float]:
         """Seconds of each kind of work that the plan must do, spread evenly over the cores."""

@@ -25,7 +25,8 @@ typedef struct castor_measurement {
     double multiply_adds;             /* in the ring, by all roles together; 0 if few */
     double cpu_seconds;               /* the median, of all threads of this process */
 
-    /* These are for an operation on shares, and otherwise zero. Its time is castor_result's. */
+    /* These are for an operation on shares, and otherwise zero. It is timed as `time_shares`
+     * says: with the dealer's work, and without sharing the inputs or opening the result. */
     int parties;
     uint64_t rounds, party_bytes[CASTOR_MAX_PARTIES], dealer_bytes;
     double max_error; /* against float64, in any run */

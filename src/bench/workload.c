@@ -157,7 +157,8 @@ static void note_cost(castor_measurement *out, const castor_result *job) {
 static castor_status run_job(void *context, double *seconds) {
     const trial *t = context;
     castor_result *job = NULL;
-    TRY(castor_client_run(&job, t->owner->client, t->name, t->inputs, t->input_count, NULL));
+    castor_run_options options = {.size = sizeof options, .time_shares = true};
+    TRY(castor_client_run(&job, t->owner->client, t->name, t->inputs, t->input_count, &options));
     *seconds = job->seconds;
     note_cost(t->owner->result, job);
     castor_status status = check(t, &job->outputs[0]);

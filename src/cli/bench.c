@@ -184,7 +184,7 @@ const command bench_command = {
     .most = ANY_NUMBER,
     .summary = "Time operations on each device, or on a cluster",
     .details = "Each result is checked before its time is shown. With no OP, it runs them all.\n"
-               "On shares, as whole jobs among real daemons:\n"
+               "On shares among real daemons, with the dealer's work and without the client's:\n"
                "  mul relu sigmoid exp reciprocal   SIZE is the elements\n"
                "  softmax                           SIZE is the rows of 128\n"
                "  matmul conv maxpool               SIZE is the side of the matrix or image\n"
