@@ -1,7 +1,6 @@
 #include "mpc/fixed.h"
 
 #include <math.h>
-#include <sodium.h>
 
 #include "base/shape.h"
 #include "base/status.h"
@@ -82,14 +81,4 @@ void fixed_decode_output(double *values, const uint64_t *words, const plan_port 
     double unit = ldexp(1, -port->frac);
     for (int64_t i = 0, count = castor_shape_count(&port->shape); i < count; i++)
         values[i] = (double)(int64_t)words[i] * unit;
-}
-
-void fixed_split(uint64_t *share, uint64_t *rest, size_t count) {
-    /* The system's generator is too slow for bulk data, so it gives a key for this one use. */
-    uint8_t key[crypto_stream_chacha20_KEYBYTES], nonce[crypto_stream_chacha20_NONCEBYTES] = {0};
-    randombytes_buf(key, sizeof key);
-    crypto_stream_chacha20((uint8_t *)share, count * 8, nonce, key);
-    sodium_memzero(key, sizeof key);
-    for (size_t i = 0; i < count; i++)
-        rest[i] -= share[i];
 }

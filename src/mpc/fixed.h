@@ -1,5 +1,4 @@
-/* Between real numbers and ring words, and between ring words and shares. For owners and clients.
- */
+/* Between real numbers and ring words, for owners and clients. */
 #ifndef CASTOR_MPC_FIXED_H
 #define CASTOR_MPC_FIXED_H
 
@@ -40,9 +39,5 @@ castor_status fixed_encode_input(uint64_t *words, const double *values, const pl
 
 /* Decodes the sum of the parties' shares of an output port. */
 void fixed_decode_output(double *values, const uint64_t *words, const plan_port *port);
-
-/* Fills `share` with fresh randomness and subtracts it from `rest`. After one call for each party
- * but the last, `rest` is the last one's share. */
-void fixed_split(uint64_t *share, uint64_t *rest, size_t count);
 
 #endif

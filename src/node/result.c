@@ -17,6 +17,9 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
         plan_port whole = slicing_whole_port(cut, &cut->plan->outputs[i]);
         castor_dtype dtype = castor_model_output(self->model, (size_t)whole.index)->dtype;
         TRY(castor_array_zeros(&self->outputs[whole.index], dtype, &whole.shape));
+        /* Takes the page faults now, while the parties make their plans. */
+        explicit_bzero(self->outputs[whole.index].values,
+                       (size_t)castor_shape_count(&whole.shape) * sizeof(double));
     }
     return CASTOR_OK;
 }
