@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "graph/evaluate.h"
+#include "value/arrange.h"
 
 enum { TRIALS = 3, NO_AXIS = -1, TRIAL_BYTES = 1 << 30 };
 
@@ -16,10 +17,11 @@ typedef struct {
     int64_t run;     /* of a secret: position p on that axis is of row p / run % rows */
     bool irregular;  /* its shape changes in some other way */
     bool varies;     /* known, and not the same for every row of every batch tried */
-    bool suspect;    /* known, and computed from the batch's size: it may vary in a larger one */
+    bool suspect;    /* known, and perhaps otherwise in a batch larger than those tried */
 } edge_rows;
 
 typedef struct {
+    const graph *graph;
     lowering trials[TRIALS]; /* trial t has t + 1 rows */
     edge_rows *edges;
 } tracer;
@@ -64,16 +66,29 @@ static bool computes_with(const graph_node *node, size_t input) {
     return node->in[input] && !inputs_have(node->row->shape_only | node->row->publics, input);
 }
 
+/* Whether the result follows this input with no threshold that a larger batch could cross. */
+static bool follows_evenly(const tracer *self, const graph_node *node, size_t input) {
+    if (node_is(node, "Cast")) {
+        castor_dtype to = value_in(self, 0, node->out[0])->dtype;
+        return dtype_is_float(to) ||
+               (to != CASTOR_BOOL && !dtype_is_float(value_in(self, 0, node->in[0])->dtype));
+    }
+    bool moves =
+        node->row->rows == ROWS_RESHAPED || node_is(node, "Gather Slice Split Expand Transpose");
+    return (moves && input == 0) || node_is(node, "Concat Add Sub Mul");
+}
+
 static void trace_known(tracer *self, const graph_node *node, const graph_edge *edge) {
     edge_rows *out = &self->edges[edge->id];
     out->varies = out->irregular || !is_steady(self, edge, out->axis);
-    bool moves =
-        node->row->rows == ROWS_RESHAPED || node_is(node, "Gather Slice Split Concat Cast");
-    for (size_t i = 0; i < node->in_count; i++)
-        if (computes_with(node, i)) {
-            const edge_rows *in = &self->edges[node->in[i]->id];
-            out->suspect |= in->suspect || (in->varies && !moves);
-        }
+    for (size_t i = 0; i < node->in_count; i++) {
+        /* Where the result grows with the batch, a parameter has only given it its size. */
+        bool sizes = out->axis != NO_AXIS && inputs_have(node->row->publics, i);
+        if (!node->in[i] || sizes || inputs_have(node->row->shape_only, i))
+            continue;
+        const edge_rows *in = &self->edges[node->in[i]->id];
+        out->suspect |= in->suspect || (in->varies && !follows_evenly(self, node, i));
+    }
 }
 
 /* A reshape keeps the distance between rows, counted in elements. */
@@ -127,10 +142,52 @@ static bool parameters_hold(const tracer *self, const graph_node *node) {
     return true;
 }
 
+/* For each element of the node's result, its row-major place in input 0. NULL on failure. */
+static const double *places_picked(const tracer *self, int trial, const graph_node *node) {
+    const lowering *built = &self->trials[trial];
+    value **data = &built->values[node->in[0]->id], **result = &built->values[node->out[0]->id];
+    value *real_data = *data, *real_result = *result;
+    *data =
+        v_reshape(v_iota(built->builder, castor_shape_count(&real_data->shape)), &real_data->shape);
+    bool done =
+        *data && node_evaluate(built->values, NULL, built->builder, self->graph, node) == CASTOR_OK;
+    const double *places = done ? v_data(*result) : NULL;
+    *data = real_data;
+    *result = real_result;
+    return places;
+}
+
+static bool rows_lead(const edge_rows *edge) {
+    return edge->axis == 0 && edge->run == edge->per_row;
+}
+
+/* Exporters write mask[range(batch), ...] as a look-up whose public positions name the rows. */
+static bool picks_from_own_row(const tracer *self, const graph_node *node) {
+    if (!node_is(node, "Gather GatherND") || !value_in(self, 0, node->in[1])->known ||
+        self->edges[node->in[1]->id].suspect || !rows_lead(&self->edges[node->in[0]->id]) ||
+        !rows_lead(&self->edges[node->out[0]->id]))
+        return false;
+    int64_t taken = castor_shape_count(&value_in(self, 0, node->out[0])->shape);
+    double stride = (double)castor_shape_count(&value_in(self, 0, node->in[0])->shape);
+    const double *alone = places_picked(self, 0, node);
+    for (int trial = 1; trial < TRIALS; trial++) {
+        const double *places = places_picked(self, trial, node);
+        for (int64_t row = 0; row <= trial; row++)
+            for (int64_t i = 0; i < taken; i++)
+                if (!alone || !places || places[row * taken + i] != alone[i] + (double)row * stride)
+                    return false;
+    }
+    return true;
+}
+
 static bool trace_secret(tracer *self, size_t label, const graph_node *node,
                          const graph_edge *edge) {
     edge_rows *out = &self->edges[edge->id];
-    if (out->irregular || !parameters_hold(self, node))
+    if (out->irregular)
+        return false;
+    if (picks_from_own_row(self, node))
+        return true;
+    if (!parameters_hold(self, node))
         return false;
     bool fed = false, settled = false;
     for (size_t i = 0; i < node->in_count; i++) {
@@ -164,7 +221,7 @@ static bool trace(tracer *self, const castor_model *model) {
     }
     for (size_t i = 0; i < g->output_count; i++) {
         const edge_rows *out = &self->edges[g->outputs[i].edge->id];
-        if (out->axis != 0 || out->run != out->per_row || out->varies || out->suspect)
+        if (!rows_lead(out) || out->varies || out->suspect)
             return false;
     }
     return true;
@@ -187,7 +244,7 @@ bool model_rows_independent(const castor_model *self, const castor_shape *shapes
             return false;
     if (count == 0)
         return false;
-    tracer work = {.edges = calloc(self->graph->edge_count, sizeof *work.edges)};
+    tracer work = {self->graph, .edges = calloc(self->graph->edge_count, sizeof *work.edges)};
     castor_shape *small = malloc(count * sizeof *small);
     bool independent = small && work.edges &&
                        build_trials(&work, self, memcpy(small, shapes, count * sizeof *small)) &&

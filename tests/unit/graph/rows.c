@@ -97,3 +97,26 @@ Test(rows, a_row_may_not_be_told_its_position, .init = start) {
     graph_edge *column = APPLY(g, "Reshape", as_float(places), INTS(g, -1, 1, 1));
     cr_expect_not(independent(APPLY(g, "Add", x, column)));
 }
+
+/* Element 5 of each row, or of the row before, through a flat list of positions. */
+static graph_edge *pick_by_row_number(int shift) {
+    graph_edge *rows = APPLY(g, "Range", add_number(g, CASTOR_INT64, 0), size_of(0),
+                             add_number(g, CASTOR_INT64, 1));
+    graph_edge *starts = APPLY(g, "Mul", rows, add_number(g, CASTOR_INT64, 24));
+    graph_edge *places = APPLY(g, "Add", starts, add_number(g, CASTOR_INT64, 5 - 24 * shift));
+    return APPLY(g, "Gather", APPLY(g, "Reshape", x, INTS(g, -1)), places);
+}
+
+Test(rows, each_may_look_itself_up_by_its_number, .init = start) {
+    cr_expect(independent(pick_by_row_number(0)));
+}
+
+Test(rows, but_not_its_neighbour, .init = start) {
+    cr_expect_not(independent(pick_by_row_number(1)));
+}
+
+Test(rows, a_tenth_of_their_number_is_not_always_zero, .init = start) {
+    graph_edge *tenth = APPLY(g, "Mul", as_float(size_of(0)), add_number(g, CASTOR_FLOAT32, 0.1));
+    graph_edge *whole = WITH(g, APPLY(g, "Cast", tenth), "to", CASTOR_INT64);
+    cr_expect_not(independent(APPLY(g, "Add", x, as_float(whole))));
+}
