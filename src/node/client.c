@@ -96,7 +96,7 @@ static void set_active(castor_client *self, channel_group *group) {
     pthread_mutex_unlock(&self->lock);
 }
 
-castor_status call_begin(client_call *out, castor_client *client, int count) {
+castor_status call_dial(client_call *out, castor_client *client, int count) {
     *out = (client_call){.client = client, .count = count};
     TRY(channel_group_create(&out->group, ROLE_USER));
     set_active(client, out->group);
@@ -105,7 +105,7 @@ castor_status call_begin(client_call *out, castor_client *client, int count) {
                         (size_t)count);
 }
 
-castor_status call_end(client_call *self, castor_status outcome) {
+castor_status call_hang_up(client_call *self, castor_status outcome) {
     saved_error why = error_save();
     /* Our own message may tell of an input or a weight, so the daemons never get it. */
     if (outcome != CASTOR_OK && self->group)

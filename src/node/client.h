@@ -38,11 +38,11 @@ typedef struct {
     region memory; /* for replies */
 } client_call;
 
-/* Connects to the first `count` daemons. End the call even if this fails. */
-castor_status call_begin(client_call *out, castor_client *client, int count);
+/* Connects to the first `count` daemons. Hang up even if this fails. */
+castor_status call_dial(client_call *out, castor_client *client, int count);
 
 /* Returns `outcome`, and leaves castor_error() as it was. */
-castor_status call_end(client_call *self, castor_status outcome);
+castor_status call_hang_up(client_call *self, castor_status outcome);
 
 /* Sends the call's first message to one daemon. */
 castor_status call_ask(client_call *self, int place, const Wire__Message *message);

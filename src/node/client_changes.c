@@ -107,7 +107,7 @@ static castor_status send_weights(upload *self) {
 
 static castor_status put(upload *self, castor_client *client) {
     client_call *call = &self->call;
-    TRY(call_begin(call, client, self->parties + 1));
+    TRY(call_dial(call, client, self->parties + 1));
     randombytes_buf(self->nonce, sizeof self->nonce);
     /* Party 0 must know of the upload before anyone can ask it for a verdict. */
     TRY(offer(self, 0));
@@ -128,7 +128,7 @@ castor_status castor_client_put(castor_client *self, const char *name, const cas
     (void)snprintf(work.outline.manifest.name, sizeof work.outline.manifest.name, "%s", name);
     castor_status status = outline_model(&work);
     if (status == CASTOR_OK)
-        status = call_end(&work.call, put(&work, self));
+        status = call_hang_up(&work.call, put(&work, self));
     sodium_memzero(work.seeds, sizeof work.seeds);
     backend_close(work.cpu);
     outline_free(&work.outline);
@@ -137,7 +137,7 @@ castor_status castor_client_put(castor_client *self, const char *name, const cas
 
 static castor_status remove_model(client_call *call, castor_client *client, const char *name) {
     const Wire__Message *message = MESSAGE(REMOVE, .remove = (char *)name);
-    TRY(call_begin(call, client, client->cluster->parties + 1));
+    TRY(call_dial(call, client, client->cluster->parties + 1));
     TRY(call_ask(call, 0, message));
     TRY(call_await(call, 0, 1, WIRE__SIGNAL__ACCEPTED));
     for (int place = 1; place < call->count; place++)
@@ -149,5 +149,5 @@ static castor_status remove_model(client_call *call, castor_client *client, cons
 castor_status castor_client_remove(castor_client *self, const char *name) {
     client_call call;
     TRY(model_name_check(name));
-    return call_end(&call, remove_model(&call, self, name));
+    return call_hang_up(&call, remove_model(&call, self, name));
 }

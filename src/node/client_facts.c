@@ -10,7 +10,7 @@
 static castor_status describe(castor_model **out, client_call *call, castor_client *client,
                               const char *name) {
     Wire__Message *reply = NULL;
-    TRY(call_begin(call, client, 1));
+    TRY(call_dial(call, client, 1));
     TRY(call_ask(call, 0, MESSAGE(DESCRIBE, .describe = (char *)name)));
     TRY(call_reply(&reply, call, 0, WIRE__MESSAGE__BODY_OPENED));
     return model_unpack(out, reply->opened->graph.data, reply->opened->graph.len);
@@ -20,7 +20,7 @@ castor_status castor_client_describe(castor_model **out, castor_client *self, co
     client_call call;
     *out = NULL;
     TRY(model_name_check(name));
-    return call_end(&call, describe(out, &call, self, name));
+    return call_hang_up(&call, describe(out, &call, self, name));
 }
 
 typedef struct {
@@ -52,7 +52,7 @@ static const castor_stored_model *show_model(region *memory, const Wire__Listed 
 
 static castor_status list(listing *out, client_call *call, castor_client *client) {
     Wire__Message *reply = NULL;
-    TRY(call_begin(call, client, 1));
+    TRY(call_dial(call, client, 1));
     TRY(call_ask(call, 0, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__LIST)));
     TRY(message_expect(&reply, &out->memory, call->links[0], WIRE__MESSAGE__BODY_LISTING,
                        LARGE_MESSAGE_BYTES));
@@ -77,7 +77,7 @@ castor_status castor_client_list(castor_listing **out, castor_client *self) {
     if (!made)
         return FAIL_NO_MEMORY();
     client_call call;
-    castor_status status = call_end(&call, list(made, &call, self));
+    castor_status status = call_hang_up(&call, list(made, &call, self));
     if (status == CASTOR_OK)
         *out = &made->shown;
     else

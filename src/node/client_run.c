@@ -139,7 +139,7 @@ static castor_status run_timing_shares(double *started, client_job *self) {
 
 static castor_status prepare(client_job *self, castor_client *client) {
     slice_limits limits;
-    TRY(call_begin(&self->call, client, client->cluster->parties));
+    TRY(call_dial(&self->call, client, client->cluster->parties));
     TRY(open_model(&limits, self));
     TRY(slicing_choose(&self->cut, self->result->model, self->inputs, self->input_count, &limits));
     TRY(check_values(self));
@@ -183,7 +183,7 @@ castor_status castor_client_run(castor_result **out, castor_client *self, const 
     job.result = calloc(1, sizeof *job.result);
     if (!job.result)
         return FAIL_NO_MEMORY();
-    castor_status status = call_end(&job.call, run(&job, self));
+    castor_status status = call_hang_up(&job.call, run(&job, self));
     client_ports_end(&job.ports);
     slicing_free(&job.cut);
     if (status == CASTOR_OK)

@@ -195,7 +195,7 @@ Test(client, is_refused_if_its_plan_is_not_that_of_the_parties) {
     run.shapes = &shapes;
     run.n_shapes = run.slices = 1;
     run.nonce = run.plan_hash = message_bytes(zeros, sizeof zeros);
-    MUST(call_begin(&call, cluster.client, 2));
+    MUST(call_dial(&call, cluster.client, 2));
     for (int party = 1; party >= 0; party--) {
         MUST(call_ask(&call, party, MESSAGE(OPEN, .open = "m")));
         MUST(call_reply(&reply, &call, party, WIRE__MESSAGE__BODY_OPENED));
@@ -203,6 +203,6 @@ Test(client, is_refused_if_its_plan_is_not_that_of_the_parties) {
     run.upload = reply->opened->upload;
     for (int party = 0; party < 2; party++)
         (void)message_send(call.links[party], MESSAGE(RUN, .run = &run));
-    FAILS(call_end(&call, call_await(&call, 0, 2, WIRE__SIGNAL__READY)), CASTOR_NETWORK,
+    FAILS(call_hang_up(&call, call_await(&call, 0, 2, WIRE__SIGNAL__READY)), CASTOR_NETWORK,
           "its plan for the job is not the client's");
 }
