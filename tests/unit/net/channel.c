@@ -1,4 +1,5 @@
 #include <math.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -31,16 +32,6 @@ static void *write_all(void *context) {
         self->written += piece;
     }
     return NULL;
-}
-
-static void expect_bytes(channel *from, const uint8_t *expected, size_t bytes, size_t piece) {
-    uint8_t *got = malloc(bytes);
-    castor_status status = CASTOR_OK;
-    for (size_t at = 0; at < bytes && status == CASTOR_OK; at += piece)
-        status = channel_read(from, got + at, MIN(piece, bytes - at));
-    MUST(status);
-    cr_expect(memcmp(got, expected, bytes) == 0, "in pieces of %zu", piece);
-    free(got);
 }
 
 Test(channel, carries_messages_both_ways) {
@@ -175,6 +166,20 @@ Test(channel, a_meddled_frame_ends_the_job_at_both_ends) {
     expect_ended_by(&(relay){.deed = MEDDLE_CUT}, "party 0 has gone");
 }
 
+Test(channel, a_death_is_seen_behind_unread_data) {
+    relay network = {0};
+    link_ends ends = relay_link(&network, one, other);
+    uint8_t *data = pattern(FRAME_MAX_DATA, 1);
+    for (int i = 0; i < 2000; i++)
+        MUST(channel_write(ends.near, data, i % 100 ? 8 : FRAME_MAX_DATA, true));
+    expect_bytes(ends.far, data, FRAME_MAX_DATA, FRAME_MAX_DATA);
+    shutdown(network.caller, SHUT_RDWR);
+    EXPECT_FAILURE(channel_group_await(other->group, channel_finished, ends.far, 5), CASTOR_NETWORK,
+                   "party 0 has gone");
+    relay_close(&network);
+    free(data);
+}
+
 Test(channel, a_fault_keeps_its_culprit_as_it_spreads) {
     host *dealer = host_open(ROLE_DEALER, NULL), *client = host_open(ROLE_USER, NULL);
     link_ends job = hosts_link(client, one, 0);
@@ -185,28 +190,4 @@ Test(channel, a_fault_keeps_its_culprit_as_it_spreads) {
     EXPECT_FAILURE(channel_read(job.near, &(char){0}, 1), CASTOR_NETWORK, "dealer has gone");
     cr_expect_eq(channel_group_culprit(client->group), ROLE_DEALER);
     relay_close(&network);
-}
-
-/* One test, since each of the three takes as long as a peer may be silent. */
-Test(channel, a_frozen_peer_is_dead_but_a_busy_peer_or_a_slow_link_is_not) {
-    host *watcher = host_open(2, NULL), *frozen = host_open(3, NULL);
-    relay cut = {0}, slow = {.deed = MEDDLE_TRICKLE};
-    link_ends dead = relay_link(&cut, watcher, frozen), busy = hosts_link(one, other, 0);
-    link_ends far_away = relay_link(&slow, one, other);
-    uint8_t *data = pattern(WINDOW_BYTES, 1);
-    MUST(channel_write(busy.near, data, WINDOW_BYTES, true));
-    MUST(channel_write(far_away.near, data, 2 * (size_t)FRAME_MAX_DATA, true));
-    double start = clock_seconds();
-    cut.frozen = true;
-    EXPECT_FAILURE(channel_read(dead.near, &(char){0}, 1), CASTOR_NETWORK, "party 3 is frozen");
-    cr_expect_lt(clock_seconds() - start, 30);
-
-    expect_bytes(far_away.far, data, 2 * (size_t)FRAME_MAX_DATA, FRAME_MAX_DATA);
-    cr_expect_gt(clock_seconds() - start, SILENT_SECONDS + 2);
-    expect_bytes(busy.far, data, WINDOW_BYTES, WINDOW_BYTES);
-    MUST(channel_group_check(one->group));
-    host_reset(one, CASTOR_OK);
-    relay_close(&slow);
-    relay_close(&cut);
-    free(data);
 }

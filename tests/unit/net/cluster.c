@@ -7,22 +7,9 @@
 #include "base/file.h"
 #include "base/util.h"
 #include "rig.h"
+#include "tests/support/folder.h"
 
-static char folder[] = "/tmp/castor-net-XXXXXX";
-static const char *const trial_files[] = {"party0.key", "party1.key", "dealer.key", "admin.key",
-                                          "cluster.ini"};
-
-static void enter(void) {
-    cr_assert(mkdtemp(folder) && chdir(folder) == 0);
-}
-
-static void leave(void) {
-    for (size_t i = 0; i < COUNT_OF(trial_files); i++)
-        unlink(trial_files[i]);
-    rmdir(folder);
-}
-
-TestSuite(cluster, .init = enter, .fini = leave, .timeout = 90);
+SCRATCH_SUITE(cluster);
 
 /* A capital letter after @ stands for a public key, always the same one. */
 static castor_status parse(cluster_file **out, const char *pattern_text) {
@@ -127,6 +114,7 @@ Test(cluster, a_trial_has_matching_keys_and_overwrites_nothing) {
     MUST(castor_cluster_init(".", parties, 2, "127.0.0.1:3"));
     cluster_file *cluster = NULL;
     MUST(cluster_load(&cluster, "cluster.ini"));
+    const char *const trial_files[] = {"party0.key", "party1.key", "dealer.key", "admin.key"};
     const int roles[] = {0, 1, ROLE_DEALER, ROLE_USER};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         key_pair key;

@@ -8,7 +8,7 @@
 #include "net/frame.h"
 #include "rig.h"
 
-NET_SUITE(noise);
+TestSuite(noise, .timeout = 90);
 
 static const struct {
     const char *payload, *sealed;

@@ -4,6 +4,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "base/util.h"
+
 static host hosts[2 * MAX_PARTIES];
 static _Atomic size_t host_count;
 
@@ -94,4 +96,14 @@ uint8_t *pattern(size_t bytes, unsigned seed) {
     memcpy(key, &seed, sizeof seed);
     randombytes_buf_deterministic(out, bytes, key);
     return out;
+}
+
+void expect_bytes(channel *from, const uint8_t *expected, size_t bytes, size_t piece) {
+    uint8_t *got = malloc(bytes);
+    castor_status status = CASTOR_OK;
+    for (size_t at = 0; at < bytes && status == CASTOR_OK; at += piece)
+        status = channel_read(from, got + at, MIN(piece, bytes - at));
+    MUST(status);
+    cr_expect(memcmp(got, expected, bytes) == 0, "in pieces of %zu", piece);
+    free(got);
 }

@@ -9,7 +9,6 @@
 
 #include "net/listener.h"
 
-#define NET_SUITE(name) TestSuite(name, .timeout = 90)
 #define MUST(call) cr_assert_eq((call), CASTOR_OK, "%s: %s", #call, castor_error())
 #define EXPECT_FAILURE(call, status, words)                                             \
     do {                                                                                \
@@ -50,5 +49,8 @@ int tcp_listen(uint16_t *port);
 
 /* Bytes that depend on `seed` alone. The caller frees them. */
 uint8_t *pattern(size_t bytes, unsigned seed);
+
+/* Reads `piece` bytes at a time. */
+void expect_bytes(channel *from, const uint8_t *expected, size_t bytes, size_t piece);
 
 #endif
