@@ -8,6 +8,7 @@
 #include "tests/cuda_double/internal.h"
 
 enum { MOST_TERMS = INT32_MAX / (128 * 128), MOST_BATCHES = 65535, LINES_AT_ONCE = 8 };
+enum { LEAST_IDLE_RESULTS = 4096 };
 
 struct cublasLtContext {
     int device;
@@ -193,6 +194,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     check_memory(&job, workspace, workspace_bytes);
     if (double_has_fault("refusing-blas"))
         return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (double_has_fault("idle") && d_layout->rows * d_layout->cols >= LEAST_IDLE_RESULTS)
+        job.d_layout.batches = 0;
     double_counted->blas_calls++;
     const void *pointers[] = {a, b, d};
     double_enqueue(stream, run_matmul, &job, sizeof job, pointers, COUNT_OF(pointers));

@@ -8,7 +8,8 @@
  *     tiny, so that small tests reach the tensor cores, the tiling and the cutting of streams.
  * CUDA_DOUBLE_COUNTS=DIR keeps each process's double_counts, live, in the file DIR/<pid>.
  * CUDA_DOUBLE_FAULT is read at each call, and is one of: no-driver, old-driver, no-device,
- *     old-device, failing-launch, wrong-kernel, no-blas, refusing-blas, wrong-blas. */
+ *     old-device, failing-launch, wrong-kernel, no-blas, refusing-blas, wrong-blas, idle.
+ *     With "idle", work larger than the known-answer check's is counted and not done. */
 #ifndef CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H
 #define CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H
 

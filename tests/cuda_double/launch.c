@@ -4,7 +4,7 @@
 #include "base/util.h"
 #include "tests/cuda_double/internal.h"
 
-enum { MOST_BLOCK_THREADS = 1024, MOST_PARAMETER_BYTES = 4096 };
+enum { MOST_BLOCK_THREADS = 1024, MOST_PARAMETER_BYTES = 4096, LEAST_IDLE_BLOCKS = 64 };
 
 uint3 blockIdx, threadIdx;
 
@@ -67,6 +67,8 @@ cudaError_t double_launch_kernel(const double_launch *launch, cudaStream_t strea
     kernel.thread = launch->thread;
     kernel.drop_a_block = double_has_fault("wrong-kernel");
     memcpy(kernel.closure, launch->closure, launch->closure_bytes);
+    if (double_has_fault("idle") && grid.x >= LEAST_IDLE_BLOCKS)
+        kernel.grid.x = 1;
     double_counted->kernels++;
     double_enqueue(stream, run_kernel, &kernel,
                    offsetof(queued_kernel, closure) + launch->closure_bytes, launch->pointers,

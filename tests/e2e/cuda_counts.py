@@ -3,7 +3,8 @@
     CASTOR=build/castor-double python3 tests/e2e/cuda_counts.py MODEL.onnx INPUT...
 
 prints the counts of two parties and a dealer, on a double of an H100's size. With `-o DIR` among
-the inputs, it also writes the job's outputs.
+the inputs, it also writes the job's outputs. The counts do not depend on any value, so
+CUDA_DOUBLE_FAULT=idle gives the same ones much sooner, with wrong outputs.
 """
 
 import os
