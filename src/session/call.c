@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "node/message.h"
+#include "session/operation.h"
 #include "session/strided.h"
 
 enum { DESCRIBED_INPUTS = 3 };
@@ -118,6 +119,8 @@ static castor_status check_inputs(call *self) {
     const plan *p = self->cached->plan;
     find_device(self);
     for (const plan_port *port = p->inputs; port < p->inputs + p->input_count; port++) {
+        if (port->index == ZERO_INPUT)
+            continue;
         const view *seen = &self->inputs[port->index].view;
         if (is_stale(seen))
             return FAIL(CASTOR_INVALID,
@@ -205,6 +208,10 @@ static castor_status compute(call *self, const view *writes) {
         cached->announced = true;
     }
     for (size_t port = 0; port < p->input_count; port++) {
+        if (p->inputs[port].index == ZERO_INPUT) {
+            queue->ops->zero(queue, job_input(member->job, port), sizeof(uint64_t));
+            continue;
+        }
         castor_tensor operand = view_tensor(&self->inputs[p->inputs[port].index].view);
         tensor_load(queue, job_input(member->job, port), &operand);
     }

@@ -1,4 +1,6 @@
 /* Pieces that several operations' formulas share. */
+#include <math.h>
+
 #include "session/operation.h"
 
 castor_dtype formula_kind(castor_dtype dtype) {
@@ -17,8 +19,21 @@ value *formula_fine(value *x) {
     return x && !x->known && dtype_is_float(x->dtype) ? v_at_scale(x, FINE_FRAC_BITS) : x;
 }
 
+value *formula_round(value *x, int frac) {
+    if (!x || !x->known || !dtype_is_float(x->dtype) || frac == 0)
+        return x;
+    return v_scale(v_floor(v_offset(v_scale(x, ldexp(1, frac)), 0.5)), ldexp(1, -frac));
+}
+
 void formula_output(value *x, int frac, int32_t index) {
-    v_output(x && dtype_is_float(x->dtype) ? v_at_scale(x, frac) : x, index);
+    if (!x)
+        return;
+    frac = dtype_is_float(x->dtype) ? frac : 0;
+    /* A known value has no scale until it meets a share. */
+    if (x->known && castor_shape_count(&x->shape) > 0)
+        x = v_add(v_share(x->builder, ZERO_INPUT, x->dtype, SCALAR_SHAPE, frac),
+                  formula_round(x, frac));
+    v_output(v_at_scale(x, frac), index);
 }
 
 value *formula_sum_to(value *x, const castor_shape *shape) {

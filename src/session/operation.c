@@ -50,7 +50,11 @@ static void build(call *c, void *context) {
         in[i] = formula_promote(call_value(c, self->inputs[i]), self->op->operands);
     if (builder_status(c->builder) != CASTOR_OK)
         return;
-    terms t = {.with = &self->with, .in = in, .count = self->count, .recorded = self->recorded};
+    terms t = {.with = &self->with,
+               .in = in,
+               .count = self->count,
+               .frac = self->all_known ? 0 : self->frac,
+               .recorded = self->recorded};
     self->result = fitted(self, self->op->forward(&t));
     if (self->all_known || !self->result)
         return;
@@ -93,11 +97,9 @@ static castor_status evaluate(application *self) {
     TRY(call_evaluate(c, build, self));
     const double *values = v_data(self->result);
     TRY(builder_status(c->builder));
-    castor_dtype dtype = formula_kind(self->result->dtype);
     cell *fresh = NULL;
     TRY(cell_create_known(&fresh, c->session, c->device, &self->result->shape,
-                          (number_format){dtype, dtype == CASTOR_FLOAT64 ? self->frac : 0},
-                          values));
+                          format_of(self->result->dtype, self->frac), values));
     self->outputs[RESULT] = view_whole(fresh);
     call_note(c);
     return CASTOR_OK;
@@ -111,9 +113,10 @@ static castor_status make_outputs(application *self) {
     }
     for (int i = self->target ? EXTRA : RESULT; i < OUTPUTS && call_output(c, i); i++) {
         const plan_port *port = call_output(c, i);
+        int frac = i == RESULT ? self->frac : FINE_FRAC_BITS;
         cell *fresh = NULL;
-        TRY(cell_create(&fresh, c->session, c->device, &port->shape,
-                        (number_format){formula_kind(port->dtype), port->frac}, (unsigned)i));
+        TRY(cell_create(&fresh, c->session, c->device, &port->shape, format_of(port->dtype, frac),
+                        (unsigned)i));
         self->outputs[i] = view_whole(fresh);
     }
     if (!self->recorded || !dtype_is_float(call_output(c, RESULT)->dtype))

@@ -19,6 +19,7 @@ typedef struct {
     const arguments *with;
     value *const *in;
     size_t count;
+    int frac;              /* of a float result; 0 if that is worked out in float64 */
     bool recorded;         /* a gradient may be asked for later */
     value *extra;          /* what `forward` leaves for `backward`, if recorded */
     value *out, *gradient; /* for `backward`: the result, and its gradient */
@@ -66,6 +67,13 @@ value *formula_promote(value *x, promotion how);
 
 /* A secret float at FINE_FRAC_BITS, which the builder would otherwise round to the session's. */
 value *formula_fine(value *x);
+
+/* A known float at the nearest multiple of 2^-frac, so that a sum with it needs no rescale and a
+ * comparison treats it as it would an input. Anything else passes, as all does if `frac` is 0. */
+value *formula_round(value *x, int frac);
+
+/* The index of a plan's input that is a single zero. */
+enum { ZERO_INPUT = -1 };
 
 /* Makes x the plan's output `index`, with `frac` bits if it is a float. */
 void formula_output(value *x, int frac, int32_t index);

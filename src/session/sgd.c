@@ -1,4 +1,6 @@
 /* Stochastic gradient descent. A step is one plan for all parameters, so they share its rounds. */
+#include <math.h>
+
 #include "session/call.h"
 #include "session/module.h"
 #include "session/operation.h"
@@ -103,6 +105,14 @@ static castor_status list_parameter(step_call *self, size_t parameter) {
     return CASTOR_OK;
 }
 
+/* x times a setting of 16 significant bits, which fit beside x's own with no rescale first. */
+static value *times_setting(value *x, double setting) {
+    enum { SETTING_BITS = 16 };
+    int exponent = 0;
+    double digits = rint(ldexp(frexp(setting, &exponent), SETTING_BITS));
+    return v_scale(x, ldexp(digits, exponent - SETTING_BITS));
+}
+
 static void build(call *c, void *context) {
     const step_call *self = context;
     const castor_sgd *sgd = self->sgd;
@@ -110,14 +120,14 @@ static void build(call *c, void *context) {
         const update *u = &self->updates[i];
         value *weights = call_value(c, u->weights), *velocity = call_value(c, u->gradient);
         if (sgd->weight_decay > 0)
-            velocity = v_add(velocity, formula_fine(v_scale(weights, sgd->weight_decay)));
+            velocity = v_add(velocity, formula_fine(times_setting(weights, sgd->weight_decay)));
         if (sgd->momentum > 0) {
-            value *kept = v_scale(call_value(c, u->velocity), sgd->momentum);
+            value *kept = times_setting(call_value(c, u->velocity), sgd->momentum);
             velocity = v_add(velocity, formula_fine(kept));
             formula_output(velocity, FINE_FRAC_BITS, (int32_t)(2 * i + 1));
         }
         int frac = self->writes[2 * i].cell->format.frac;
-        value *change = v_at_scale(v_scale(velocity, sgd->learning_rate), frac);
+        value *change = v_at_scale(times_setting(velocity, sgd->learning_rate), frac);
         formula_output(v_sub(weights, change), frac, (int32_t)(2 * i));
     }
 }

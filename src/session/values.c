@@ -13,6 +13,10 @@
 #include "session/call.h"
 #include "session/operation.h"
 
+number_format format_of(castor_dtype dtype, int frac) {
+    return (number_format){formula_kind(dtype), dtype_is_float(dtype) ? frac : 0};
+}
+
 static castor_status reserve_host(castor_session *session, size_t words) {
     if (session->host && words <= session->host_words)
         return CASTOR_OK;
@@ -81,7 +85,7 @@ static castor_status choose_format(number_format *out, const call *c, castor_dty
         return FAIL(CASTOR_INVALID, "shares hold floats, integers or booleans");
     if (!shape)
         return FAIL(CASTOR_INVALID, "the shape is NULL");
-    *out = (number_format){formula_kind(dtype), dtype_is_float(dtype) ? c->session->frac_bits : 0};
+    *out = format_of(dtype, c->session->frac_bits);
     return tensor_check_shape(shape);
 }
 

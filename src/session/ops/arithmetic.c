@@ -43,7 +43,7 @@ castor_status castor_set_(castor_share *self, const castor_share *x) {
 }
 
 /* The call's number, as an integer if it is whole and x is no float. */
-static value *number_like(value *x, const terms *t) {
+static value *call_number(value *x, const terms *t) {
     double number = t->with->numbers[0];
     if (!isfinite(number))
         return builder_refuse(x->builder, "the number is %g", number);
@@ -52,7 +52,7 @@ static value *number_like(value *x, const terms *t) {
 }
 
 static value *fill(terms *t) {
-    value *self = t->in[0], *number = number_like(self, t);
+    value *self = t->in[0], *number = call_number(self, t);
     return v_expand(self->dtype == CASTOR_BOOL ? v_cast(number, CASTOR_BOOL) : number,
                     &self->shape);
 }
@@ -108,7 +108,7 @@ castor_share *castor_concat(castor_share *const *parts, size_t count, int axis) 
 
 #define BINARY(name, formula, gradient)                                               \
     static value *name##_forward(terms *t) {                                          \
-        return formula(t->in[0], t->in[1]);                                           \
+        return formula(t, t->in[0], t->in[1]);                                        \
     }                                                                                 \
     static const operation name##_op = {#name, AS_NUMBERS, name##_forward, gradient}; \
     castor_share *castor_##name(const castor_share *x, const castor_share *y) {       \
@@ -117,6 +117,24 @@ castor_share *castor_concat(castor_share *const *parts, size_t count, int axis) 
     castor_status castor_##name##_(castor_share *self, const castor_share *y) {       \
         return operation_apply_(&name##_op, OPERANDS(self, y), NULL);                 \
     }
+
+static value *plus(const terms *t, value *x, value *y) {
+    return v_add(formula_round(x, t->frac), formula_round(y, t->frac));
+}
+
+static value *minus(const terms *t, value *x, value *y) {
+    return v_sub(formula_round(x, t->frac), formula_round(y, t->frac));
+}
+
+static value *times(const terms *t, value *x, value *y) {
+    (void)t;
+    return v_mul(x, y);
+}
+
+static value *over(const terms *t, value *x, value *y) {
+    (void)t;
+    return v_div(x, y);
+}
 
 static value *sub_back(const terms *t, size_t operand) {
     return operand == 0 ? t->gradient : v_neg(t->gradient);
@@ -131,13 +149,13 @@ static value *div_back(const terms *t, size_t operand) {
     return operand == 0 ? part : v_neg(v_mul(part, t->out));
 }
 
-BINARY(add, v_add, unchanged)
-BINARY(sub, v_sub, sub_back)
-BINARY(mul, v_mul, mul_back)
-BINARY(div, v_div, div_back)
+BINARY(add, plus, unchanged)
+BINARY(sub, minus, sub_back)
+BINARY(mul, times, mul_back)
+BINARY(div, over, div_back)
 
 static value *add_scalar(terms *t) {
-    return v_add(t->in[0], number_like(t->in[0], t));
+    return plus(t, t->in[0], call_number(t->in[0], t));
 }
 
 static const operation add_scalar_op = {"add_scalar", AS_NUMBERS, add_scalar, unchanged};
@@ -151,7 +169,7 @@ castor_status castor_add_scalar_(castor_share *self, double number) {
 }
 
 static value *mul_scalar(terms *t) {
-    value *x = t->in[0], *number = number_like(x, t);
+    value *x = t->in[0], *number = call_number(x, t);
     if (!number || !dtype_is_float(number->dtype))
         return v_mul(x, number);
     return v_scale(formula_promote(x, AS_FLOATS), t->with->numbers[0]);

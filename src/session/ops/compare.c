@@ -15,13 +15,13 @@ static value *not_equal(value *x, value *y) {
     return v_not(v_equal(x, y));
 }
 
-#define COMPARISON(name, formula)                                               \
-    static value *name(terms *t) {                                              \
-        return formula(t->in[0], t->in[1]);                                     \
-    }                                                                           \
-    castor_share *castor_##name(const castor_share *x, const castor_share *y) { \
-        static const operation op = {#name, AS_NUMBERS, name, NULL};            \
-        return operation_apply(&op, OPERANDS(x, y), NULL);                      \
+#define COMPARISON(name, formula)                                                           \
+    static value *name(terms *t) {                                                          \
+        return formula(formula_round(t->in[0], t->frac), formula_round(t->in[1], t->frac)); \
+    }                                                                                       \
+    castor_share *castor_##name(const castor_share *x, const castor_share *y) {             \
+        static const operation op = {#name, AS_NUMBERS, name, NULL};                        \
+        return operation_apply(&op, OPERANDS(x, y), NULL);                                  \
     }
 
 COMPARISON(lt, v_less)
@@ -91,7 +91,7 @@ static value *clamp(terms *t) {
     for (int side = 0; side < 2; side++) {
         if (isinf(t->with->numbers[side]))
             continue;
-        value *bound = number_for(x, t->with->numbers[side]);
+        value *bound = formula_round(number_for(x, t->with->numbers[side]), t->frac);
         value *beyond = side == 0 ? v_less(x, bound) : v_less(bound, x);
         out = v_add(out, v_mul(beyond, v_sub(bound, x)));
         t->extra = v_sub(t->extra, beyond);

@@ -1,0 +1,1 @@
+DOUBLE_SUITES += session
