@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/util.h"
+#include "mpc/fixed.h"
 #include "value/arrange.h"
 #include "value/known.h"
 #include "value/scale.h"
@@ -90,6 +92,17 @@ static const uint64_t *single_word(value *x) {
     return t->source == FROM_CONSTANT && t->count == 1 ? t->words : NULL;
 }
 
+/* A value that cannot be negative is often a variance or a norm, whose small values matter. */
+static value *scaled_variance(value *x, value *y, double bound) {
+    value *secret = x->known ? y : x, *number = x->known ? x : y;
+    if (!number->known || value_count(number) != 1 || !secret->nonnegative)
+        return NULL;
+    double factor = number->data[number->offset];
+    if (!(factor > 0 && factor < INTEGER_LIMIT))
+        return NULL;
+    return scaled_finely(secret, factor, fmin(bound, secret->bound * factor));
+}
+
 value *v_mul_within(value *x, value *y, double bound) {
     if (!x || !y)
         return NULL;
@@ -97,7 +110,12 @@ value *v_mul_within(value *x, value *y, double bound) {
     if (both_known(x, y))
         return known_zip(x, y, dtype, times);
     pairing both;
-    if (!pair_up(&both, x, y) || !align_product(&x, &y, 1, &bound))
+    if (!pair_up(&both, x, y))
+        return NULL;
+    value *variance = scaled_variance(x, y, bound);
+    if (variance)
+        return v_expand(variance, &both.shape);
+    if (!align_product(&x, &y, 1, &bound))
         return NULL;
     description as = {dtype, x->frac + y->frac, bound, x == y || (x->nonnegative && y->nonnegative),
                       x->masked | y->masked};
@@ -120,7 +138,9 @@ value *sum_within(value *x, int axis, double bound) {
     if (x->known)
         return known_sum(x, axis);
     bound = fmin(bound, x->bound * (double)x->shape.dims[axis]);
-    return ring_sum(fitted(x, finest_frac(bound)), axis, bound);
+    int most = finest_frac(bound);
+    return ring_sum(x->nonnegative ? v_at_scale(x, MIN(x->frac, most)) : fitted(x, most), axis,
+                    bound);
 }
 
 value *v_sum(value *x, int axis) {

@@ -180,3 +180,15 @@ bool align_product(value **x, value **y, double terms, double *bound) {
     *y = b;
     return a && b;
 }
+
+value *scaled_finely(value *x, double factor, double bound) {
+    int room = finest_frac(bound), exponent = exponent_of(fabs(factor));
+    int fine = FACTOR_BITS - exponent, coarse = fine - FACTOR_BITS / 2;
+    int64_t high = (int64_t)fixed_encode(factor, coarse);
+    int64_t low = (int64_t)fixed_encode(factor - ldexp((double)high, -coarse), fine);
+    if (x->frac <= room - fine + FACTOR_BITS - LEAST_FACTOR_BITS || low == 0)
+        return NULL;
+    description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->masked};
+    return ring_combine(described(v_at_scale(x, room - coarse), &as), high,
+                        described(rescaled(x, room - fine), &as), low, &as);
+}

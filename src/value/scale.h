@@ -43,4 +43,9 @@ aligned align_either(value *x, value *y); /* for a result whose elements come fr
  * constant. False after a failure. */
 bool align_product(value **x, value **y, double terms, double *bound);
 
+/* x times a number, as a result within `bound`. The number's leading bits meet a finer x than the
+ * rest do, which keeps 11 bits more of x than one rescale would, in the same round. NULL if one
+ * product would lose nothing. */
+value *scaled_finely(value *x, double factor, double bound);
+
 #endif

@@ -144,6 +144,18 @@ Test(functions, normalisation_holds_for_small_and_large_deviations_and_outliers)
     }
 }
 
+static value *by_sample_deviation(value *x) {
+    value *d = v_sub(x, v_mean(x, -1));
+    value *variance =
+        v_div(v_scale(v_mean(v_mul(d, d), -1), 100), v_scalar(x->builder, x->dtype, 99));
+    return v_div(d, v_offset(v_sqrt(variance), 1e-6));
+}
+
+Test(functions, a_small_variance_survives_a_formula_that_is_not_fused) {
+    operand x = taken_as(uniform(SHAPE(20, 100), -0.05, 0.05, 30), AS_PRODUCT);
+    formula_check(&(formula){"in pieces", by_sample_deviation, .in = {x}, .absolute = 1e-3});
+}
+
 static value *of_a_probability(value *x) {
     value *p = softmax(x);
     return v_add(v_add(v_gelu(p), v_exp(p)), v_add(v_sqrt(v_offset(p, 1)), layer_norm(p)));
