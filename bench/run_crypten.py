@@ -44,7 +44,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def role(rank: int, folder: Path, repeats: int, meeting_place: str) -> None:
+def join(rank: int, meeting_place: str) -> Any:
+    """Gives a party the crypten module. The dealer serves them, and then gets None."""
     os.environ["RANK"], os.environ["WORLD_SIZE"] = str(rank), str(PARTIES)
     os.environ["DISTRIBUTED_BACKEND"], os.environ["GLOO_SOCKET_IFNAME"] = "gloo", "lo"
     os.environ["RENDEZVOUS"] = meeting_place
@@ -55,9 +56,15 @@ def role(rank: int, folder: Path, repeats: int, meeting_place: str) -> None:
     crypten.cfg.mpc.provider = "TTP"
     if rank == PARTIES:
         crypten.mpc.provider.TTPServer()
-        return
-
+        return None
     crypten.init()
+    return crypten
+
+
+def role(rank: int, folder: Path, repeats: int, meeting_place: str) -> None:
+    crypten = join(rank, meeting_place)
+    if crypten is None:
+        return
     case, barrier = Case(folder), crypten.communicator.get().barrier
     shares = {name: crypten.cryptensor(torch.tensor(x)) for name, x in case.secrets().items()}
     seconds = []

@@ -59,7 +59,9 @@ def role(rank: int, folder: Path, meeting_place: str) -> None:
         parts = [crypten.cryptensor(half[rows] / 255, src=i) for i, half in enumerate(halves)]
         target = crypten.cryptensor(one_hot[rows], src=0)
         sgd.zero_grad()
-        scores(crypten.cat(parts, 1), parameters).cross_entropy(target, skip_forward=True).backward()
+        scores(crypten.cat(parts, 1), parameters).cross_entropy(
+            target, skip_forward=True
+        ).backward()
         sgd.step()
     barrier()
     seconds = time.perf_counter() - began

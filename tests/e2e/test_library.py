@@ -56,8 +56,12 @@ def save_images(part, count):
     labels = random.integers(0, 10, count).astype(np.uint8)
     images = random.integers(0, 20, (count, 14, 2, 2, 14)).astype(np.uint8)
     images[np.arange(count), labels, :, labels % 2] = 255
-    Path(f"{part}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, count, 28, 28) + images.tobytes())
-    Path(f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + labels.tobytes())
+    Path(f"{part}-images-idx3-ubyte").write_bytes(
+        struct.pack(">4I", 0x803, count, 28, 28) + images.tobytes()
+    )
+    Path(f"{part}-labels-idx1-ubyte").write_bytes(
+        struct.pack(">2I", 0x801, count) + labels.tobytes()
+    )
 
 
 def test_the_demo_trains_in_place():
@@ -86,7 +90,10 @@ def test_a_killed_party_is_named_and_the_dealer_goes_on():
             return subprocess.Popen(command, env=os.environ | names, **pipes)
 
         # Party 1 stops at the pipe once it has joined, while party 0 waits for it in a call.
-        survivor, victim = start(0, BUILD / "examples/training"), start(1, BUILD / "train-demo", ".")
+        survivor, victim = (
+            start(0, BUILD / "examples/training"),
+            start(1, BUILD / "train-demo", "."),
+        )
         with open("t10k-images-idx3-ubyte", "wb"):
             victim.send_signal(signal.SIGKILL)
             victim.communicate()
