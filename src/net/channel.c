@@ -134,19 +134,13 @@ static void release_frame(channel *self) {
     queued_frame *frame = self->current;
     self->current = NULL;
     sodium_memzero(frame->body + self->decrypted_from, frame->bytes - self->decrypted_from);
-    bool reusable = frame->bytes == FRAME_MAX_DATA;
     pthread_mutex_lock(&self->lock);
     self->consumed += frame->bytes + FRAME_CHARGE;
     bool report = self->consumed - self->reported >= REPORT_BYTES;
-    if (reusable) {
-        frame->next = self->spare;
-        self->spare = frame;
-    }
     pthread_mutex_unlock(&self->lock);
     if (report)
         pthread_cond_broadcast(&self->changed);
-    if (!reusable)
-        free(frame);
+    queued_frame_recycle(frame);
 }
 
 /* The first `bytes` go straight to the caller. The rest is decrypted in place at once, since none

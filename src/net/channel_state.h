@@ -70,7 +70,6 @@ struct channel {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     queued_frame *first, *last;
-    queued_frame *spare;         /* large ones, the most recently used first */
     uint64_t consumed, reported; /* of our window, ever; and what the peer has been told */
     uint64_t peer_consumed;
     frame_kind next_notice; /* a heartbeat, until there is a farewell */
@@ -103,6 +102,10 @@ bool channel_finished(void *context);
 /* Waits for the farewell to be acknowledged, but not past `deadline`, and stops the threads. */
 void channel_stop(channel *self, double deadline);
 void channel_free(channel *self);
+
+/* spare.c. A new frame is NULL if memory is short. A recycled one holds nothing in the clear. */
+queued_frame *queued_frame_new(size_t bytes);
+void queued_frame_recycle(queued_frame *frame);
 
 /* group.c. A solitary group is freed when its one channel leaves it. */
 castor_status group_create_solitary(channel_group **out, int own_role);

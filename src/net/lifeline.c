@@ -26,12 +26,8 @@ static void wake_group(channel *self) {
 static bool find_room(queued_frame **out, channel *self, size_t bytes) {
     pthread_mutex_lock(&self->lock);
     bool allowed = self->charge_received < self->reported + WINDOW_BYTES;
-    *out = allowed && bytes == FRAME_MAX_DATA ? self->spare : NULL;
-    if (*out)
-        self->spare = self->spare->next;
     pthread_mutex_unlock(&self->lock);
-    if (allowed && !*out)
-        *out = malloc(sizeof **out + bytes + FRAME_TAG_BYTES);
+    *out = allowed ? queued_frame_new(bytes) : NULL;
     return allowed;
 }
 
@@ -252,7 +248,6 @@ void channel_free(channel *self) {
         sodium_memzero(self->current->body, self->current->bytes);
     free(self->current);
     free_frames(self->first);
-    free_frames(self->spare);
     free(self->outgoing);
     cipher_free(&self->data_sealer);
     cipher_free(&self->notice_sealer);
