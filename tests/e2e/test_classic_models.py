@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 from bundle import ML, Bundle, Const, ints
-from harness import castor, refusal
+from harness import assert_close, castor, infer, node, port, refusal, save_model
 from test_operators import sigmoid, softmax
 
 SIZES = np.float32([1e-3, 0.1, 1, 1e3, 1e6])
@@ -145,6 +145,34 @@ def test_forests_are_exact_at_their_thresholds(flags):
     results = NAMES[forest.sums.argmax(1)], softmax(forest.sums, 1)
     b.expect("TreeEnsembleClassifier", [x], *results, **how, **forest.attributes("class"))
     b.check(*flags)
+
+
+def test_a_forest_over_many_features():
+    b = Bundle()
+    x = b.normal(10, 300)
+    forest = Forest(b.random, x, 4, 30, 1)
+    b.expect("TreeEnsembleRegressor", [x], forest.sums, n_targets=1, **forest.attributes("target"))
+    b.check()
+
+
+@pytest.mark.parametrize(("trees", "winner"), [(10, 0), (50, 1), (100, 0)])
+def test_a_split_vote_falls_as_float32_sums_do(trees, winner):
+    b = Bundle()
+    x = b.normal(1, 1)
+    how = Forest(b.random, x, trees, 0, 1).attributes("class")
+    how["class_weights"] = [tree % 2 / trees for tree in range(trees)]
+    b.expect(
+        "TreeEnsembleClassifier", [x], [winner], [[0.5, 0.5]], classlabels_int64s=[0, 1], **how
+    )
+    b.check()
+
+
+def test_a_float64_product_of_raw_features():
+    random = np.random.default_rng(0)
+    x, weights = random.normal(size=(9, 5)) * SIZES, random.normal(size=(5, 1)) / SIZES[:, None]
+    ports = [port("x", ["rows", 5], np.float64)], [port("y", None, np.float64)]
+    model = save_model("model.onnx", [node("MatMul", ["x", "w"], ["y"])], *ports, {"w": weights})
+    assert_close(infer(model, {"x": x})[0]["y"], x @ weights)
 
 
 def test_a_forest_behind_a_scaler_rounds_as_float32_does():

@@ -54,8 +54,8 @@ static value *vectorize(op_context *op) {
         op_mixes(op, i, rank > 1, rank);
         value *table = v_merge_axes(as_floats(op->in[i]), rank > 1, rank);
         table = rank > 1 ? table : v_unsqueeze(table, 0);
-        if (!table || widths.at[i] < 0)
-            return REFUSE(op, "a width is negative");
+        if (!table || widths.at[i] < 0 || widths.at[i] > ML_MAX_COLUMNS)
+            return REFUSE(op, "a width must be from 0 to %d", ML_MAX_COLUMNS);
         parts[i] = v_pad(table, 1, 0, widths.at[i] - table->shape.dims[1], PAD_ZERO);
     }
     return v_concat(parts, op->in_count, 1);

@@ -1,4 +1,6 @@
 /* Linear models. */
+#include "graph/ml/linear.h"
+
 #include <string.h>
 
 #include "graph/ml/factor.h"
@@ -61,6 +63,18 @@ static castor_status classifier_rewrite(graph *g, graph_node *node) {
     node_set_input(g, node, IN_LABELS, labels);
     int64_t intercepts = (int64_t)ml_numbers(g, node, "intercepts").count;
     return store_weights(g, node, intercepts ? intercepts : labels->constant.shape.dims[0]);
+}
+
+castor_status linear_recognize(graph *g, graph_node *node) {
+    const graph_edge *weights = node_input(node, 1);
+    if (node->in_count != 2 || !weights || weights->kind != EDGE_CONSTANT ||
+        weights->constant.dtype != CASTOR_FLOAT64 || weights->constant.shape.rank != 2 ||
+        !ml_is_table(g, node->in[IN_X]))
+        return CASTOR_OK;
+    node_become(g, node, ML_DOMAIN, "LinearRegressor", 1);
+    node_set_input(g, node, IN_INTERCEPTS, ml_secret(g, "intercepts", SHAPE(1), NULL));
+    factor_store(g, node, IN_COEFFICIENTS, weights->name, &weights->constant);
+    return graph_status(g);
 }
 
 static const op_row rows[] = {

@@ -49,6 +49,19 @@ graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, co
     return ml_secret_integers(g, integers, SHAPE((int64_t)numbers.count), numbers.at);
 }
 
+bool ml_is_table(const graph *g, const graph_edge *edge) {
+    enum { MOST_STEPS = 8 };
+    for (int step = 0; edge && edge->producer && step < MOST_STEPS; step++) {
+        if (!name_listed("ArrayFeatureExtractor Cast Concat Gather Imputer", edge->producer->type))
+            return false;
+        edge = node_input(edge->producer, 0);
+    }
+    for (size_t i = 0; i < g->input_count; i++)
+        if (g->inputs[i].edge == edge)
+            return g->inputs[i].port.shape.rank == 2 && dtype_is_float(g->inputs[i].port.dtype);
+    return false;
+}
+
 value *ml_samples(op_context *op) {
     value *x = op->in[0];
     if (!op_rank(op, 0, 1, 2))

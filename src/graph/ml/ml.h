@@ -12,6 +12,9 @@
     OP(op_name, 1, inputs, inputs, op_function), .domain = ML_DOMAIN, .rewrite = (op_rewrite), \
                                                  .rows = ROWS_LEADING
 
+/* For a count that an attribute gives with no data behind it. */
+enum { ML_MAX_COLUMNS = 1 << 20 };
+
 /* ---- For rewrites ---- */
 
 typedef struct {
@@ -30,6 +33,9 @@ graph_edge *ml_secret_integers(graph *g, const char *name, const castor_shape *s
 
 /* A secret list from whichever of the two attributes the node has. NULL if it has neither. */
 graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, const char *texts);
+
+/* Whether the edge holds columns of an input of floats with two axes. */
+bool ml_is_table(const graph *g, const graph_edge *edge);
 
 /* ---- For functions ---- */
 

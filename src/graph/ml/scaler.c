@@ -4,7 +4,7 @@
 
 #include "graph/ml/ml.h"
 
-enum { MOST_COLUMNS = 1 << 12, MOST_STEPS = 8 };
+enum { MOST_COLUMNS = 1 << 12 };
 
 value *scaler_function(op_context *op) {
     value *x = op->in[SCALER_X];
@@ -49,19 +49,6 @@ static bool is_row(const graph_edge *edge) {
            count >= 1 && count <= MOST_COLUMNS;
 }
 
-/* Whether the edge holds columns of an input of floats with two axes. */
-static bool is_table(const graph *g, const graph_edge *edge) {
-    for (int step = 0; edge && edge->producer && step < MOST_STEPS; step++) {
-        if (!name_listed("ArrayFeatureExtractor Cast Concat Gather Imputer", edge->producer->type))
-            return false;
-        edge = node_input(edge->producer, 0);
-    }
-    for (size_t i = 0; i < g->input_count; i++)
-        if (g->inputs[i].edge == edge)
-            return g->inputs[i].port.shape.rank == 2 && dtype_is_float(g->inputs[i].port.dtype);
-    return false;
-}
-
 castor_status scaler_recognize(graph *g, graph_node *node) {
     graph_edge *x = node->in[0];
     if (node->in_count != 2 || !is_row(node->in[1]))
@@ -71,7 +58,7 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
         offset = x->producer->in[1]->constant;
         x = x->producer->in[0];
     }
-    if (!is_table(g, x))
+    if (!ml_is_table(g, x))
         return CASTOR_OK;
     castor_array factors = node->in[1]->constant;
     size_t count = (size_t)castor_shape_count(&factors.shape);

@@ -5,9 +5,6 @@
 #include "graph/ml/ml.h"
 #include "value/lookup.h"
 
-/* Equal votes differ by the rounding of their float32 weights. This much settles them in order. */
-#define TIE_MARGIN 0x1p-22
-
 static bool is_stage(op_context *op, value *const *stage, bool first) {
     const castor_shape *shape = &stage[STAGE_FEATURES]->shape;
     int64_t tests = shape->dims[2];
@@ -19,6 +16,23 @@ static bool is_stage(op_context *op, value *const *stage, bool first) {
     return REFUSE(op, "the tables of the trees do not fit together");
 }
 
+/* From x[samples][features] at wanted[samples][count]. Among many features, it is cheaper to look
+ * up a short run of them first, and then one of that run. */
+static value *look_up(value *x, value *wanted) {
+    enum { FEW_FEATURES = 128 };
+    int64_t features = x->shape.dims[1];
+    if (features <= FEW_FEATURES)
+        return v_gather_batches(v_unsqueeze(x, 2), wanted);
+    int64_t run = (int64_t)1 << (ceil_log2((uint64_t)features) - 1) / 2;
+    int64_t runs = (features + run - 1) / run;
+    value *high = v_cast(v_floor(v_scale(wanted, 1 / (double)run)), CASTOR_INT64);
+    value *low = v_merge_axes(v_sub(wanted, v_scale(high, (double)run)), 0, 2);
+    value *table =
+        v_replace_axes(v_pad(x, 1, 0, runs * run - features, PAD_ZERO), 1, 2, SHAPE(runs, run));
+    value *found = v_merge_axes(v_gather_batches(table, v_from_front(high, runs)), 0, 2);
+    return v_gather_batches(v_unsqueeze(found, 2), v_unsqueeze(v_from_front(low, run), 1));
+}
+
 /* From x[samples][features] and features[trees][samples or 1][tests], the values to test. */
 static value *tested_values(value *x, value *features, bool first) {
     features = v_from_front(features, x->shape.dims[1]);
@@ -28,7 +42,7 @@ static value *tested_values(value *x, value *features, bool first) {
         return v_move_axis(v_gather(x, 1, v_squeeze(features, 1)), 0, 1);
     const int64_t *dims = features->shape.dims;
     value *wanted = v_merge_axes(v_move_axis(features, 0, 1), 1, 3);
-    value *found = v_gather_batches(v_unsqueeze(x, 2), wanted);
+    value *found = look_up(x, wanted);
     return v_move_axis(v_reshape(found, SHAPE(dims[1], dims[0], dims[2])), 0, 1);
 }
 

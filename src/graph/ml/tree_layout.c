@@ -130,13 +130,22 @@ castor_status tree_regressor_rewrite(graph *g, graph_node *node) {
     int64_t targets = node_int(node, "n_targets", 0);
     if (!name_listed("SUM AVERAGE", aggregate))
         return FAIL(CASTOR_INVALID, "aggregate_function \"%.40s\" is not supported", aggregate);
-    if (targets < 1)
-        return FAIL(CASTOR_INVALID, "n_targets must be positive");
+    if (targets < 1 || targets > ML_MAX_COLUMNS)
+        return FAIL(CASTOR_INVALID, "n_targets must be from 1 to %d", ML_MAX_COLUMNS);
     forest f;
     votes all;
     TRY(read_votes(&all, g, node, "target"));
     TRY(lay_out(&f, g, node, targets));
     return cast_votes(g, node, &f, &all, strcmp(aggregate, "SUM") ? 1 / (double)f.tree_count : 1);
+}
+
+/* Whether half of a forest's votes come to more than a half in float32, as 25 of 50 do. Then
+ * onnxruntime gives a tie to the second class. */
+static bool half_wins(int64_t trees) {
+    float sum = 0;
+    for (int64_t i = 0; i < trees / 2; i++)
+        sum += 1 / (float)trees;
+    return sum > 0.5F;
 }
 
 /* With two classes and votes in one column, that column is the second class's score. The first gets
@@ -156,6 +165,8 @@ static void complete_two_classes(graph *g, graph_node *node, const votes *all) {
     }
     double *base = node->in[TREE_BASE]->constant.values;
     base[1] = base[ml_numbers(g, node, "base_values").count == 2 ? voted : 0];
+    if (probabilities && half_wins(scores->shape.dims[0]))
+        base[1] += TIE_MARGIN;
     base[0] = probabilities - base[1];
 }
 

@@ -62,6 +62,9 @@ static value *attention(op_context *op) {
     value *keys = with_past(op, KEY, PAST_KEY), *values = with_past(op, VALUE, PAST_VALUE);
     if (op_failed(op))
         return NULL;
+    /* Only an axis that lines up with the batch keeps its rows apart. */
+    for (size_t i = 0; i < op->in_count; i++)
+        op_mixes(op, i, i != MASK || (op->in[i] && op->in[i]->shape.rank == 4), CASTOR_MAX_RANK);
     double scale = op_float(op, "scale", 1 / sqrt((double)queries->shape.dims[3]));
     double cap = op_float(op, "softcap", 0);
     value *scores = grouped_product(queries, v_move_axis(keys, 2, 3));
@@ -99,6 +102,7 @@ static value *rotary_embedding(op_context *op) {
 
 static const op_row rows[] = {
     {OP("Attention", 23, 3, 6, attention), .max_outputs = 3, .steers = INPUT(MASK),
+     .rows = ROWS_KEPT,
      .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
                    "softmax_precision",
      .note = "No nonpad_kv_seqlen or qk_matmul_output. The soft cap comes before the mask."},

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "graph/ml/linear.h"
 #include "graph/ops/family.h"
 
 static value *matmul(op_context *op) {
@@ -230,7 +231,7 @@ static value *einsum(op_context *op) {
 }
 
 static const op_row rows[] = {
-    {OP("MatMul", 1, 2, 2, matmul), .rows = ROWS_KEPT},
+    {OP("MatMul", 1, 2, 2, matmul), .rewrite = linear_recognize, .rows = ROWS_KEPT},
     {OP("Gemm", 7, 2, 3, gemm), .attributes = "alpha beta transA transB", .biases = INPUT(2),
      .rows = ROWS_KEPT},
     {OP("Einsum", 12, 1, OP_VARIADIC, einsum), .attributes = "equation",
