@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "cli/help.h"
@@ -89,8 +90,10 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    /* Every command may hold keys, weights or inputs, and none of them belongs in a core dump. */
+    /* Every command may hold keys, weights or inputs, and none of them belongs in a core dump.
+     * The limit alone would not stop one that the kernel pipes to a collector. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
     /* A file past the size limit is then a failed write, which is reported and cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
 
