@@ -54,7 +54,13 @@ static value *squeeze_if(op_context *op) {
     return condition.at[0] ? squeeze->function(op) : op->in[0];
 }
 
+static value *may_hold_mask(op_context *op) {
+    return v_may_hold_mask(op->in[0]);
+}
+
 static const op_row rows[] = {
+    {"MayHoldMask", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = may_hold_mask,
+     .rows = ROWS_KEPT},
     {"SqueezeIf", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 3, .function = squeeze_if,
      .attributes = "axes", .publics = INPUTS_FROM(1), .rows = ROWS_RESHAPED},
     {"Normalize", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = normalize,

@@ -25,7 +25,8 @@ castor_status graph_fold(graph *g);
 /* Makes biases secret, also those of rank 0. */
 castor_status graph_hide_biases(graph *g);
 
-/* Turns BatchNormalization and division by a weight into products, and pools before Relu. */
+/* Turns BatchNormalization and division by a weight into products, pools before Relu, and marks
+ * the scores of a Softmax that IsNaN guards. */
 castor_status graph_simplify(graph *g);
 
 /* Joins the pieces of GELU, LayerNorm and RMSNorm. */

@@ -139,6 +139,17 @@ static void pool_first(graph *g, graph_node *pool) {
     graph_insert_node(g, relu, pool->next);
 }
 
+/* ---- The guard after an attention's Softmax ---- */
+
+/* TorchScript's minus infinity has the shape [1], which makes it a secret weight. The guard shows,
+ * with no look at that weight, that Softmax must be ready for a row that is wholly masked. */
+static void expect_mask(graph *g, graph_node *softmax) {
+    graph_node *mark =
+        graph_add_node(g, softmax, FUSED_DOMAIN, "MayHoldMask", FUSED_OPSET, softmax->in, 1, 1);
+    if (mark)
+        softmax->in[0] = mark->out[0];
+}
+
 castor_status graph_simplify(graph *g) {
     for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next) {
         if (node_is(node, "BatchNormalization") && has_fixed_statistics(node))
@@ -148,6 +159,8 @@ castor_status graph_simplify(graph *g) {
         else if (node_is(node, "MaxPool GlobalMaxPool") && only_first_output(node) &&
                  node_is(node->in[0]->producer, "Relu") && node->in[0]->uses == 1)
             pool_first(g, node);
+        else if (node_is(node, "IsNaN") && node_is(node->in[0]->producer, "Softmax"))
+            expect_mask(g, node->in[0]->producer);
     }
     return graph_status(g);
 }

@@ -56,41 +56,47 @@ static bool only_ties_differ(const findings *self) {
     return decides;
 }
 
-static castor_status blame_node(const graph_node *node, const finding *found, const char *output) {
-    if (found->unusable)
+/* An error this large is no rounding: something inside the node has wrapped around. */
+static bool is_wild(const finding *tensor) {
+    return tensor->real && tensor->error > MAX(tensor->largest, 1);
+}
+
+static castor_status blame_range(const findings *self, const graph_node *node) {
+    if (node_finding(self, node).unusable)
         return node_blame(node, FAIL(CASTOR_INVALID, "it gives NaN or infinity for these inputs"));
     return node_blame(node, FAIL(CASTOR_INVALID,
-                                 "it loses too much precision on these inputs, and output '%s' "
-                                 "would be wrong",
-                                 output));
+                                 "it overflows on these inputs: values must stay within %.0f and "
+                                 "within the operator's own range, which fewer --frac-bits widen",
+                                 fixed_limit(self->model->graph->frac_bits)));
+}
+
+/* What follows a NaN or a wild value is likely to overflow too, so the first such node is named. */
+static castor_status blame_overflow(const findings *self, size_t label) {
+    size_t first = 0;
+    for (; first < label; first++) {
+        finding found = node_finding(self, self->model->nodes[first]);
+        if (found.unusable || is_wild(&found))
+            break;
+    }
+    return blame_range(self, self->model->nodes[first]);
 }
 
 /* The first node that goes wrong, or else the one that gives the output. */
 static castor_status blame_error(const findings *self, size_t output) {
-    const graph *g = self->model->graph;
-    const graph_port *port = &g->outputs[output];
-    for (const graph_node *node = g->first; node; node = node->next) {
+    const graph_port *port = &self->model->graph->outputs[output];
+    const graph_node *inexact = NULL;
+    for (const graph_node *node = self->model->graph->first; node; node = node->next) {
         finding found = node_finding(self, node);
-        if (is_wrong(self, &found))
-            return blame_node(node, &found, port->port.name);
+        if (found.unusable || is_wild(&found))
+            return blame_range(self, node);
+        if (!inexact && is_wrong(self, &found))
+            inexact = node;
     }
-    if (port->edge->producer)
-        return blame_node(port->edge->producer, &self->outputs[output], port->port.name);
-    return FAIL(CASTOR_INVALID, "output '%s' is out of range", port->port.name);
-}
-
-/* What follows a NaN or an infinity is likely to overflow, and is not the cause. */
-static castor_status blame_overflow(const findings *self, size_t label) {
-    for (size_t earlier = 0; earlier <= label; earlier++) {
-        finding found = node_finding(self, self->model->nodes[earlier]);
-        if (found.unusable)
-            return blame_node(self->model->nodes[earlier], &found, "");
-    }
-    return node_blame(self->model->nodes[label],
-                      FAIL(CASTOR_INVALID,
-                           "it overflows on these inputs: values must stay within %.0f and within "
-                           "the operator's own range",
-                           fixed_limit(self->model->graph->frac_bits)));
+    castor_status status =
+        FAIL(CASTOR_INVALID, "output '%s' would %s on these inputs", port->port.name,
+             self->outputs[output].unusable ? "be infinite" : "lose too much precision");
+    inexact = inexact ? inexact : port->edge->producer;
+    return inexact ? node_blame(inexact, status) : status;
 }
 
 castor_status findings_judge(const findings *self) {

@@ -7,8 +7,9 @@
 #include "mpc/fixed.h"
 #include "mpc/runner.h"
 
-/* A value known to stay below 2^8, such as a probability, fills its range by design. */
-enum { TIGHT_BITS = 8 };
+/* An index, or a value known to stay below 2^15 such as a sum of probabilities, fills its range by
+ * design. */
+enum { TIGHT_BITS = 15 };
 
 /* An opening's `bits` is the size that its value must stay below, or 0 if it may be anything, and
  * its `first` is the value's scale. */
@@ -21,7 +22,7 @@ static void report_headroom(const job *self, const step *s, const rehearsal *wit
     for (int64_t i = 0; i < p->count; i++)
         largest = MAX(largest, words[i] >> 63 ? ~words[i] : words[i]);
     double spare = (double)p->bits - log2((double)largest);
-    if (spare < 0 || p->bits - p->first > TIGHT_BITS)
+    if (spare < 0 || (p->first > 0 && p->bits - p->first > TIGHT_BITS))
         with->headroom(with->context, s->node, spare);
 }
 

@@ -95,6 +95,14 @@ value *v_within(value *x, double bound) {
     return described(x, &as);
 }
 
+value *v_may_hold_mask(value *x) {
+    if (!x || x->known || x->masked)
+        return x;
+    description as = description_of(x);
+    as.masked = MASKED_INFINITE;
+    return described(x, &as);
+}
+
 static bool is_small(value *x) {
     return exponent_of(x->bound) <= SMALL_EXPONENT;
 }

@@ -124,7 +124,10 @@ value *v_at_scale(value *x, int frac);
 /* Promises |x| <= bound, which leaves more bits for precision and shortens comparisons. */
 value *v_within(value *x, double bound);
 
-/* Products that promise the same of their result. Operands keep their scales if the result, so
+/* Says that a stored weight may have put minus infinity into x, as a public mask would show. */
+value *v_may_hold_mask(value *x);
+
+/* Products that promise a bound on their result. Operands keep their scales if the result, so
  * bounded, fits a word. */
 value *v_mul_within(value *x, value *y, double bound);
 value *v_matmul_within(value *x, value *y, double bound);

@@ -137,3 +137,14 @@ def test_coordinates_of_different_ranges_are_no_overflow():
     table = np.arange(24, dtype=np.float32).reshape(2, 12)
     save_model("model.onnx", nodes, [port("x", [1, 2])], [port("y", [1])], {"table": table})
     assert check([[1, 11]])["outputs"][0]["largest"] == 23
+
+
+def test_an_overflow_inside_a_node_is_not_blamed_on_the_next():
+    nodes = [
+        node("LayerNormalization", ["x", "gain"], ["a"], name="norm"),
+        node("Mul", ["a", "a"], ["y"], name="square"),
+    ]
+    save(nodes, {"gain": np.ones(4, np.float32)})
+    x = [[46400, -46400, 0, 1]]
+    assert_refused(x, "node 'norm'", "overflows")
+    assert check(x, "--frac-bits", 14)["passed"]

@@ -128,7 +128,15 @@ def test_a_stored_mask_and_the_guard_after_it(lowest):
     x = RANDOM.normal(size=(6, 6)) * 20
     hidden = np.triu(np.ones((6, 6), bool), 1)
     nodes = formula("a Add x mask", "s Softmax a", "n IsNaN s", "y Where n zero s")
-    operators, _, y = run(nodes, x, mask=np.where(hidden, lowest, 0), zero=0)
+    _, _, y = run(nodes, x, mask=np.where(hidden, lowest, 0), zero=0)
     scores = np.exp(np.where(hidden, -np.inf, x))
     assert_close(y, scores / scores.sum(-1, keepdims=True))
-    assert operators[:2] == ["Add", "Softmax"]
+
+
+def test_a_row_that_a_stored_mask_hides_wholly_gives_zeros():
+    x = np.array([[1.0, -1, 2], [-1, -2, -3]])
+    masking = ["k Greater x zero", "m Where k zero lowest", "a Add x m"]
+    nodes = formula(*masking, "s Softmax a", "n IsNaN s", "y Where n zero s")
+    _, weights, y = run(nodes, x, zero=[0], lowest=[-np.inf])
+    assert "lowest" in [each["name"] for each in weights]
+    assert_close(y, [[1 / (1 + np.e), 0, np.e / (1 + np.e)], [0, 0, 0]])
