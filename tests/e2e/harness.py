@@ -162,8 +162,9 @@ class Cluster:
     def stop(self, role, how=signal.SIGTERM):
         """Returns the daemon's exit status."""
         daemon = self.daemons[role]
-        daemon.send_signal(how)
+        # In this order, since a SIGCONT while it exits can hang the leak checker.
         daemon.send_signal(signal.SIGCONT)
+        daemon.send_signal(how)
         daemon.wait(60)
         return self.daemons.pop(role).returncode
 

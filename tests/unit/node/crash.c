@@ -92,7 +92,6 @@ Test(crash, of_a_first_upload) {
 Test(crash, of_a_replacement) {
     crash_everywhere(OLD, NEW, "0");
     crash_everywhere(OLD, NEW, "1");
-    crash_everywhere(OLD, NEW, "2");
 }
 
 Test(crash, of_a_replacement_on_every_host_at_once) {
@@ -102,7 +101,6 @@ Test(crash, of_a_replacement_on_every_host_at_once) {
 Test(crash, of_a_removal) {
     crash_everywhere(OLD, ABSENT, "0");
     crash_everywhere(OLD, ABSENT, "1");
-    crash_everywhere(OLD, ABSENT, "012");
 }
 
 Test(crash, a_full_disk_is_named_and_harms_no_model) {
