@@ -83,10 +83,10 @@ static void note_output(void *context, const plan_port *port, const double *valu
 /* A value out of range may wrap around unseen, and by a rehearsal's luck do no harm there. So the
  * ranges are judged in float64. */
 static void survey_result(checker *self, size_t label, const graph_edge *edge) {
-    value *x = edge ? self->lowered.values[edge->id] : NULL;
-    if (!x || x->known)
+    finding *found = edge ? &self->found.edges[edge->id] : NULL;
+    if (!found || !finding_is_secret(found))
         return;
-    finding *found = &self->found.edges[edge->id];
+    value *x = self->lowered.values[edge->id];
     measure_size(found, self->exact.values[edge->id], castor_shape_count(&x->shape), found->real);
     double limit = found->real ? fixed_limit(self->found.model->graph->frac_bits) : INTEGER_LIMIT;
     if (found->largest > 0)
@@ -109,19 +109,38 @@ static void drop_plan(checker *self) {
     self->plan = NULL;
 }
 
+static void mark(checker *self, const graph_edge *edge) {
+    value *x = edge ? self->lowered.values[edge->id] : NULL;
+    if (!x || x->known)
+        return;
+    finding *found = &self->found.edges[edge->id];
+    found->real = dtype_is_float(x->dtype);
+    found->whole = !found->real;
+}
+
+/* A secret of which only the shape is read is never computed, so its range does not matter. */
+static void mark_needed(checker *self) {
+    const graph *g = self->found.model->graph;
+    for (size_t i = 0; i < g->output_count; i++)
+        mark(self, g->outputs[i].edge);
+    for (const graph_node *node = g->last; node; node = node->previous) {
+        bool needed = false;
+        for (size_t i = 0; i < node->out_count; i++)
+            needed |= node->out[i] && finding_is_secret(&self->found.edges[node->out[i]->id]);
+        for (size_t i = 0; needed && i < node->in_count; i++)
+            if (!inputs_have(node->row->shape_only, i))
+                mark(self, node->in[i]);
+    }
+}
+
 static castor_status make_plan(checker *self) {
     const castor_model *model = self->found.model;
     drop_plan(self);
     TRY(lowering_run(&self->lowered, model, self->shapes, 0));
-    for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next) {
-        value *x = self->lowered.values[edge->id];
-        if (!x || x->known)
-            continue;
-        self->found.edges[edge->id].real = dtype_is_float(x->dtype);
-        self->found.edges[edge->id].whole = !dtype_is_float(x->dtype);
-        if (edge->kind == EDGE_RESULT)
-            v_probe(x, (int32_t)edge->id);
-    }
+    mark_needed(self);
+    for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next)
+        if (edge->kind == EDGE_RESULT && finding_is_secret(&self->found.edges[edge->id]))
+            v_probe(self->lowered.values[edge->id], (int32_t)edge->id);
     return builder_finish(&self->plan, self->lowered.builder);
 }
 

@@ -15,6 +15,10 @@ typedef struct {
     double largest, error;
 } finding;
 
+static inline bool finding_is_secret(const finding *self) {
+    return self->real || self->whole;
+}
+
 typedef struct {
     const castor_model *model;
     finding *edges, *outputs;

@@ -3,7 +3,6 @@
  * in many ways, so pieces are compared as algebra, not as a fixed tree. Only public constants are
  * ever read. */
 #include <math.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "graph/fused.h"
@@ -171,14 +170,22 @@ static void fuse_gelu(graph *g, graph_node *node) {
 
 typedef struct {
     graph_edge *of; /* NULL if the edge is no mean that keeps its axes */
+    /* If the mean drops its axes: what should give them back, and that after any Expand. */
+    graph_edge *reshaped, *expanded;
     int64_t axes[CASTOR_MAX_RANK];
     size_t axis_count;
 } mean;
 
 static mean as_mean(graph_edge *edge) {
-    const graph_node *node = past_casts(edge)->producer;
     mean found = {0};
-    if (!node_is(node, "ReduceMean") || node_int(node, "keepdims", 1) != 1)
+    edge = past_casts(edge);
+    graph_edge *reshaped = node_is(edge->producer, "Expand") ? edge->producer->in[0] : edge;
+    if (node_is(reshaped->producer, "Reshape Unsqueeze")) {
+        found = (mean){.reshaped = reshaped, .expanded = edge};
+        edge = reshaped->producer->in[0];
+    }
+    const graph_node *node = edge->producer;
+    if (!node_is(node, "ReduceMean") || node_int(node, "keepdims", 1) != !found.reshaped)
         return found;
     const graph_attribute *listed = node_attribute(node, "axes");
     const graph_edge *given = node_input(node, 1);
@@ -198,14 +205,19 @@ static mean as_mean(graph_edge *edge) {
     return found;
 }
 
-/* x, if the edge is x less its mean over the axes of `like`. */
-static graph_edge *centred_from(graph_edge *edge, const mean *like) {
+/* x, if the edge is x less its mean over the axes of `like`, which go to `axes` as that mean counts
+ * them. Whether axis 2 is axis -1 depends on the rank, so that is for Normalize to confirm. */
+static graph_edge *centred_from(int64_t *axes, graph_edge *edge, const mean *like) {
     const graph_node *node = past_casts(edge)->producer;
     if (!node_is(node, "Sub"))
         return NULL;
     mean taken = as_mean(node->in[1]);
-    bool same = taken.of == past_casts(node->in[0]) && taken.axis_count == like->axis_count &&
-                memcmp(taken.axes, like->axes, sizeof taken.axes) == 0;
+    bool same = !taken.reshaped && taken.of == past_casts(node->in[0]) &&
+                taken.axis_count == like->axis_count;
+    for (size_t i = 0; same && i < taken.axis_count; i++) {
+        axes[i] = taken.axes[i];
+        same = axes[i] == like->axes[i] || (axes[i] < 0) != (like->axes[i] < 0);
+    }
     return same ? node->in[0] : NULL;
 }
 
@@ -227,14 +239,18 @@ static graph_node *add_normalize(graph *g, graph_node *before, graph_edge *top,
     if (!deviation || !(epsilon >= 0))
         return NULL;
     /* The mean may have been taken off twice, once for each use. */
-    graph_edge *x = centred_from(top, &spread), *again = centred_from(deviation, &spread);
+    int64_t centred[2 * CASTOR_MAX_RANK];
+    graph_edge *x = centred_from(centred, top, &spread);
+    graph_edge *again = centred_from(centred + spread.axis_count, deviation, &spread);
     bool centre = x && again && past_casts(x) == past_casts(again);
     if (!centre && past_casts(top) != past_casts(deviation))
         return NULL;
-    graph_node *node =
-        graph_add_node(g, before, FUSED_DOMAIN, "Normalize", FUSED_OPSET, centre ? &x : &top, 1, 1);
+    graph_edge *in[] = {centre ? x : top, spread.reshaped, spread.expanded};
+    graph_node *node = graph_add_node(g, before, FUSED_DOMAIN, "Normalize", FUSED_OPSET, in,
+                                      spread.reshaped ? 3 : 1, 1);
     node_set_ints(g, node, "axes", spread.axes, spread.axis_count);
-    node_set_ints(g, node, "centre", &(int64_t){centre}, 1);
+    if (centre)
+        node_set_ints(g, node, "centred_axes", centred, 2 * spread.axis_count);
     node_set_floats(g, node, "epsilon", &epsilon, 1);
     return node;
 }

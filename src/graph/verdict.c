@@ -28,7 +28,7 @@ static finding node_finding(const findings *self, const graph_node *node) {
     finding worst = {0};
     for (size_t i = 0; i < node->out_count; i++) {
         const finding *each = node->out[i] ? &self->edges[node->out[i]->id] : NULL;
-        if (each && (each->real || each->whole) && !is_wrong(self, &worst) &&
+        if (each && finding_is_secret(each) && !is_wrong(self, &worst) &&
             (each->real || !worst.real))
             worst = *each;
     }
@@ -113,8 +113,8 @@ castor_status findings_judge(const findings *self) {
 
 static json_t *with_finding(json_t *object, const finding *found) {
     json_object_set_new(object, "largest",
-                        found->seen || found->real || found->whole ? json_real(found->largest)
-                                                                   : json_null());
+                        found->seen || finding_is_secret(found) ? json_real(found->largest)
+                                                                : json_null());
     json_object_set_new(object, "error", found->seen ? json_real(found->error) : json_null());
     return object;
 }

@@ -79,6 +79,20 @@ def test_layer_norm():
     assert_close(y, deviation / np.sqrt(WIDE.var(-1, keepdims=True) + 1e-5) * GAIN)
 
 
+def test_layer_norm_with_a_variance_that_drops_its_axis():
+    x = WIDE * 1.5
+    nodes = [
+        *formula("m ReduceMean x", "d Sub x m", "q Mul d d"),
+        node("ReduceMean", ["q"], ["v"], axes=[1], keepdims=0),
+        node("Constant", [], ["column"], value_ints=[-1, 1]),
+        *formula("k Reshape v column", "shape Shape x", "w Expand k shape"),
+        *formula("e Add w epsilon", "r Sqrt e", "y Div d r"),
+    ]
+    operators, _, y = run(nodes, x)
+    assert operators[-1] == "Normalize"
+    assert_close(y, (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5))
+
+
 @pytest.mark.parametrize("inverse", ["i Reciprocal r", "i Div one r"])
 def test_rms_norm(inverse):
     root = ["q Mul x x", "v ReduceMean q", "e Add v epsilon", "r Sqrt e"]

@@ -10,8 +10,9 @@ static value *greater_equal(value *x, value *y) {
     return v_less_equal(y, x);
 }
 
+/* The known operand chooses, so that one that is false throughout gives a known result. */
 static value *both(value *x, value *y) {
-    return v_where(x, y, op_number(y, 0));
+    return y->known ? v_where(y, x, op_number(x, 0)) : v_where(x, y, op_number(y, 0));
 }
 
 static value *either(value *x, value *y) {
