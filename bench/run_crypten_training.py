@@ -1,9 +1,10 @@
-"""run_crypten_training.py FOLDER: the epoch of training/demo.c, on two CrypTen parties and a dealer.
+"""run_crypten_training.py FOLDER: the epoch of training/demo.c on CrypTen, with its dealer.
 
 It has the same data, first weights and settings, and prints its time and accuracy as the demo does.
 CrypTen is spared two things that castor does: the loss's value, and making labels one-hot.
 """
 
+import itertools
 import sys
 import tempfile
 import time
@@ -29,7 +30,7 @@ def read(folder: Path, part: str) -> tuple[list[torch.Tensor], torch.Tensor]:
 
 def first_weights() -> list[torch.Tensor]:
     state, layers = 1, []
-    for inputs, outputs in zip(SIZES, SIZES[1:], strict=False):
+    for inputs, outputs in itertools.pairwise(SIZES):
         draws = []
         for _ in range(inputs * outputs):
             state = state * 48271 % (2**31 - 1)
