@@ -19,10 +19,10 @@ typedef struct {
     backend *device;
     job *job;
     weight_set *weights;
-    bool loaded;
     uint64_t next[MAX_PARTIES][2]; /* of each party's seed: the stream and offset not yet used */
     int reused, allocations;
     castor_status status;
+    bool loaded;
     pthread_t thread;
 } role;
 
