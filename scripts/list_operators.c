@@ -14,7 +14,8 @@ static const char introduction[] =
     "other may be secret, integers and booleans too, and a secret index is never opened. Constant\n"
     "nodes and the model's own functions are resolved on loading. There is no Loop or Scan, and no "
     "If\n"
-    "but the one that PyTorch writes for a squeeze. [precision.md](precision.md) has the ranges "
+    "but the one that PyTorch writes for a squeeze.\n"
+    "[precision.md](precision.md) has the ranges "
     "and errors.\n";
 
 static const char conclusion[] =
@@ -24,8 +25,7 @@ static const char conclusion[] =
     "Coefficients, offsets, thresholds, tested features, branches, leaves, support vectors,\n"
     "categories and class labels are all secret. Their counts are public, and so are the length\n"
     "of the longest label and the kind of kernel and of final transform. Of a forest, the parties\n"
-    "learn the number of trees, the greatest depth, and how many leaves the\n"
-    "largest tree has.\n"
+    "learn the number of trees, the greatest depth, and how many leaves the largest tree has.\n"
     "\n"
     "Trees compare inputs at 40 fractional bits, which holds every float32 from 2^-17 upwards\n"
     "exactly, so a feature that equals a threshold falls as it does in float32. The owner moves a\n"

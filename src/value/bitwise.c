@@ -11,12 +11,12 @@ static double and_of(double x, double y) {
     return fabs(x) < 0x1p63 && fabs(y) < 0x1p63 ? (double)((int64_t)x & (int64_t)y) : NAN;
 }
 
-/* base^0 to base^(count - 1). */
-static value *powers(builder *b, castor_dtype dtype, double base, int count) {
+/* 1, 2, 4 and so on. */
+static value *powers_of_two(builder *b, castor_dtype dtype, int count) {
     double *out = NULL;
     value *result = known_new(&out, b, dtype, SHAPE(count));
     for (int i = 0; result && i < count; i++)
-        out[i] = i ? out[i - 1] * base : 1;
+        out[i] = ldexp(1, i);
     return result;
 }
 
@@ -24,9 +24,11 @@ static value *powers(builder *b, castor_dtype dtype, double base, int count) {
 static value *bits_of(value *x, int count) {
     if (x->nonnegative && x->bound <= 1 && count == 1)
         return v_unsqueeze(x, -1);
-    value *halves = powers(x->builder, CASTOR_FLOAT64, 0.5, count + 1);
-    value *shifted = v_mul(v_unsqueeze(v_cast(x, CASTOR_FLOAT64), -1), halves);
-    shifted = v_cast(v_floor(shifted), x->dtype);
+    /* Whole factors are exact at any size, where a list of small ones would be rounded. */
+    value *lifts =
+        v_slice(powers_of_two(x->builder, CASTOR_FLOAT64, count + 1), 0, count, count + 1, -1);
+    value *lifted = v_mul_within(v_unsqueeze(v_cast(x, CASTOR_FLOAT64), -1), lifts, INFINITY);
+    value *shifted = v_cast(v_floor(v_scale(lifted, ldexp(1, -count))), x->dtype);
     value *bits =
         v_sub(v_slice(shifted, -1, 0, count, 1), v_scale(v_slice(shifted, -1, 1, count, 1), 2));
     return bits && !bits->known ? bounded(bits, 1, true) : bits;
@@ -50,7 +52,7 @@ value *v_bitwise_and(value *x, value *y) {
                              : fmin(x->nonnegative ? x->bound : INFINITY,
                                     y->nonnegative ? y->bound : INFINITY);
     int count = MAX(exponent_of(fmin(bound, b->limit)), 1) + is_signed;
-    value *weights = powers(b, x->dtype, 2, count);
+    value *weights = powers_of_two(b, x->dtype, count);
     if (is_signed)
         weights = v_append(v_slice(weights, 0, 0, count - 1, 1),
                            v_neg(v_slice(weights, 0, count - 1, 1, 1)), 0);

@@ -57,7 +57,8 @@ def test_arithmetic():
     b.check()
 
 
-def test_rounding_and_integers_are_exact():
+@pytest.mark.parametrize("frac_bits", [12, 16])
+def test_rounding_and_integers_are_exact(frac_bits):
     b = Bundle(opset=18)
     x = np.array([-2.5, -2, -1.5, -0.5, -1e-4, 0, 1e-4, 0.5, 0.9999, 1.5, 2.5, 70000.5], np.float32)
     steps = {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign}
@@ -80,7 +81,7 @@ def test_rounding_and_integers_are_exact():
     )
     b.expect("Relu", [top], np.maximum(top, 0))
     b.expect("Clip", [top, Const(np.int64(-9)), Const(np.int64(99))], np.clip(top, -9, 99))
-    b.check(margin=1e-8)
+    b.check("--frac-bits", frac_bits, margin=1e-8)
 
 
 def test_activations():
