@@ -102,7 +102,15 @@ static int take_inputs(run *self) {
                        self->call->operand_count - 1);
 }
 
-static int start_cluster(run *self) {
+static int check_ranges(const run *self) {
+    if (call_has(self->call, &option_no_check))
+        return 0;
+    progress("checking the ranges");
+    return checked(castor_model_check(NULL, self->model, self->inputs.arrays, self->inputs.count));
+}
+
+/* The check may take long, and a daemon that died meanwhile would go unnoticed, so it is first. */
+static int check_and_start(run *self) {
     const char *devices[CASTOR_MAX_PARTIES + 1];
     char *storage = NULL;
     int count = 0;
@@ -112,6 +120,8 @@ static int start_cluster(run *self) {
     if (status == 0)
         status = call_number(&parties, self->call, &option_parties, CASTOR_MIN_PARTIES,
                              CASTOR_MAX_PARTIES);
+    if (status == 0)
+        status = check_ranges(self);
     if (status == 0) {
         progress("starting the parties and the dealer");
         status = checked(
@@ -128,12 +138,7 @@ static int prepare_local(run *self) {
                     "by name"));
     STEP(model_file_load(&self->model, self->call, self->call->operands[0], 0));
     STEP(take_inputs(self));
-    STEP(start_cluster(self));
-    if (!call_has(self->call, &option_no_check)) {
-        progress("checking the ranges");
-        STEP(checked(
-            castor_model_check(NULL, self->model, self->inputs.arrays, self->inputs.count)));
-    }
+    STEP(check_and_start(self));
     STEP(remote_open_local(&self->client, self->cluster));
     return checked(castor_client_put(self->client, LOCAL_NAME, self->model));
 }

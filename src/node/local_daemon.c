@@ -68,7 +68,8 @@ static castor_status start_daemon(castor_daemon **out, local_setup *setup) {
 }
 
 static castor_status answer(castor_status status, const castor_daemon *daemon) {
-    local_answer message = {.status = status, .port = daemon ? daemon->address.port : 0};
+    local_answer message = {.status = status,
+                            .port = status == CASTOR_OK ? daemon->address.port : 0};
     if (status != CASTOR_OK)
         (void)snprintf(message.error, sizeof message.error, "%s", castor_error());
     return local_send(STDIN_FILENO, &message, sizeof message) ? CASTOR_OK : CASTOR_IO;

@@ -1,13 +1,15 @@
 """A local run: its processes, its costs, and that it leaves nothing behind."""
 
 import contextlib
+import itertools
+import json
 import os
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import assert_close, infer, save_mlp, wait_until
+from harness import assert_close, castor, infer, save_mlp, wait_until
 from jobs import ROWS, background, endless_operands, finish
 
 
@@ -104,3 +106,24 @@ def test_slices_add_up_their_costs_and_take_the_memory_of_one():
     assert ten["peak_device_bytes"] == one["peak_device_bytes"]
     for key in "slices", "rounds", "dealer_bytes":
         assert ten[key] == 10 * one[key]
+
+
+def test_the_profile_and_the_trace_cover_every_node_and_role():
+    save_mlp("model.onnx")
+    np.save("rows.npy", np.tile(ROWS, (400, 1)))
+    table = castor("run", "model.onnx", "rows.npy", "-o", "out", "--profile", "--trace", "t").stderr
+    for row in "hidden", "gate", "head", "party 0", "party 1", "dealer":
+        (line,) = [each for each in table.splitlines() if each.startswith(row)]
+        total, *phases = map(float, line.split()[-6:])
+        assert total > 0 and sum(phases) == pytest.approx(total, abs=0.04)
+
+    events = json.loads(Path("t").read_text())["traceEvents"]
+    roles = {each["pid"]: each["args"]["name"] for each in events if each["ph"] == "M"}
+    assert list(roles.values()) == ["party 0", "party 1", "dealer"]
+    for pid, role in roles.items():
+        spans = [each for each in events if each["ph"] == "X" and each["pid"] == pid]
+        assert {span["args"]["node"] for span in spans} >= {"hidden", "gate", "head"}
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(spans))
+        phases = ["compute", "prg", "encryption"] + ["waiting_for_peers"] * (role != "dealer")
+        for phase in phases:
+            assert sum(span["args"][phase] for span in spans) > 0, (role, phase)
