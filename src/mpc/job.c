@@ -119,6 +119,14 @@ void job_charge(job *self, job_phase phase) {
     self->lap = now;
 }
 
+castor_status job_to_host(job *self, void *host, const void *in, size_t bytes) {
+    backend *device = self->config.device;
+    if (self->failed)
+        return CASTOR_DEVICE;
+    return device->host_memory ? device->ops->sync(device)
+                               : device->ops->download(device, host, in, bytes);
+}
+
 castor_status job_run_round(job *self, size_t first, size_t end) {
     const step *s = &self->plan->steps[first];
     switch (type_of(s)->family) {

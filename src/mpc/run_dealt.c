@@ -18,9 +18,8 @@ static castor_status draw_the_others(job *self, stream_pass *pass) {
 static castor_status send_difference(job *self, stream_pass *pass) {
     backend *device = self->config.device;
     transport *network = self->config.network;
-    const uint8_t *host = device->host_memory ? pass->args.sent : self->staging;
-    if (!device->host_memory)
-        TRY(device->ops->download(device, self->staging, pass->args.sent, pass->bytes));
+    uint8_t *host = device->host_memory ? pass->args.sent : self->staging;
+    TRY(job_to_host(self, host, pass->args.sent, pass->bytes));
     job_charge(self, PHASE_COMPUTE);
     TRY(network->deal(network, recipient(self, pass), host, pass->bytes, pass->last));
     job_charge(self, PHASE_DEALER);

@@ -54,14 +54,6 @@ typedef struct {
     uint8_t *device, *host;
 } round_areas;
 
-static castor_status to_host(job *self, const round_areas *round, extent part) {
-    backend *device = self->config.device;
-    if (device->host_memory)
-        return CASTOR_OK;
-    return device->ops->download(device, round->host + part.offset, round->device + part.offset,
-                                 part.bytes);
-}
-
 static castor_status exchange(job *self, const round_areas *round, int pass) {
     backend *device = self->config.device;
     int me = self->config.role, parties = self->config.parties;
@@ -70,7 +62,8 @@ static castor_status exchange(job *self, const round_areas *round, int pass) {
         route way = route_of(s, parties);
         extent own = pass == 0 ? (extent){0, way.message_bytes} : route_slice(&way, me);
         if (pass < way.passes)
-            TRY(to_host(self, round, (extent){area + own.offset, own.bytes}));
+            TRY(job_to_host(self, round->host + area + own.offset,
+                            round->device + area + own.offset, own.bytes));
         for (int peer = 0; peer < parties; peer++) {
             extent out = route_sent(&way, pass, me, peer), in = route_sent(&way, pass, peer, me);
             if (pass == 0)

@@ -39,6 +39,10 @@ static inline uint8_t *job_buffer(const job *self, size_t index) {
 /* Charges the time since the last call to `phase`. */
 void job_charge(job *self, job_phase phase);
 
+/* Makes `bytes` of the device's ready to be sent from `host`, which is the same place if the device
+ * has host memory. Fails if any operation has, since a mask that was not drawn hides nothing. */
+castor_status job_to_host(job *self, void *host, const void *in, size_t bytes);
+
 /* Arguments for a step's element kernel, with the records in the first buffers. */
 element_args job_element_args(const job *self, const step *s);
 

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "mpc/fixed.h"
 #include "tests/unit/mpc/sample.h"
+#include "value/value.h"
 
 TestSuite(privacy, .timeout = 300);
 
@@ -158,4 +159,59 @@ Test(privacy, output_shares_are_hidden_by_seeds_that_the_dealer_never_has) {
     local_result_free(&first);
     local_result_free(&second);
     plan_free(p);
+}
+
+static bool generator_failed;
+static int messages_sent;
+
+static void failing_prg(backend *device, void *out, size_t bytes, const uint8_t seed[SEED_BYTES],
+                        uint64_t stream, uint64_t offset) {
+    (void)device, (void)seed, (void)stream, (void)offset;
+    memset(out, 0, bytes);
+    generator_failed = true;
+}
+
+static castor_status failing_sync(backend *device) {
+    (void)device;
+    return generator_failed ? CASTOR_DEVICE : CASTOR_OK;
+}
+
+static castor_status count_exchange(transport *self, const segment *out, size_t out_count,
+                                    const segment *in, size_t in_count) {
+    (void)self, (void)out, (void)out_count, (void)in, (void)in_count;
+    messages_sent++;
+    return CASTOR_NETWORK;
+}
+
+static castor_status count_deal(transport *self, int party, const void *data, size_t bytes,
+                                bool last) {
+    (void)party, (void)data, (void)bytes, (void)last;
+    return count_exchange(self, NULL, 0, NULL, 0);
+}
+
+Test(privacy, a_role_whose_generator_has_failed_sends_nothing) {
+    builder *b = NULL;
+    plan *p = NULL;
+    cr_assert_eq(builder_create(&b, DEFAULT_FRAC_BITS, 0), CASTOR_OK);
+    v_output(v_relu(v_input(b, 0, CASTOR_FLOAT32, SHAPE(64))), 0);
+    cr_assert_eq(builder_finish(&p, b), CASTOR_OK);
+    for (int role = ROLE_DEALER; role < 1; role++) {
+        backend *cpu = NULL;
+        job *alone = NULL;
+        cr_assert_eq(backend_open(&cpu, "cpu"), CASTOR_OK);
+        backend_ops ops = *cpu->ops;
+        ops.prg = failing_prg;
+        ops.sync = failing_sync;
+        cpu->ops = &ops;
+        generator_failed = false;
+        transport network = {.exchange = count_exchange, .deal = count_deal};
+        cr_assert_eq(job_create(&alone, &(job_config){cpu, &network, 2, .role = role}), CASTOR_OK);
+        cr_assert_eq(job_load(alone, p, NULL), CASTOR_OK);
+        cr_assert_eq(job_run(alone), CASTOR_DEVICE);
+        cr_assert_eq(messages_sent, 0);
+        job_free(alone);
+        backend_close(cpu);
+    }
+    plan_free(p);
+    builder_free(b);
 }
