@@ -223,6 +223,8 @@ static graph_edge *centred_from(int64_t *axes, graph_edge *edge, const mean *lik
 
 static graph_edge *squared_from(const graph_edge *edge) {
     const graph_node *node = edge ? edge->producer : NULL;
+    if (!node)
+        return NULL;
     bool square = (node_is(node, "Pow") && scalar(node->in[1]) == 2) ||
                   (node_is(node, "Mul") && node->in[0] == node->in[1]);
     return square ? node->in[0] : NULL;

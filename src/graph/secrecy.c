@@ -161,7 +161,7 @@ static bool is_weight(const graph_edge *edge) {
 /* Whether this is a product with weights, perhaps summed or reshaped since. */
 static bool is_weighted(const graph_edge *edge) {
     enum { MOST_STEPS = 8 };
-    for (int step = 0; step < MOST_STEPS && edge->producer; step++) {
+    for (int step = 0; step < MOST_STEPS && edge && edge->producer; step++) {
         const graph_node *node = edge->producer;
         if (node_is(node, "MatMul Gemm Conv ConvTranspose Einsum Mul"))
             return is_weight(node_input(node, 0)) || is_weight(node_input(node, 1));

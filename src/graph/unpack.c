@@ -29,12 +29,13 @@ static castor_status describe_tensor(castor_array *out, const PublicTensor *tens
 
 /* The caller frees *out. */
 static castor_status unpack_tensor(castor_array *out, const PublicTensor *tensor) {
-    TRY(describe_tensor(out, tensor));
-    bool real = dtype_is_float(out->dtype);
+    castor_array like;
+    TRY(describe_tensor(&like, tensor));
+    bool real = dtype_is_float(like.dtype);
     size_t count = real ? tensor->n_floats : tensor->n_ints;
-    if ((int64_t)count != castor_shape_count(&out->shape))
+    if ((int64_t)count != castor_shape_count(&like.shape))
         return MALFORMED("a tensor's data");
-    TRY(castor_array_zeros(out, out->dtype, &out->shape));
+    TRY(castor_array_zeros(out, like.dtype, &like.shape));
     for (size_t i = 0; i < count; i++)
         out->values[i] = real ? tensor->floats[i] : (double)tensor->ints[i];
     return CASTOR_OK;

@@ -137,7 +137,9 @@ def test_what_was_learned_is_secret(nodes, weights):
     assert report["problem"] is None
     assert report["weights"]
     assert report["public_constants"] == []
-    shown = [v for each in report["nodes"] for values in each["attributes"].values() for v in values]
+    shown = [
+        v for each in report["nodes"] for values in each["attributes"].values() for v in values
+    ]
     assert not set(shown) & set(ROW)
 
 
