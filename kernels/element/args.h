@@ -15,13 +15,20 @@
 enum { ROW_LANES = 8, ROW_BYTES = 64, PLANE_ELEMENTS = 512 };
 
 /* A name that starts with `deal` is the dealer's half of the one before it. */
-#define ELEMENT_KERNELS(X)                                                                       \
-    X(mask)                                                                                      \
-    X(deal_mask)                                                                                 \
-    X(pool)                                                                                      \
-    X(unpack) X(settle) X(deal_settle) X(digits) X(deal_digits) X(merge) X(deal_merge) X(select) \
-        X(deal_select) X(stairs) X(deal_stairs) X(waves) X(deal_waves) X(exponential)            \
-            X(deal_exponential) X(one_hot) X(deal_one_hot)
+/* clang-format off */
+#define ELEMENT_KERNELS(X)             \
+    X(mask) X(deal_mask)               \
+    X(pool)                            \
+    X(unpack)                          \
+    X(settle) X(deal_settle)           \
+    X(digits) X(deal_digits)           \
+    X(merge) X(deal_merge)             \
+    X(select) X(deal_select)           \
+    X(stairs) X(deal_stairs)           \
+    X(waves) X(deal_waves)             \
+    X(exponential) X(deal_exponential) \
+    X(one_hot) X(deal_one_hot)
+/* clang-format on */
 
 typedef enum {
 #define X(name) ELEMENT_##name,

@@ -25,11 +25,12 @@ static size_t digit_planes(int64_t bits) {
 static size_t merge_planes(int64_t nodes) {
     size_t planes = 0;
     for (int64_t group = 0; group < group_count(nodes); group++) {
-        size_t uppers = (size_t)group_size(nodes, group) - 1;
-        size_t subsets = ((size_t)1 << uppers) - 1;
+        size_t uppers = (size_t)group_size(nodes, group) - 1, subsets = 0;
+        for (size_t above = 1; above <= uppers; above++) {
+            subsets = ((size_t)1 << above) - 1;
+            planes += subsets;
+        }
         planes += subsets - uppers;
-        for (size_t above = 1; above <= uppers; above++)
-            planes += ((size_t)1 << above) - 1;
         planes += group ? subsets : 0;
     }
     return planes;

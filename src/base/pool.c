@@ -111,4 +111,5 @@ void pool_for(size_t count, size_t grain, pool_body *body, const void *context) 
         pthread_cond_wait(&self.done, &lock);
     pthread_mutex_unlock(&lock);
     pthread_cond_destroy(&self.done);
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): its last range unqueued it */
 }

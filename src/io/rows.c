@@ -28,9 +28,9 @@ static size_t first_present(const char *candidates, const unsigned char *line, s
     bool quoted = false;
     for (size_t i = 0; i < length; i++) {
         quoted ^= line[i] == '"';
-        const char *found = quoted ? NULL : memchr(candidates, line[i], best);
+        const char *found = quoted ? NULL : strchr(candidates, line[i]);
         if (found)
-            best = (size_t)(found - candidates);
+            best = MIN(best, (size_t)(found - candidates));
     }
     return best;
 }

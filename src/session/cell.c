@@ -148,7 +148,7 @@ castor_status cells_move(cell *const *cells, size_t count, castor_device *device
             status = castor_tensor_to(&copies[i], cells[i]->words, device);
     for (size_t i = 0; i < count; i++) {
         castor_tensor *unwanted = copies[i];
-        if (status == CASTOR_OK && copies[i]) {
+        if (status == CASTOR_OK && cells[i] && copies[i]) {
             unwanted = cells[i]->words;
             cells[i]->words = copies[i];
             cells[i]->session->own.allocations++;

@@ -223,7 +223,7 @@ castor_share *castor_max_pool(const castor_share *images, const castor_window *w
 }
 
 static value *avg_pool(terms *t) {
-    conv_params p;
+    conv_params p = {0};
     return pooled(v_mean(unfold(t->in[0], pool_positions(&p, t), &p), 1), t->in[0], &p);
 }
 
