@@ -103,7 +103,7 @@ static bool conv_layout(conv_params *p, const terms *t) {
 }
 
 static value *conv(terms *t) {
-    conv_params p;
+    conv_params p = {0};
     return conv_layout(&p, t) ? v_conv(t->in[0], t->in[1], &p) : NULL;
 }
 
@@ -129,7 +129,7 @@ static value *filters_gradient(const terms *t, const conv_params *p) {
 }
 
 static value *conv_back(const terms *t, size_t operand) {
-    conv_params p;
+    conv_params p = {0};
     if (!conv_layout(&p, t))
         return NULL;
     return operand == 0 ? images_gradient(t, &p) : filters_gradient(t, &p);
@@ -203,7 +203,7 @@ static value *pool_back(const terms *t, value *slope, const int64_t *positions,
 }
 
 static value *max_pool(terms *t) {
-    conv_params p;
+    conv_params p = {0};
     value *largest;
     t->extra = formula_first_largest(&largest, unfold(t->in[0], max_positions(&p, t), &p), 1);
     return pooled(largest, t->in[0], &p);
@@ -211,7 +211,7 @@ static value *max_pool(terms *t) {
 
 static value *max_pool_back(const terms *t, size_t operand) {
     (void)operand;
-    conv_params p;
+    conv_params p = {0};
     const int64_t *positions = max_positions(&p, t);
     return positions ? pool_back(t, t->extra, positions, &p) : NULL;
 }
@@ -229,7 +229,7 @@ static value *avg_pool(terms *t) {
 
 static value *avg_pool_back(const terms *t, size_t operand) {
     (void)operand;
-    conv_params p;
+    conv_params p = {0};
     const int64_t *positions = pool_positions(&p, t);
     if (!positions)
         return NULL;
