@@ -31,6 +31,9 @@ static castor_status left_early(channel *self) {
 }
 
 static castor_status await(channel *self, bool (*ready)(void *context)) {
+    if (ready(self))
+        return channel_group_check(self->group);
+    channel_summon(self);
     TRY(channel_group_await(self->group, ready, self, self->patience));
     return ready(self) ? CASTOR_OK : blame(self, "took too long to answer");
 }
@@ -66,6 +69,7 @@ castor_status channel_flush(channel *self) {
     pthread_mutex_unlock(&self->write_lock);
     if (status == CASTOR_OK)
         return CASTOR_OK;
+    channel_summon(self);
     /* The reader assigns the blame, since an abort that names someone else may still be unread. */
     TRY(channel_group_await(self->group, channel_finished, self, INFINITY));
     return left_early(self);
@@ -176,8 +180,10 @@ castor_status channel_read_some(size_t *done, channel *self, void *data, size_t 
 
 castor_status channel_read(channel *self, void *data, size_t bytes) {
     TRY(channel_group_check(self->group));
-    for (size_t at = 0, done = 0; at < bytes; at += done)
+    for (size_t at = 0, done = 0; at < bytes; at += done) {
+        channel_fetch(self);
         TRY(channel_read_some(&done, self, (uint8_t *)data + at, bytes - at));
+    }
     return CASTOR_OK;
 }
 
@@ -211,6 +217,9 @@ static bool find_readable(void *context) {
     for (self->ready = 0; self->ready < self->count; self->ready++)
         if (self->channels[self->ready] && channel_readable(self->channels[self->ready]))
             return true;
+    for (size_t i = 0; i < self->count; i++)
+        if (self->channels[i])
+            channel_summon(self->channels[i]);
     return false;
 }
 

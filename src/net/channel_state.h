@@ -8,7 +8,11 @@
  * `herald` sends the notices, the last of which is a farewell: a goodbye or an abort. A peer
  * acknowledges that by closing, which ends the reader.
  *
- * A channel holds at most one of its locks at a time. */
+ * A caller that wants data and has nothing else to do reads the socket itself, which saves a
+ * wake-up for each frame and keeps the bytes in the cache. For that the reader stands aside, for
+ * REST_MILLISECONDS at most. Whoever is about to wait for the reader summons it.
+ *
+ * A thread holds at most one of a channel's locks at a time, apart from `read_lock`. */
 #ifndef CASTOR_NET_CHANNEL_STATE_H
 #define CASTOR_NET_CHANNEL_STATE_H
 
@@ -24,6 +28,7 @@ enum {
     WINDOW_BYTES = 8 << 20,
     REPORT_BYTES = WINDOW_BYTES / 4, /* freed, before the peer is told without delay */
     FRAME_CHARGE = 64,               /* what a frame takes of the window beyond its data */
+    REST_MILLISECONDS = 20,
     HEARTBEAT_SECONDS = 1,
     SILENT_SECONDS = 15,
     LIFE_SIGN_BYTES = 4096,
@@ -35,6 +40,15 @@ typedef struct queued_frame {
     size_t bytes;
     uint8_t body[]; /* and the tag */
 } queued_frame;
+
+typedef enum {
+    READ_MORE,
+    READ_GOODBYE,
+    READ_ABORT,
+    READ_CUT,
+    READ_GARBLED,
+    READ_NO_MEMORY
+} reading;
 
 struct channel {
     cluster_member peer;
@@ -61,14 +75,20 @@ struct channel {
     size_t decrypted_from, position;
 
     cipher notice_sealer; /* the herald's */
-    cipher notice_opener; /* the reader's, like these two */
+
+    atomic_bool socket_wanted; /* by the caller, so the reader should rest */
+    pthread_mutex_t read_lock; /* guards reading from the socket, and these */
+    cipher notice_opener;
     uint64_t frames_received, charge_received;
+    reading progress;
+    notice last_notice;
 
     pthread_mutex_t write_lock; /* guards writing to the socket, and this */
     uint64_t frames_written;
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
+    pthread_cond_t changed, summons;
+    bool resting; /* the reader is */
     queued_frame *first, *last;
     uint64_t consumed, reported; /* of our window, ever; and what the peer has been told */
     uint64_t peer_consumed;
@@ -92,6 +112,13 @@ castor_status channel_garbled(channel *self);
 /* lifeline.c. The new channel joins `group` and takes over `socket`, even on failure. */
 castor_status channel_open(channel **out, channel_group *group, stream *socket,
                            const noise_session *session, const cluster_member *peer);
+
+/* Reads the socket until the channel is readable, if the reader is not doing so. It may also return
+ * without data, so the caller must then wait as usual. */
+void channel_fetch(channel *self);
+
+/* Ends the reader's rest. */
+void channel_summon(channel *self);
 
 /* Has the herald send an abort, or a goodbye if `reason` is NULL. Only the first call counts. */
 void channel_say_farewell(channel *self, const fault *reason);

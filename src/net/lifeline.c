@@ -7,15 +7,6 @@
 #include "base/util.h"
 #include "base/wait.h"
 
-typedef enum {
-    READ_MORE,
-    READ_GOODBYE,
-    READ_ABORT,
-    READ_CUT,
-    READ_GARBLED,
-    READ_NO_MEMORY
-} reading;
-
 static void wake_group(channel *self) {
     pthread_mutex_lock(&self->group_lock);
     channel_group_wake(self->group);
@@ -79,6 +70,66 @@ static reading read_frame(notice *last_notice, channel *self) {
                               : read_notice(last_notice, self, kind, bytes);
 }
 
+/* With `read_lock` held. False once no more frames will come. */
+static bool pump(channel *self) {
+    if (self->progress == READ_MORE)
+        self->progress = read_frame(&self->last_notice, self);
+    atomic_store(&self->silent_seconds, 0);
+    return self->progress == READ_MORE;
+}
+
+void channel_fetch(channel *self) {
+    if (self->current || !isinf(self->patience))
+        return;
+    pthread_mutex_lock(&self->lock);
+    const queued_frame *next = self->first;
+    pthread_mutex_unlock(&self->lock);
+    if (next || pthread_mutex_trylock(&self->read_lock) != 0) {
+        /* Were the reader to rest among small frames, it would be long in seeing the peer go. */
+        if (!next || next->bytes == FRAME_MAX_DATA)
+            self->socket_wanted = true;
+        return;
+    }
+    while (!channel_readable(self) && channel_group_check(self->group) == CASTOR_OK && pump(self))
+        channel_group_wake(self->group); /* another thread may be waiting to send */
+    pthread_mutex_unlock(&self->read_lock);
+}
+
+void channel_summon(channel *self) {
+    pthread_mutex_lock(&self->lock);
+    if (self->resting)
+        pthread_cond_signal(&self->summons);
+    self->resting = false;
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void rest(channel *self) {
+    double due = clock_seconds() + REST_MILLISECONDS / 1000.0;
+    pthread_mutex_lock(&self->lock);
+    while (self->resting && wait_until(&self->summons, &self->lock, due))
+        continue;
+    self->resting = false;
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* The rest begins before the caller is woken, so that no summons of its can be missed. */
+static bool read_and_rest(channel *self) {
+    pthread_mutex_lock(&self->read_lock);
+    uint64_t frames_before = self->frames_received;
+    bool more = pump(self), got_data = self->frames_received != frames_before;
+    pthread_mutex_unlock(&self->read_lock);
+    pthread_mutex_lock(&self->lock);
+    bool unread = got_data && self->first;
+    self->resting = unread && self->next_notice == FRAME_HEARTBEAT &&
+                    atomic_exchange(&self->socket_wanted, false);
+    bool behind = unread && self->first != self->last; /* so no one is waiting for this one */
+    pthread_mutex_unlock(&self->lock);
+    if (!behind)
+        wake_group(self);
+    rest(self);
+    return more;
+}
+
 static void report(channel *self, reading end, const fault *reason) {
     int role = self->peer.role;
     pthread_mutex_lock(&self->group_lock);
@@ -103,14 +154,11 @@ static bool is_leaving(channel *self) {
 
 static void *run_reader(void *context) {
     channel *self = context;
-    notice last_notice;
-    reading end;
-    while ((end = read_frame(&last_notice, self)) == READ_MORE) {
-        atomic_store(&self->silent_seconds, 0);
-        wake_group(self);
-    }
+    while (read_and_rest(self))
+        continue;
+    reading end = self->progress;
     if (!is_leaving(self))
-        report(self, end, &last_notice.fault);
+        report(self, end, &self->last_notice.fault);
     if (end == READ_GARBLED || end == READ_NO_MEMORY)
         stream_drain(self->socket);
     stream_close(self->socket);
@@ -166,6 +214,7 @@ void channel_say_farewell(channel *self, const fault *reason) {
         pthread_cond_broadcast(&self->changed);
     }
     pthread_mutex_unlock(&self->lock);
+    channel_summon(self);
 }
 
 bool channel_finished(void *context) {
@@ -211,6 +260,8 @@ castor_status channel_open(channel **out, channel_group *group, stream *socket,
                       .group = group,
                       .next_notice = FRAME_HEARTBEAT,
                       .group_lock = PTHREAD_MUTEX_INITIALIZER,
+                      .read_lock = PTHREAD_MUTEX_INITIALIZER,
+                      .summons = PTHREAD_COND_INITIALIZER,
                       .write_lock = PTHREAD_MUTEX_INITIALIZER,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};

@@ -4,6 +4,9 @@
 
 #include "net/channel_state.h"
 
+/* A round that sends no more than this fits in any socket, so the readers may go on resting. */
+enum { BUFFERED_BYTES = 64 << 10 };
+
 /* A place in the message to or from one party. */
 typedef struct {
     const segment *next, *end;
@@ -43,10 +46,17 @@ static bool can_receive(const exchange_state *self, int party) {
     return is_pending(&self->in[party]) && channel_readable(self->mesh->parties[party]);
 }
 
+static void summon_readers(const exchange_state *self) {
+    for (int party = 0; party < MAX_PARTIES; party++)
+        if (is_pending(&self->out[party]) || is_pending(&self->in[party]))
+            channel_summon(self->mesh->parties[party]);
+}
+
 static bool can_move(void *context) {
     for (int party = 0; party < MAX_PARTIES; party++)
         if (can_send(context, party) || can_receive(context, party))
             return true;
+    summon_readers(context);
     return false;
 }
 
@@ -74,6 +84,20 @@ static channel *find_unfinished(const exchange_state *self) {
     return NULL;
 }
 
+static bool is_sending(const exchange_state *self) {
+    for (int party = 0; party < MAX_PARTIES; party++)
+        if (is_pending(&self->out[party]))
+            return true;
+    return false;
+}
+
+static size_t total_bytes(const segment *segments, size_t count) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += segments[i].bytes;
+    return bytes;
+}
+
 /* Takes turns among the parties, a frame at a time, so that all links are busy at once and what
  * arrives is decrypted while it is still in the cache. */
 static castor_status exchange(transport *network, const segment *out, size_t out_count,
@@ -85,7 +109,12 @@ static castor_status exchange(transport *network, const segment *out, size_t out
             self.in[party] = start(party, in, in_count);
         }
     }
+    bool large = total_bytes(out, out_count) > BUFFERED_BYTES;
     for (channel *unfinished; (unfinished = find_unfinished(&self));) {
+        if (!is_sending(&self))
+            channel_fetch(unfinished);
+        else if (large)
+            summon_readers(&self);
         TRY(channel_group_await(unfinished->group, can_move, &self, INFINITY));
         for (int party = 0; party < MAX_PARTIES; party++) {
             if (can_send(&self, party))
