@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/util.h"
+#include "graph/model.h"
 #include "rig.h"
 
 SCRATCH_SUITE(views);
@@ -18,11 +19,12 @@ typedef struct {
     uint64_t inputs[SLICES][WORDS]; /* the last party's shares */
     uint64_t outputs[SLICES * PARTIES][WORDS];
     int input_count, output_count;
+    FILE *to_last, *from_last; /* unless NULL, get all the last party's input and output shares */
 } view;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static view *watching;
-static _Thread_local bool is_client;
+static _Thread_local bool is_client, is_last_party;
 
 static void overhear(const channel *link, const void *data, size_t bytes) {
     int to = channel_peer(link)->role;
@@ -41,6 +43,18 @@ static void overhear(const channel *link, const void *data, size_t bytes) {
     pthread_mutex_unlock(&lock);
 }
 
+static void keep_shares(const channel *link, const void *data, size_t bytes) {
+    int to = channel_peer(link)->role;
+    pthread_mutex_lock(&lock);
+    if (watching && watching->to_last && bytes > 0) {
+        if (is_client && to == PARTIES - 1)
+            fwrite(data, 1, bytes, watching->to_last);
+        else if (is_last_party && to == ROLE_USER)
+            fwrite(data, 1, bytes, watching->from_last);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 castor_status __real_job_create(job **out, const job_config *config);
 castor_status __real_channel_send(channel *self, const void *message, size_t bytes);
 castor_status __real_channel_write(channel *self, const void *data, size_t bytes, bool flush);
@@ -48,6 +62,7 @@ castor_status __real_channel_write_some(size_t *done, channel *self, const void 
                                         size_t bytes);
 
 castor_status __wrap_job_create(job **out, const job_config *config) {
+    is_last_party = config->role == PARTIES - 1;
     pthread_mutex_lock(&lock);
     if (watching)
         watching->configs[config->role == ROLE_DEALER ? DEALER : config->role] = *config;
@@ -62,6 +77,7 @@ castor_status __wrap_channel_send(channel *self, const void *message, size_t byt
 
 castor_status __wrap_channel_write(channel *self, const void *data, size_t bytes, bool flush) {
     overhear(self, data, bytes);
+    keep_shares(self, data, bytes);
     return __real_channel_write(self, data, bytes, flush);
 }
 
@@ -184,6 +200,72 @@ Test(views, all_but_one_of_the_shares_of_zeros_look_random) {
         cr_expect_eq(looks_uniform(job->inputs[0], 0, job->inputs[0], WORDS), party < PARTIES - 2);
     }
     backend_close(cpu);
+}
+
+/* y = a + b, so that a party's share of y is the sum of its input shares and its share of zero. */
+static void put_sum(rig *cluster, int64_t width) {
+    graph *source = NULL;
+    castor_model *model = NULL;
+    MUST(graph_create(&source, 16));
+    castor_port port = {"a", CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
+    graph_edge *operands[2] = {graph_add_input(source, &port)};
+    port.name = "b";
+    operands[1] = graph_add_input(source, &port);
+    port.name = "y";
+    graph_add_output(source, &port,
+                     graph_add_node(source, NULL, "", "Add", 17, operands, 2, 1)->out[0]);
+    MUST(model_from_graph(&model, source, 0));
+    MUST(castor_client_put(cluster->client, "sum", model));
+    castor_model_free(model);
+}
+
+static int by_value(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+static bool all_differ(uint64_t *words, size_t count) {
+    qsort(words, count, sizeof *words, by_value);
+    for (size_t i = 1; i < count; i++)
+        if (words[i] == words[i - 1])
+            return false;
+    return true;
+}
+
+Test(views, no_pad_serves_twice_across_ports_slices_and_buffers) {
+    rig cluster;
+    is_client = true;
+    rig_create(&cluster, PARTIES);
+    rig_start(&cluster);
+    size_t width = capacity_device(cluster.daemons[0]->capacity)->chunk_bytes / 8 + 100;
+    put_sum(&cluster, (int64_t)width);
+
+    /* Two slices of two rows, of which the last only fills its slice up. */
+    castor_array zeros = rig_input(3, (int64_t)width, 0, 0);
+    castor_run_options options = {.size = sizeof options, .slice_rows = 2};
+    castor_result *result = NULL;
+    char *sent = NULL, *returned = NULL;
+    size_t sent_bytes = 0, returned_bytes = 0, port = 2 * width;
+    views[0].to_last = open_memstream(&sent, &sent_bytes);
+    views[0].from_last = open_memstream(&returned, &returned_bytes);
+    set_watching(&views[0]);
+    MUST(castor_client_run(&result, cluster.client, "sum", (castor_array[]){zeros, zeros}, 2,
+                           &options));
+    set_watching(NULL);
+    rig_stop(&cluster);
+    cr_assert(fclose(views[0].to_last) == 0 && fclose(views[0].from_last) == 0);
+    cr_assert(sent_bytes == 4 * port * 8 && returned_bytes == 2 * port * 8 && result->rounds == 0);
+
+    uint64_t *inputs = (uint64_t *)sent, *pads = (uint64_t *)returned;
+    for (size_t slice = 0; slice < 2; slice++)
+        for (size_t i = 0; i < port; i++)
+            pads[slice * port + i] -=
+                inputs[2 * slice * port + i] + inputs[(2 * slice + 1) * port + i];
+    cr_expect(all_differ(inputs, 4 * port));
+    cr_expect(all_differ(pads, 2 * port));
+    free(sent);
+    free(returned);
+    castor_result_free(result);
+    castor_array_free(&zeros);
 }
 
 enum { CHECKSUM_BYTES = 32 };
