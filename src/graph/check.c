@@ -34,7 +34,7 @@ typedef struct {
 
 /* The plan holds a stand-in for a mask constant, with or without a score added to it. */
 static bool is_mask(double exact) {
-    return exact <= MASK_THRESHOLD / 2;
+    return exact <= PUBLIC_MASK_THRESHOLD * 0.99;
 }
 
 static void measure_size(finding *out, const double *exact, int64_t count, bool skip_masks) {

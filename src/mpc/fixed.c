@@ -6,17 +6,17 @@
 #include "base/status.h"
 #include "base/util.h"
 
-static int whole_bits(int frac_bits) {
-    return USABLE_BITS - WEIGHT_FRAC_BITS - frac_bits;
+/* The slack lets a value at the limit be rounded up, or moved by a function's own small offsets. */
+double fixed_largest(int frac) {
+    return ldexp(1 - 0x1p-11, USABLE_BITS - frac);
 }
 
-/* The slack lets a value at the limit be rounded up, or moved by a function's own small offsets. */
 double fixed_limit(int frac_bits) {
-    return ldexp(1 - 0x1p-11, whole_bits(frac_bits));
+    return fixed_largest(frac_bits + WEIGHT_FRAC_BITS);
 }
 
 double fixed_mask_value(int frac_bits) {
-    return -ldexp(1, whole_bits(frac_bits) - 4);
+    return -ldexp(1, USABLE_BITS - WEIGHT_FRAC_BITS - frac_bits - 4);
 }
 
 static uint64_t nearest_word(double scaled) {
@@ -25,10 +25,6 @@ static uint64_t nearest_word(double scaled) {
 
 uint64_t fixed_encode(double value, int frac) {
     return nearest_word(ldexp(value, frac));
-}
-
-double fixed_decode(uint64_t word, int frac) {
-    return ldexp((double)(int64_t)word, -frac);
 }
 
 /* The value itself stays out of the message, since it is a secret. */
@@ -50,8 +46,7 @@ static castor_status refuse(double value, int64_t at, const castor_shape *shape,
 castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, int frac,
                                   int frac_bits) {
     bool real = dtype_is_float(weight->dtype);
-    double limit =
-        fmin(real ? fixed_limit(frac_bits) : INTEGER_LIMIT, ldexp(1 - 0x1p-11, USABLE_BITS - frac));
+    double limit = fmin(real ? fixed_limit(frac_bits) : INTEGER_LIMIT, fixed_largest(frac));
     double unit = ldexp(1, frac);
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++) {
         double value = weight->values[i];

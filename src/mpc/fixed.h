@@ -15,8 +15,13 @@ enum {
 /* Integers, secret or stored, stay within this magnitude. */
 #define INTEGER_LIMIT 0x1p32
 
-/* A float constant at or below this is an attention mask's stand-in for minus infinity. */
+/* A float weight at or below this is an attention mask's stand-in for minus infinity. So is a
+ * public constant at or below the second, if that is out of range. */
 #define MASK_THRESHOLD (-1e9)
+#define PUBLIC_MASK_THRESHOLD (-1e7)
+
+/* The largest magnitude that can be rescaled from `frac` fractional bits. */
+double fixed_largest(int frac);
 
 /* Floats stay within this magnitude: just under 2^22 with 16 fractional bits. */
 double fixed_limit(int frac_bits);
@@ -26,7 +31,6 @@ double fixed_mask_value(int frac_bits);
 
 /* Rounds to nearest. The scaled value must fit in 63 bits. */
 uint64_t fixed_encode(double value, int frac);
-double fixed_decode(uint64_t word, int frac);
 
 /* Encodes a weight. Mask constants are replaced; anything else out of range is refused by its
  * position. `frac` is the weight's own scale and `frac_bits` the model's. */

@@ -103,6 +103,15 @@ static value *scaled_variance(value *x, value *y, double bound) {
     return scaled_finely(secret, factor, fmin(bound, secret->bound * factor));
 }
 
+/* Scores that are divided by a temperature after masking would take their masks out of range. */
+static value *ready_to_magnify(value *x, value *factor) {
+    enum { HARMLESS = 4 };
+    if (x->known || !x->masked || !factor->known || value_count(factor) != 1)
+        return x;
+    double number = factor->data[factor->offset], mask = fixed_mask_value(x->builder->frac_bits);
+    return number > HARMLESS ? v_max(x, number_like(x, mask / number)) : x;
+}
+
 value *v_mul_within(value *x, value *y, double bound) {
     if (!x || !y)
         return NULL;
@@ -110,6 +119,8 @@ value *v_mul_within(value *x, value *y, double bound) {
     if (both_known(x, y))
         return known_zip(x, y, dtype, times);
     pairing both;
+    x = ready_to_magnify(x, y);
+    y = x ? ready_to_magnify(y, x) : NULL;
     if (!pair_up(&both, x, y))
         return NULL;
     value *variance = scaled_variance(x, y, bound);
@@ -122,9 +133,9 @@ value *v_mul_within(value *x, value *y, double bound) {
     if (single_word(x) || single_word(y)) {
         value *scaled = single_word(x) ? ring_times(y, *single_word(x), &as)
                                        : ring_times(x, *single_word(y), &as);
-        return v_expand(scaled, &both.shape);
+        return v_expand(marked_rounded(scaled, x->rounded || y->rounded), &both.shape);
     }
-    return described(ring_multiply(x, y, bound), &as);
+    return marked_rounded(described(ring_multiply(x, y, bound), &as), y->rounded);
 }
 
 value *v_mul(value *x, value *y) {

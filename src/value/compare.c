@@ -43,7 +43,7 @@ static double smaller(double x, double y) {
 }
 
 static double raised_unless_mask(double x, double floor) {
-    return x <= MASK_THRESHOLD ? x : larger(x, floor);
+    return x <= PUBLIC_MASK_THRESHOLD ? x : larger(x, floor);
 }
 
 /* A known value, moved in from where it would be out of range to just past any value of `secret`.

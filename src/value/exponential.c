@@ -87,8 +87,7 @@ static shifted_rows shift_rows(value *x, int axis) {
     rows.below = ring_combine(x, 1, rows.top, -1, &as);
     rows.terms = exponential(rows.below, &table, TERM_FRAC, 1.001);
     rows.total = sum_within(rows.terms, axis, INFINITY);
-    rows.below =
-        v_within(rows.below, fmin(x->builder->limit, ldexp(1 - 0x1p-11, USABLE_BITS - x->frac)));
+    rows.below = v_within(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
     return rows;
 }
 

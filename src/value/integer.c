@@ -20,10 +20,14 @@ static value *typed(value *x, castor_dtype dtype) {
     return described(x, &as);
 }
 
-value *v_floor(value *x) {
-    if (!x || x->known)
-        return x ? known_map(x, x->dtype, floor) : NULL;
-    x = fitted(x, finest_frac(x->bound + 2));
+/* In floats 30 / 10 is 3, but times a rounded tenth it may be just under. So such a value is first
+ * moved by more than that rounding, in the direction `towards`, which has x's magnitude. */
+static value *nudged(value *x, value *towards) {
+    return v_add(x, v_scale(towards, 0x1p-21));
+}
+
+static value *exact_floor(value *x) {
+    x = x ? fitted(x, finest_frac(x->bound + 2)) : NULL;
     if (!x || x->frac <= 0)
         return x;
     /* A rescale gives the floor or one more, and what it leaves over tells which. */
@@ -34,17 +38,24 @@ value *v_floor(value *x) {
     return ring_combine(near, 1, v_less(rest, number_like(rest, 0)), -1, &as);
 }
 
+value *v_floor(value *x) {
+    if (!x || x->known)
+        return x ? known_map(x, x->dtype, floor) : NULL;
+    return exact_floor(x->rounded && x->frac > 0 ? nudged(x, v_abs(x)) : x);
+}
+
 static value *truncated(value *x) {
     if (x->nonnegative || x->frac <= 0)
         return v_floor(x);
-    x = fitted(x, finest_frac(x->bound + 2));
+    x = x->rounded ? nudged(x, x) : x;
+    x = x ? fitted(x, finest_frac(x->bound + 2)) : NULL;
     if (!x)
         return NULL;
     description as = {x->dtype, x->frac, 1, true, 0};
     uint64_t almost_one = ((uint64_t)1 << x->frac) - 1;
     value *lift = ring_times(v_less(x, number_like(x, 0)), almost_one, &as);
     as = (description){x->dtype, x->frac, x->bound + 1, false, 0};
-    return v_floor(ring_combine(x, 1, lift, 1, &as));
+    return exact_floor(ring_combine(x, 1, lift, 1, &as));
 }
 
 static double is_set(double x) {

@@ -21,7 +21,7 @@ static value *normalize_known(value *x, bool centre, double epsilon, value **inv
 /* The sum of a row's squares, which may be as large as a word allows in each group. */
 static value *sum_of_squares(value *d) {
     int64_t length = d->shape.dims[d->shape.rank - 1], groups = (length + GROUP - 1) / GROUP;
-    double most = ldexp(1 - 0x1p-11, USABLE_BITS - 2 * d->frac);
+    double most = fixed_largest(2 * d->frac);
     value *squares = ring_multiply(d, d, fmin(d->bound * d->bound, most));
     if (groups == 1)
         return sum_within(squares, -1, most);
@@ -48,7 +48,7 @@ static value *normalize_secret(value *x, bool centre, double epsilon, value **in
         return NULL;
     double floor = fmax(length * epsilon, ldexp(1, -squares->frac));
     description as = description_of(squares);
-    as.bound = fmin(as.bound + floor, ldexp(1 - 0x1p-11, USABLE_BITS - as.frac));
+    as.bound = fmin(as.bound + floor, fixed_largest(as.frac));
     if (!(floor <= as.bound))
         return builder_refuse(x->builder, "epsilon is too large");
     squares = ring_combine(squares, 1, ring_constant(number_like(x, floor), as.frac), 1, &as);

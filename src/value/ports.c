@@ -27,7 +27,7 @@ static plan_port typed_port(builder *b, int32_t index, castor_dtype dtype,
         [CASTOR_TEXT] = {0, 0x10ffff},           [CASTOR_UINT32] = {0, UINT32_MAX},
         [CASTOR_UINT64] = {0, INTEGER_LIMIT},
     };
-    double limit = fmin(limit_of(b, dtype), ldexp(1 - 0x1p-11, USABLE_BITS - frac));
+    double limit = fmin(limit_of(b, dtype), fixed_largest(frac));
     plan_port port = {0, index, frac, dtype, *shape, -limit, limit};
     if ((size_t)dtype < COUNT_OF(ends) && ends[dtype][1] > 0) {
         port.lowest = fmax(ends[dtype][0], -limit);
@@ -122,7 +122,8 @@ static value *leaving(value *x) {
     }
     x = admitted(x, 0x1p53);
     if (x && x->masked)
-        return builder_refuse(x->builder, "it holds a mask's minus infinity, or -1e9 or less");
+        return builder_refuse(x->builder,
+                              "it holds a mask's minus infinity, or a constant that stands for it");
     if (x && x->known)
         x = ring_constant(x, MIN(MAX(x->frac, 0), finest_frac(x->bound)));
     return v_dense(ring_settled(x));

@@ -24,6 +24,14 @@ value *bounded(value *x, double bound, bool nonnegative) {
     return x ? described(x, &(description){x->dtype, x->frac, bound, nonnegative, 0}) : NULL;
 }
 
+value *marked_rounded(value *x, bool rounded) {
+    if (!x || !rounded)
+        return x;
+    struct value copy = *x;
+    copy.rounded = true;
+    return value_make(&copy);
+}
+
 value *ring_constant(value *known, int frac) {
     value *distinct = v_distinct(known);
     const double *data = v_data(distinct);
@@ -144,7 +152,7 @@ value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const 
     fold_constant(&s, x->builder->draft, 0, s.params.combine.a_times);
     step_result result = {holding_of_sum(x, y), castor_shape_count(&both.distinct)};
     value *sum = value_in(x, builder_step(x->builder, &s, result, NO_RESULT), &both.distinct);
-    return v_expand(described(sum, as), &both.shape);
+    return v_expand(marked_rounded(described(sum, as), y->rounded), &both.shape);
 }
 
 value *ring_times(value *x, uint64_t times, const description *as) {

@@ -20,6 +20,9 @@ value *described(value *x, const description *as);
 /* x with a range that the caller knows better. */
 value *bounded(value *x, double bound, bool nonnegative);
 
+/* x, which is also `rounded` if that is set. */
+value *marked_rounded(value *x, bool rounded);
+
 /* A known value as a constant of the plan. Its range must have been filled in. */
 value *ring_constant(value *known, int frac);
 

@@ -47,7 +47,8 @@ value *admitted(value *x, double limit) {
     description as = {x->dtype, INT16_MIN, .nonnegative = true};
     for (int64_t i = 0, count = value_count(result); i < count; i++) {
         out[i] = in[i];
-        if (dtype_is_float(x->dtype) && in[i] <= MASK_THRESHOLD) {
+        if (dtype_is_float(x->dtype) && in[i] <= PUBLIC_MASK_THRESHOLD &&
+            in[i] < -x->builder->limit) {
             as.masked |= isinf(in[i]) ? MASKED_INFINITE : MASKED_FINITE;
             out[i] = fixed_mask_value(x->builder->frac_bits);
         }
@@ -84,7 +85,7 @@ value *v_at_scale(value *x, int frac) {
         return x;
     if (frac <= x->frac)
         return rescaled(x, frac);
-    return ring_at(v_within(x, ldexp(1 - 0x1p-11, USABLE_BITS - frac)), frac);
+    return ring_at(v_within(x, fixed_largest(frac)), frac);
 }
 
 value *v_within(value *x, double bound) {
@@ -160,6 +161,13 @@ static int factor_frac(value *known, value *other, int room) {
     return MAX(MIN(wanted, known->frac), -other->frac);
 }
 
+static value *public_factor(value *known, value *other, int room) {
+    struct value factor = *known;
+    int frac = factor_frac(known, other, room);
+    factor.rounded = frac < known->frac;
+    return ring_constant(&factor, frac);
+}
+
 /* x's part of `room` fractional bits, if both operands have more than their parts. */
 static int allotted(value *x, value *y, int room) {
     if (is_stored(x) != is_stored(y))
@@ -176,9 +184,9 @@ bool align_product(value **x, value **y, double terms, double *bound) {
     *bound = fmin(*bound, a->bound * b->bound * terms);
     int room = finest_frac(*bound);
     if (a->known)
-        a = ring_constant(a, factor_frac(a, b, room));
+        a = public_factor(a, b, room);
     else if (b->known)
-        b = ring_constant(b, factor_frac(b, a, room));
+        b = public_factor(b, a, room);
     if (!a || !b)
         return false;
     int a_most = MAX(allotted(a, b, room), room - b->frac);
@@ -197,6 +205,7 @@ value *scaled_finely(value *x, double factor, double bound) {
     if (x->frac <= room - fine + FACTOR_BITS - LEAST_FACTOR_BITS || low == 0)
         return NULL;
     description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->masked};
-    return ring_combine(described(v_at_scale(x, room - coarse), &as), high,
-                        described(rescaled(x, room - fine), &as), low, &as);
+    return marked_rounded(ring_combine(described(v_at_scale(x, room - coarse), &as), high,
+                                       described(rescaled(x, room - fine), &as), low, &as),
+                          true);
 }

@@ -33,6 +33,7 @@ typedef const struct value {
     int frac;       /* a word is the value times 2^frac */
     double bound;   /* on the magnitude */
     bool nonnegative;
+    bool rounded;   /* a public factor that went into it was not held exactly */
     uint8_t masked; /* which kinds of mask constant have gone into it */
 } value;
 

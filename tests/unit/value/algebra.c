@@ -94,6 +94,19 @@ Test(algebra, factors_keep_their_precision_and_means_their_range) {
         &(formula){"mean", mean, .in = {uniform(SHAPE(49, 9), -9, 9, 30)}, .absolute = 3e-5});
 }
 
+static value *whole_quotients(value *x, value *divisor) {
+    value *quotient = v_div(x, divisor), *ceiling = v_neg(v_floor(v_neg(quotient)));
+    return v_stack((value *[]){v_floor(quotient), ceiling, v_cast(quotient, CASTOR_INT64)}, 3, 0);
+}
+
+Test(algebra, whole_quotients_of_a_public_divisor_stay_whole) {
+    for (int divisor = 3; divisor < 50; divisor++)
+        formula_check(
+            &(formula){"quotients", .binary = whole_quotients,
+                       .in = {taken_as(evenly(401, -200 * divisor, 200 * divisor), divisor % 3),
+                              taken_as(LISTED(CASTOR_FLOAT64, divisor), AS_KNOWN)}});
+}
+
 static value *three_products(value *x, value *w) {
     return v_add(v_add(v_matmul(x, w), v_matmul(x, v_move_axis(w, 0, 1))),
                  v_mul(x, v_slice(w, 0, 1, 1, 1)));

@@ -110,10 +110,18 @@ static value *softmax_plus(value *x, value *visible) {
     return softmax(v_add(x, v_scale(hidden, -3.4e38)));
 }
 
+static value *softmax_cooled(value *x, value *visible) {
+    value *masked =
+        v_where(visible, v_scale(x, 1.0 / 128), v_scalar(x->builder, CASTOR_FLOAT32, -1e8));
+    return softmax(v_div(masked, v_scalar(x->builder, CASTOR_FLOAT32, 0.01)));
+}
+
 Test(functions, softmax_honours_masks_also_over_a_whole_row) {
     operand x = uniform(SHAPE(6, 12), -30, 30, 30), visible = uniform(SHAPE(6, 12), 0, 1, 0);
     memset(visible.array.values, 0, 12 * sizeof(double));
     visible.array.dtype = CASTOR_BOOL;
+    formula_check(
+        &(formula){"cooled", .binary = softmax_cooled, .in = {x, visible}, .absolute = 1e-3});
     formula_check(
         &(formula){"-inf", .binary = softmax_where, .in = {x, visible}, .absolute = CLOSE});
     formula_check(
