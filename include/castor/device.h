@@ -29,7 +29,7 @@ CASTOR_API castor_status castor_cuda_if_available(castor_device **out);
 /* Gives up the handle. The device stays open until its last tensor is freed. Accepts NULL. */
 CASTOR_API void castor_device_close(castor_device *self);
 
-CASTOR_API castor_device_kind castor_device_type(const castor_device *self);
+CASTOR_API castor_device_kind castor_device_kind_of(const castor_device *self);
 
 /* The N of "cuda:N", and 0 for the CPU. */
 CASTOR_API int castor_device_index(const castor_device *self);

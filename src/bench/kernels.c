@@ -95,7 +95,7 @@ static castor_status saturate(void *context, double *seconds) {
 /* Tensor cores have no 64-bit instruction to time, so a GPU's peak is a large ring GEMM's rate. */
 castor_status bench_peak(bench *self) {
     self->result->unit = "multiply-adds";
-    if (castor_device_type(self->device) == CASTOR_CPU)
+    if (castor_device_kind_of(self->device) == CASTOR_CPU)
         return bench_time(self, saturate, self);
     for (self->size = FIRST_PEAK_SIDE;
          self->size <= LAST_PEAK_SIDE && self->result->fastest < peak_seconds; self->size *= 2)

@@ -64,13 +64,13 @@ void castor_device_close(castor_device *self) {
     free(self);
 }
 
-castor_device_kind castor_device_type(const castor_device *self) {
+castor_device_kind castor_device_kind_of(const castor_device *self) {
     return strncmp(self->queue->name, cuda_prefix, strlen(cuda_prefix)) == 0 ? CASTOR_CUDA
                                                                              : CASTOR_CPU;
 }
 
 int castor_device_index(const castor_device *self) {
-    if (castor_device_type(self) == CASTOR_CPU)
+    if (castor_device_kind_of(self) == CASTOR_CPU)
         return 0;
     return (int)strtol(self->queue->name + strlen(cuda_prefix), NULL, 10);
 }

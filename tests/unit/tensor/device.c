@@ -22,7 +22,7 @@ Test(device, names_give_a_kind_and_an_index) {
         castor_device *device = NULL;
         OK(castor_device_open(&device, cases[i].asked));
         cr_assert_str_eq(castor_device_name(device), cases[i].name);
-        cr_assert_eq(castor_device_type(device), cases[i].kind);
+        cr_assert_eq(castor_device_kind_of(device), cases[i].kind);
         cr_assert_eq(castor_device_index(device), cases[i].index);
         castor_device_close(device);
     }
@@ -47,7 +47,7 @@ static void falls_back_to_the_cpu(const char *fault, int shown) {
     cr_assert_str_not_empty(castor_error());
     cr_assert_eq(castor_device_open(&device, "cuda"), CASTOR_DEVICE);
     OK(castor_cuda_if_available(&device));
-    cr_assert_eq(castor_device_type(device), CASTOR_CPU);
+    cr_assert_eq(castor_device_kind_of(device), CASTOR_CPU);
     castor_device_close(device);
 }
 
