@@ -49,7 +49,8 @@ def main() -> int:
     # One test at a time, since Criterion loses time limits when it runs several.
     results = {Path(p).name: run_suite(Path(p).name, [p, "-j1"], "--xml=") for p in sys.argv[1:]}
     pytest = [sys.executable, "-B", "-m", "pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
-    results["e2e"] = run_suite("e2e", [*pytest, "tests/e2e"], "--junitxml=")
+    tests = ["--continue-on-collection-errors", "--durations=5", "tests/e2e"]
+    results["e2e"] = run_suite("e2e", [*pytest, *tests], "--junitxml=")
 
     totals: Counter[str] = sum(results.values(), Counter())
     print()

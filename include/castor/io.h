@@ -22,7 +22,7 @@ CASTOR_API castor_status castor_input_read(castor_array *out, char note[CASTOR_N
 /* Files that appear together when they are committed, or not at all. */
 typedef struct castor_files castor_files;
 
-CASTOR_API castor_status castor_files_new(castor_files **out);
+CASTOR_API castor_status castor_files_create(castor_files **out);
 
 /* These make the file's folder if it is missing. An array is written as .npy. */
 CASTOR_API castor_status castor_files_add_array(castor_files *self, const char *path,

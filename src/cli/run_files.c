@@ -93,7 +93,7 @@ static int add_outputs(castor_files *files, const char *folder, const castor_res
 int run_files_write(const run_files *self, const castor_result *result, const castor_model *model,
                     double setup_seconds) {
     castor_files *files = NULL;
-    STEP(checked(castor_files_new(&files)));
+    STEP(checked(castor_files_create(&files)));
     int status = self->folder ? add_outputs(files, self->folder, result) : 0;
     if (status == 0 && self->stats)
         status = add_json(files, self->stats, cost_stats(result, setup_seconds));

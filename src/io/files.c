@@ -11,7 +11,7 @@ struct castor_files {
     size_t count;
 };
 
-castor_status castor_files_new(castor_files **out) {
+castor_status castor_files_create(castor_files **out) {
     *out = calloc(1, sizeof **out);
     return *out ? CASTOR_OK : FAIL_NO_MEMORY();
 }

@@ -109,7 +109,7 @@ def test_an_output_folder_that_is_a_file_is_kept():
         (["--parties", "two"], "not 'two'"),
         (["--parties", "3", "--device", "cpu,cpu"], "2 devices are given for 3 parties"),
         (["--device", "tpu"], "unknown device 'tpu'"),
-        (["--frac-bits", "60"], "60"),
+        (["--frac-bits", "0"], "from 12 to 22"),
         (["--format", "xml"], "table, csv or json"),
         (["--top", "0"], "1 or more"),
         (["--labels", "absent.txt"], "absent.txt: No such file"),

@@ -32,7 +32,7 @@ def operator_groups():
         opsets = onnx.load(str(case / "model.onnx")).opset_import
         by_opsets.setdefault(tuple((o.domain, o.version) for o in opsets), []).append(case)
     return [
-        cases[first : first + CASES_IN_A_RUN]
+        pytest.param(cases[first : first + CASES_IN_A_RUN], id=cases[first].name)
         for cases in by_opsets.values()
         for first in range(0, len(cases), CASES_IN_A_RUN)
     ]
@@ -53,7 +53,7 @@ def assert_all_agree(found, expected):
     assert [name for name in expected if not agree(found[name], expected[name], MARGIN)] == []
 
 
-@pytest.mark.parametrize("cases", operator_groups(), ids=lambda cases: cases[0].name)
+@pytest.mark.parametrize("cases", operator_groups())
 def test_operator_cases(cases):
     whole, inputs, expected = helper.make_graph([], "cases", [], []), {}, {}
     for case in cases:
@@ -70,7 +70,7 @@ def test_the_disputed_case_is_refused():
     assert "align_corners" in refusal("run", DISPUTED / "model.onnx", DISPUTED / "X.npy")
 
 
-@pytest.mark.parametrize("case", cases_in("models"), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [pytest.param(case, id=case.name) for case in cases_in("models")])
 def test_trained_models(case):
     inputs = {name: x[:ROWS_OF_A_MODEL] for name, x in arrays_in(case).items()}
     expected = {name: y[:ROWS_OF_A_MODEL] for name, y in arrays_in(case / "expected").items()}

@@ -53,7 +53,7 @@ Test(binary, bad_npy_files_are_refused_before_any_allocation) {
 
 static void write_array(const char *path, const castor_array *array) {
     castor_files *files = NULL;
-    cr_assert(castor_files_new(&files) == CASTOR_OK &&
+    cr_assert(castor_files_create(&files) == CASTOR_OK &&
               castor_files_add_array(files, path, array) == CASTOR_OK &&
               castor_files_commit(files) == CASTOR_OK);
     castor_files_free(files);

@@ -24,7 +24,7 @@ static void expect_no_drafts(void) {
 Test(files, a_failure_leaves_the_old_files_and_no_new_ones) {
     scratch_file("old", "before", 6);
     castor_files *files = NULL;
-    cr_assert_eq(castor_files_new(&files), CASTOR_OK);
+    cr_assert_eq(castor_files_create(&files), CASTOR_OK);
     cr_expect_eq(castor_files_add_text(files, "old", "after"), CASTOR_OK);
     cr_expect_eq(castor_files_add_text(files, "new", "after"), CASTOR_OK);
     expect_refusal(castor_files_add_text(files, "old/inner", "after"), "Not a directory", "a path");

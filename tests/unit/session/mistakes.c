@@ -107,6 +107,11 @@ PARTY_TEST(mistakes, bad_arguments_are_named, .parties = 2) {
     NO_SHARE(castor_conv(images, castor_view(x, SHAPED(2, 3, 1)), NULL), "do not suit");
     NO_SHARE(castor_max_pool(images, NULL), "below 1");
     NO_SHARE(castor_avg_pool(images, &(castor_window){.size = {4}}), "does not fit");
+    HOLDS(castor_sum(x, 1), 6, 15);
+}
+
+PARTY_TEST(mistakes, bad_sizes_and_settings_are_named, .parties = 2) {
+    castor_share *x = floats(s, SHAPED(2, 3), NUMBERS(1, 2, 3, 4, 5, 6));
     NO_SHARE(castor_concat(NULL, 0, 0), "no operands");
     NO_SHARE(castor_clamp(x, 1, 0), "nothing lies between");
     NO_SHARE(castor_rescale(x, 40), "12 to 24");
