@@ -111,11 +111,11 @@ CASTOR_API void castor_health_free(castor_health *self);
 /* Set `size` to the struct's size. A field left zero takes its default. */
 typedef struct castor_run_options {
     size_t size;
-    bool profile;       /* collect spans, at a small cost in speed */
-    int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
+    bool profile; /* collect spans, at a small cost in speed */
     /* For benchmarks: `seconds` runs from when the parties hold the inputs' shares, and the dealer
      * starts, until they hold the outputs'. The batch is not sliced. */
     bool time_shares;
+    int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
 } castor_run_options;
 
 typedef enum castor_phase {
@@ -130,10 +130,10 @@ typedef enum castor_phase {
 /* One step of one role. Its phases add up to its length. */
 typedef struct castor_span {
     int role;
-    int node;         /* an index into the model's nodes, or -1 */
-    const char *name; /* of the primitive */
-    double start;     /* seconds since that role began the job */
-    double seconds[CASTOR_PHASES];
+    int node;                      /* an index into the model's nodes, or -1 */
+    const char *name;              /* of the primitive */
+    double start;                  /* seconds since that role began the job */
+    double seconds[CASTOR_PHASES]; /* stays last, so that phases can be added */
 } castor_span;
 
 typedef struct castor_result {

@@ -1,4 +1,4 @@
-/* The roles in a cluster, and a throwaway cluster on this host. */
+/* The roles in a cluster, files for a trial cluster, and a throwaway one on this host. */
 #ifndef CASTOR_CLUSTER_H
 #define CASTOR_CLUSTER_H
 
@@ -12,6 +12,12 @@
 
 /* A role is a party's index, or this. */
 #define CASTOR_DEALER (-1)
+
+/* Makes a trial cluster in `folder`, which is created if need be: cluster.ini, party0.key,
+ * party1.key, ..., dealer.key, and admin.key, an owner and a client. Addresses are HOST:PORT, with
+ * an IPv6 address in brackets. Overwrites nothing, and on failure leaves nothing. */
+CASTOR_API castor_status castor_cluster_init(const char *folder, const char *const *parties,
+                                             size_t party_count, const char *dealer);
 
 /* Party and dealer processes on loopback. Their keys and models exist only in memory, and they end
  * when the process that started them does, however it ends. */

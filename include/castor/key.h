@@ -3,8 +3,6 @@
 #ifndef CASTOR_KEY_H
 #define CASTOR_KEY_H
 
-#include <stddef.h>
-
 #include "castor/status.h"
 
 /* The size of a public key's text, with its final NUL. */
@@ -17,11 +15,5 @@ CASTOR_API castor_status castor_key_generate(char public_key[CASTOR_PUBLIC_KEY_T
 /* The public key of the private key at `path`. */
 CASTOR_API castor_status castor_key_public(char public_key[CASTOR_PUBLIC_KEY_TEXT],
                                            const char *path);
-
-/* Makes a trial cluster in `folder`, which is created if need be: cluster.ini, party0.key,
- * party1.key, ..., dealer.key, and admin.key, an owner and a client. Addresses are HOST:PORT, with
- * an IPv6 address in brackets. Overwrites nothing, and on failure leaves nothing. */
-CASTOR_API castor_status castor_cluster_init(const char *folder, const char *const *parties,
-                                             size_t party_count, const char *dealer);
 
 #endif

@@ -20,8 +20,8 @@ typedef struct castor_session_options {
     size_t size;
     castor_device *device; /* by default a GPU if one works */
     const char *listen;    /* HOST:PORT; by default the address in the cluster file */
-    double join_seconds;   /* how long to wait for the others; by default 60 */
     int frac_bits;         /* of floats, from 12 to 22; by default 16 */
+    double join_seconds;   /* how long to wait for the others; by default 60 */
 } castor_session_options;
 
 /* Joins as the party whose key this is, and waits for the others and the dealer. No party daemon

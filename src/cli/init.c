@@ -1,7 +1,6 @@
 #include <stddef.h>
 
 #include "castor/cluster.h"
-#include "castor/key.h"
 #include "cli/command.h"
 #include "cli/report.h"
 

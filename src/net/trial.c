@@ -7,6 +7,7 @@
 #include "base/create.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "castor/cluster.h"
 #include "net/cluster.h"
 
 enum { MAX_MEMBERS = MAX_PARTIES + 2 };

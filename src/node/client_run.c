@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/options.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "mpc/fixed.h"
@@ -176,8 +177,7 @@ castor_status castor_client_run(castor_result **out, castor_client *self, const 
     client_job job = {.name = name, .inputs = inputs, .input_count = input_count};
     *out = NULL;
     TRY(model_name_check(name));
-    if (options)
-        memcpy(&job.options, options, MIN(options->size, sizeof job.options));
+    TRY(options_read(&job.options, sizeof job.options, options));
     if (job.options.slice_rows < 0)
         return FAIL(CASTOR_INVALID, "the rows to a slice cannot be negative");
     job.result = calloc(1, sizeof *job.result);

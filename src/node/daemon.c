@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "base/dumps.h"
+#include "base/options.h"
 #include "base/saved_error.h"
 #include "base/util.h"
 
@@ -128,9 +129,9 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
 }
 
 castor_status castor_daemon_open(castor_daemon **out, const castor_daemon_options *options) {
-    castor_daemon_options known = {0};
-    memcpy(&known, options, MIN(options->size, sizeof known));
+    castor_daemon_options known;
     *out = NULL;
+    TRY(options_read(&known, sizeof known, options));
     if (!known.cluster_file || !known.key_file || !known.state_directory)
         return FAIL(CASTOR_INVALID, "a daemon needs a cluster file, a key and a state directory");
     cluster_file *cluster = NULL;

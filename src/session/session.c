@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/dumps.h"
+#include "base/options.h"
 #include "base/saved_error.h"
 #include "base/util.h"
 #include "mpc/fixed.h"
@@ -105,12 +106,9 @@ static castor_status destroy(castor_session *self, castor_status outcome) {
 
 castor_status castor_session_open(castor_session **out, const char *cluster_file,
                                   const char *key_file, const castor_session_options *options) {
-    castor_session_options known = {0};
+    castor_session_options known;
     *out = NULL;
-    if (options && options->size == 0)
-        return FAIL(CASTOR_INVALID, "the options' size is not set");
-    if (options)
-        memcpy(&known, options, MIN(options->size, sizeof known));
+    TRY(options_read(&known, sizeof known, options));
     castor_session *self = aligned_alloc(_Alignof(castor_session), sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();

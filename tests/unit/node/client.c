@@ -114,6 +114,25 @@ Test(client, keeps_models_loaded_while_the_budget_allows) {
     castor_array_free(&input);
 }
 
+Test(client, takes_a_later_versions_options_unless_a_new_one_is_set) {
+    struct {
+        castor_run_options known;
+        int64_t later;
+    } options = {{.size = sizeof options, .slice_rows = 2}, 0};
+    castor_result *result = NULL;
+    castor_array input = rig_input(4, 4, 0, 1);
+    MUST(castor_client_run(&result, cluster.client, "m", &input, 1, &options.known));
+    cr_expect_eq(result->slices, 2);
+    castor_result_free(result);
+    options.later = 1;
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 1, &options.known),
+          CASTOR_INVALID, "does not have");
+    options.known.size = 0;
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 1, &options.known),
+          CASTOR_INVALID, "size is not set");
+    castor_array_free(&input);
+}
+
 Test(client, refuses_a_bad_value_by_its_place_in_the_whole_batch) {
     castor_result *result = NULL;
     castor_array input = rig_input(9, 4, 0, 1);
