@@ -175,15 +175,6 @@ void file_draft_discard(file_draft *self) {
     *self = (file_draft){0};
 }
 
-castor_status file_write(const char *path, const void *data, size_t size, mode_t mode) {
-    file_draft draft;
-    TRY(file_draft_open(&draft, path, mode));
-    fwrite(data, 1, size, draft.stream);
-    castor_status status = file_draft_commit(&draft);
-    file_draft_discard(&draft);
-    return status;
-}
-
 static castor_status make_one_folder(const char *path, mode_t mode) {
     if (mkdir(path, mode) == 0)
         return CASTOR_OK;

@@ -40,9 +40,6 @@ castor_status file_draft_commit(file_draft *self);
 /* Frees the draft, and removes its file unless it was committed. Accepts a zeroed struct. */
 void file_draft_discard(file_draft *self);
 
-/* Replaces `path` with these bytes in one step. */
-castor_status file_write(const char *path, const void *data, size_t size, mode_t mode);
-
 /* Makes a folder and any missing parents. It may exist already. */
 castor_status file_make_folder(const char *path, mode_t mode);
 

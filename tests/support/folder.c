@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/status.h"
+
 static char folder[] = "/tmp/castor-test-XXXXXX";
 
 void scratch_enter(void) {
@@ -13,6 +15,15 @@ void scratch_enter(void) {
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {
     (void)about, (void)kind, (void)place;
     return remove(path);
+}
+
+castor_status file_write(const char *path, const void *data, size_t size, mode_t mode) {
+    file_draft draft;
+    TRY(file_draft_open(&draft, path, mode));
+    fwrite(data, 1, size, draft.stream);
+    castor_status status = file_draft_commit(&draft);
+    file_draft_discard(&draft);
+    return status;
 }
 
 void folder_remove(const char *path) {
