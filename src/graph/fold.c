@@ -79,7 +79,9 @@ static castor_status fold_node(folder *self, graph_node *node, builder *b) {
             const castor_array *array = &node->in[i]->constant;
             self->values[node->in[i]->id] = v_known(b, array->dtype, &array->shape, array->values);
         }
-    TRY(node_evaluate(self->values, NULL, b, self->g, node));
+    castor_status status = node_evaluate(self->values, NULL, b, self->g, node);
+    if (status != CASTOR_OK) /* a node that is too large for the budget stays as it is */
+        return status == CASTOR_NO_MEMORY ? CASTOR_OK : status;
     return worth_keeping(self, node) ? node_blame(node, keep_results(self, node, b)) : CASTOR_OK;
 }
 

@@ -280,12 +280,6 @@ static void count_inputs(const graph_node *node) {
             node->in[i]->uses++;
 }
 
-void graph_count_uses(graph *self) {
-    clear_uses(self);
-    for (graph_node *node = self->first; node; node = node->next)
-        count_inputs(node);
-}
-
 void graph_prune(graph *self) {
     clear_uses(self);
     for (graph_node *node = self->last; node; node = node->previous) {

@@ -31,7 +31,7 @@ typedef struct graph_edge {
     const char *name;
     edge_kind kind;
     graph_node *producer; /* of a result */
-    size_t uses;          /* by nodes and outputs, as of the last graph_count_uses */
+    size_t uses;          /* by nodes and outputs, as of the last graph_prune */
 
     /* Of a constant. Only the owner has the values of a secret one. */
     castor_array constant;
@@ -169,8 +169,6 @@ void graph_remove_node(graph *self, graph_node *node);
 void graph_insert_node(graph *self, graph_node *node, graph_node *before);
 
 /* ---- The whole graph ---- */
-
-void graph_count_uses(graph *self);
 
 /* Drops the nodes, results and constants that no output needs, and counts uses. */
 void graph_prune(graph *self);

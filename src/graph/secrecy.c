@@ -18,24 +18,36 @@ enum { LARGEST_FLOAT_PARAMETER = 2 * CASTOR_MAX_RANK };
 
 typedef struct {
     const graph_edge *source; /* an input of the model that the edge's values depend on */
+    bool per_job;             /* it depends on an input of the model, if only on its shape */
     unsigned needs;           /* of all its uses */
     graph_edge *twin;         /* of a constant: its copy, for the uses that disagree with it */
     bool chosen;              /* a rewrite has settled this constant's secrecy */
 } edge_facts;
 
+static bool runs_per_job(const edge_facts *facts, const graph_node *node) {
+    for (size_t i = 0; i < node->in_count; i++)
+        if (node->in[i] && facts[node->in[i]->id].per_job)
+            return true;
+    return false;
+}
+
 static void trace_sources(edge_facts *facts, const graph *g) {
     for (const graph_edge *edge = g->edges; edge; edge = edge->next) {
         facts[edge->id].source = edge->kind == EDGE_INPUT ? edge : NULL;
+        facts[edge->id].per_job = edge->kind == EDGE_INPUT;
         facts[edge->id].chosen = edge->secrecy != SECRECY_UNDECIDED;
     }
     for (const graph_node *node = g->first; node; node = node->next) {
         const graph_edge *source = NULL;
+        bool per_job = runs_per_job(facts, node);
         for (size_t i = 0; i < node->in_count && !source; i++)
             if (node->in[i] && !inputs_have(node->row->shape_only, i))
                 source = facts[node->in[i]->id].source;
         for (size_t i = 0; i < node->out_count; i++)
-            if (node->out[i])
+            if (node->out[i]) {
                 facts[node->out[i]->id].source = source;
+                facts[node->out[i]->id].per_job = per_job;
+            }
     }
 }
 
@@ -59,12 +71,13 @@ static unsigned passed_need(const edge_facts *facts, const graph_node *node) {
     return needs == NEED_STEERING && !makes_floats(node) ? NEED_STEERING : NEED_DATA;
 }
 
-static unsigned input_need(const graph_node *node, size_t input, unsigned passed) {
+/* Where constants alone make a weight, the bits or codes that steer them are that weight. */
+static unsigned input_need(const graph_node *node, size_t input, unsigned passed, bool per_job) {
     if (inputs_have(node->row->shape_only, input))
         return 0;
     if (inputs_have(node->row->publics, input) || passed == NEED_PUBLIC)
         return NEED_PUBLIC;
-    return inputs_have(node->row->steers, input) ? NEED_STEERING : passed;
+    return per_job && inputs_have(node->row->steers, input) ? NEED_STEERING : passed;
 }
 
 static castor_status check_public(const edge_facts *facts, const graph_node *node, size_t input) {
@@ -87,10 +100,11 @@ static castor_status gather_needs(edge_facts *facts, const graph *g) {
         facts[g->outputs[i].edge->id].needs |= NEED_DATA;
     for (const graph_node *node = g->last; node; node = node->previous) {
         unsigned passed = passed_need(facts, node);
+        bool per_job = runs_per_job(facts, node);
         for (size_t i = 0; i < node->in_count; i++) {
             if (!node->in[i])
                 continue;
-            unsigned need = input_need(node, i, passed);
+            unsigned need = input_need(node, i, passed, per_job);
             if (need == NEED_PUBLIC)
                 TRY(node_blame(node, check_public(facts, node, i)));
             facts[node->in[i]->id].needs |= need;
@@ -133,8 +147,9 @@ static void settle_use(graph *g, graph_edge **use, edge_facts *facts, unsigned n
 static void settle(graph *g, edge_facts *facts) {
     for (graph_node *node = g->first; node; node = node->next) {
         unsigned passed = passed_need(facts, node);
+        bool per_job = runs_per_job(facts, node);
         for (size_t i = 0; i < node->in_count; i++)
-            settle_use(g, &node->in[i], facts, input_need(node, i, passed));
+            settle_use(g, &node->in[i], facts, input_need(node, i, passed, per_job));
     }
     for (size_t i = 0; i < g->output_count; i++)
         settle_use(g, &g->outputs[i].edge, facts, NEED_DATA);
@@ -158,23 +173,30 @@ static bool is_weight(const graph_edge *edge) {
     return edge && edge->secrecy == SECRECY_SECRET;
 }
 
-/* Whether this is a product with weights, perhaps summed or reshaped since. */
-static bool is_weighted(const graph_edge *edge) {
-    enum { MOST_STEPS = 8 };
-    for (int step = 0; step < MOST_STEPS && edge && edge->producer; step++) {
-        const graph_node *node = edge->producer;
-        if (node_is(node, "MatMul Gemm Conv ConvTranspose Einsum Mul"))
-            return is_weight(node_input(node, 0)) || is_weight(node_input(node, 1));
-        if (node->row->rows != ROWS_RESHAPED && !node_is(node, "Transpose ReduceSum Cast"))
-            return false;
-        edge = node->in[0];
-    }
-    return false;
+static bool is_constant(const graph_edge *edge) {
+    return edge && edge->kind == EDGE_CONSTANT;
+}
+
+/* Whether this is a product with weights, perhaps summed, scaled or reshaped in `steps` nodes. */
+static bool is_weighted(const graph_edge *edge, int steps) {
+    const graph_node *node = edge && steps > 0 ? edge->producer : NULL;
+    if (!node)
+        return false;
+    const graph_edge *left = node_input(node, 0), *right = node_input(node, 1);
+    if (node_is(node, "MatMul Gemm Conv ConvTranspose Einsum Mul") &&
+        (is_weight(left) || is_weight(right)))
+        return true;
+    if (node_is(node, "Add Sub Sum") ||
+        (node_is(node, "Mul Div") && (is_constant(left) || is_constant(right))))
+        return is_weighted(left, steps - 1) || is_weighted(right, steps - 1);
+    return (node->row->rows == ROWS_RESHAPED || node_is(node, "Transpose ReduceSum Cast Neg")) &&
+           is_weighted(left, steps - 1);
 }
 
 static bool is_bias(const graph_node *node, size_t input) {
+    enum { MOST_STEPS = 8 };
     if (node_is(node, "Add Sub Sum") && node->in_count == 2)
-        return is_weighted(node->in[1 - input]);
+        return is_weighted(node->in[1 - input], MOST_STEPS);
     return inputs_have(node->row->biases, input);
 }
 

@@ -99,6 +99,7 @@ def test_scalars_shapes_positions_and_masks_are_public():
     ("nodes", "weights"),
     [
         pytest.param([node("Mul", ["x", "w"], ["y"])], {"w": ROW[:1]}, id="one element"),
+        pytest.param([node("Pow", ["x", "w"], ["y"])], {"w": ROW[2:3]}, id="an exponent"),
         pytest.param(
             [node("MatMul", ["x", "w"], ["z"]), node("Add", ["b", "z"], ["y"])],
             {"w": ROW, "b": ROW[0]},
@@ -141,6 +142,34 @@ def test_what_was_learned_is_secret(nodes, weights):
         v for each in report["nodes"] for values in each["attributes"].values() for v in values
     ]
     assert not set(shown) & set(ROW)
+
+
+@pytest.mark.parametrize(
+    ("maker", "steering"),
+    [
+        (node("Where", ["k", "one", "two"], ["w"]), ROW > 1),
+        (node("Pow", ["two", "k"], ["w"]), np.arange(4)),
+        # This weight is too large to be folded, so its codes stay in the graph.
+        (node("Gather", ["book", "k"], ["w"]), np.zeros((9000, 4), np.int64)),
+    ],
+)
+def test_bits_and_codes_that_make_a_weight_are_secret(maker, steering):
+    numbers = {"one": np.float32(1), "two": np.float32(2), "book": np.ones((2, 1024), np.float32)}
+    save([maker, node("MatMul", ["x", "w"], ["y"])], {"k": steering, **numbers})
+    report = inspect()
+    assert report["problem"] is None
+    assert report["public_constants"] == []
+
+
+def test_a_bias_is_found_past_sums_and_scales():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Add", ["x", "a"], ["sum"]),
+        node("Mul", ["scale", "sum"], ["scaled"]),
+        node("Add", ["scaled", "bias"], ["y"]),
+    ]
+    save(nodes, {"w": np.diag(ROW), "scale": ROW[0], "bias": ROW[1]})
+    assert public_values() == {"scale": [0.5]}
 
 
 def test_a_table_of_integers_that_the_input_indexes_is_secret():

@@ -15,10 +15,18 @@ static value *modulo(op_context *op) {
     return v_sub(x, v_mul(quotient, y));
 }
 
-/* A constant exponent is a parameter, like an axis, whatever its type and rank. */
+static bool is_integer_input(const graph *g, const graph_edge *edge) {
+    for (size_t i = 0; i < g->input_count; i++)
+        if (g->inputs[i].edge == edge)
+            return !dtype_is_float(g->inputs[i].port.dtype);
+    return false;
+}
+
+/* A power of integers is exact only if its exponent is known, which makes that a parameter. */
 static castor_status publish_exponent(graph *g, graph_node *node) {
     const graph_edge *given = node_input(node, 1);
-    if (given && given->kind == EDGE_CONSTANT && given->secrecy == SECRECY_UNDECIDED)
+    if (given && given->kind == EDGE_CONSTANT && given->secrecy == SECRECY_UNDECIDED &&
+        is_integer_input(g, node->in[0]))
         node_set_input(g, node, 1,
                        graph_add_constant(g, given->name, given->constant.dtype,
                                           &given->constant.shape, given->constant.values,
@@ -98,7 +106,8 @@ static const op_row rows[] = {
      .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
     {BINARY("Pow", 7, power), .steers = INPUT(1), .rewrite = publish_exponent,
-     .note = "A constant exponent is public. A base of integers needs one."},
+     .note = "A base of integers needs a public exponent, so a constant one is public if the base "
+             "is an integer input of the model."},
     {UNARY("Neg", 6, v_neg)},
     {UNARY("Abs", 6, v_abs)},
     {UNARY("Sign", 9, sign)},
