@@ -3,6 +3,7 @@
 #define CASTOR_NET_KEY_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "castor/key.h"
