@@ -18,8 +18,8 @@ void channel_set_patience(channel *self, double seconds) {
 }
 
 static castor_status blame(channel *self, const char *deed) {
-    return channel_group_fail(self->group, CASTOR_NETWORK, self->peer.role, "%s %s",
-                              role_name(self->peer.role), deed);
+    return channel_group_fail(self->group, CASTOR_NETWORK, "%s %s", role_name(self->peer.role),
+                              deed);
 }
 
 castor_status channel_garbled(channel *self) {
@@ -193,7 +193,7 @@ castor_status channel_receive(uint8_t **message, size_t *bytes, channel *self, s
     TRY(channel_read(self, &length, sizeof length));
     *bytes = le32toh(length);
     if (*bytes > limit)
-        return channel_group_fail(self->group, CASTOR_NETWORK, self->peer.role,
+        return channel_group_fail(self->group, CASTOR_NETWORK,
                                   "%s sent a message of %zu bytes, over the limit of %zu",
                                   role_name(self->peer.role), *bytes, limit);
     uint8_t *data = malloc(MAX(*bytes, 1));

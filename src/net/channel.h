@@ -4,7 +4,7 @@
  * The channels of one job form a group, which fails as one. The first fault in it (a peer that is
  * dead, silent or garbled, a peer's abort, a call of channel_group_fail) is final: it wakes every
  * waiting call, is what every later call returns, and goes to all the peers at once as an abort,
- * with its status, its message and the role at fault unchanged. An abort overtakes unread data.
+ * with its status and its message unchanged. An abort overtakes unread data.
  *
  * One thread at a time may send on a channel, and one may receive. */
 #ifndef CASTOR_NET_CHANNEL_H
@@ -22,15 +22,12 @@ castor_status channel_group_create(channel_group **out, int own_role);
 void channel_group_adopt(channel_group *self, channel *member);
 
 /* Any thread may call this, to cancel for one; a signal handler may not. The message should name
- * `culprit`. Returns the group's first fault, which may be an earlier one. */
-castor_status channel_group_fail(channel_group *self, castor_status status, int culprit,
-                                 const char *format, ...) __attribute__((format(printf, 4, 5)));
+ * the role at fault. Returns the group's first fault, which may be an earlier one. */
+castor_status channel_group_fail(channel_group *self, castor_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* The group's fault, if any. Cheap enough to call after every step of a job. */
 castor_status channel_group_check(channel_group *self);
-
-/* The role at fault, once the group has failed. */
-int channel_group_culprit(channel_group *self);
 
 /* Waits until `ready` is true, `seconds` (or INFINITY) have passed or the group has failed; only
  * the last is a failure. `ready` runs with no lock held, again after each channel_group_wake. */

@@ -26,9 +26,8 @@ typedef struct {
 static castor_status blame(const attempt *self) {
     char address[ADDRESS_TEXT_BYTES];
     const cluster_member *daemon = self->daemon;
-    return channel_group_fail(self->group, CASTOR_NETWORK, daemon->role, "%s at %s %s",
-                              role_name(daemon->role), address_format(address, &daemon->address),
-                              castor_error());
+    return channel_group_fail(self->group, CASTOR_NETWORK, "%s at %s %s", role_name(daemon->role),
+                              address_format(address, &daemon->address), castor_error());
 }
 
 static castor_status connect_to_any(stream *socket, const net_address *address) {

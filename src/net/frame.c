@@ -7,7 +7,7 @@
 #include "net/transport.h"
 
 /* Where a notice keeps its fields. All but an abort end at AT_STATUS. */
-enum { AT_FRAMES = 0, AT_CONSUMED = 8, AT_STATUS = 16, AT_CULPRIT = 17, AT_MESSAGE = 18 };
+enum { AT_FRAMES = 0, AT_CONSUMED = 8, AT_STATUS = 16, AT_MESSAGE = 17 };
 
 static void store(uint8_t *out, uint64_t value, int bytes) {
     for (int i = 0; i < bytes; i++)
@@ -98,7 +98,6 @@ size_t notice_seal(uint8_t frame[FRAME_OVERHEAD + NOTICE_MAX_BYTES], cipher *sea
     size_t bytes = AT_STATUS;
     if (self->kind == FRAME_ABORT) {
         body[AT_STATUS] = (uint8_t)self->fault.status;
-        body[AT_CULPRIT] = (uint8_t)(self->fault.culprit - ROLE_USER);
         bytes = AT_MESSAGE + strlen(self->fault.message);
         memcpy(body + AT_MESSAGE, self->fault.message, bytes - AT_MESSAGE);
     }
@@ -117,8 +116,6 @@ bool notice_open(notice *out, cipher *opener, uint8_t *body, size_t bytes, frame
     if (kind != FRAME_ABORT)
         return true;
     out->fault.status = (castor_status)body[AT_STATUS];
-    out->fault.culprit = body[AT_CULPRIT] + ROLE_USER;
     memcpy(out->fault.message, body + AT_MESSAGE, bytes - AT_MESSAGE);
-    return out->fault.status != CASTOR_OK && out->fault.status <= CASTOR_CANCELLED &&
-           out->fault.culprit < MAX_PARTIES;
+    return out->fault.status != CASTOR_OK && out->fault.status <= CASTOR_CANCELLED;
 }

@@ -20,12 +20,11 @@ enum {
     FRAME_TAG_BYTES = 16,
     FRAME_OVERHEAD = FRAME_HEADER_BYTES + FRAME_TAG_BYTES,
     FRAME_MAX_DATA = 128 << 10,
-    NOTICE_MAX_BYTES = 18 + ERROR_BYTES
+    NOTICE_MAX_BYTES = 17 + ERROR_BYTES
 };
 
 typedef struct {
     castor_status status;
-    int culprit;
     char message[ERROR_BYTES];
 } fault;
 

@@ -35,10 +35,6 @@ castor_status channel_group_check(channel_group *self) {
     return self->failed ? FAIL(self->fault.status, "%s", self->fault.message) : CASTOR_OK;
 }
 
-int channel_group_culprit(channel_group *self) {
-    return self->failed ? self->fault.culprit : self->own_role;
-}
-
 static void record(channel_group *self, const fault *reason) {
     pthread_mutex_lock(&self->lock);
     if (!self->failed) {
@@ -51,9 +47,9 @@ static void record(channel_group *self, const fault *reason) {
     pthread_mutex_unlock(&self->lock);
 }
 
-castor_status channel_group_fail(channel_group *self, castor_status status, int culprit,
-                                 const char *format, ...) {
-    fault reason = {.status = status, .culprit = culprit};
+castor_status channel_group_fail(channel_group *self, castor_status status, const char *format,
+                                 ...) {
+    fault reason = {.status = status};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason.message, sizeof reason.message, format, arguments);
@@ -63,8 +59,7 @@ castor_status channel_group_fail(channel_group *self, castor_status status, int 
 }
 
 castor_status group_fail_self(channel_group *self, castor_status status) {
-    return channel_group_fail(self, status, self->own_role, "%s: %s", role_name(self->own_role),
-                              castor_error());
+    return channel_group_fail(self, status, "%s: %s", role_name(self->own_role), castor_error());
 }
 
 void channel_group_wake(channel_group *self) {
@@ -114,11 +109,11 @@ static void count_silence(channel_group *self) {
         quiet_daemons += member->peer.role != ROLE_USER && seconds > SILENT_SECONDS / 2;
     }
     if (lost && daemons > 1 && quiet_daemons == daemons)
-        channel_group_fail(self, CASTOR_NETWORK, self->own_role,
+        channel_group_fail(self, CASTOR_NETWORK,
                            "%s is cut off: it has heard from no daemon for %d s",
                            role_name(self->own_role), SILENT_SECONDS);
     else if (lost)
-        channel_group_fail(self, CASTOR_NETWORK, lost->peer.role,
+        channel_group_fail(self, CASTOR_NETWORK,
                            "%s is frozen or cut off: it has been silent for %d s",
                            role_name(lost->peer.role), SILENT_SECONDS);
 }
@@ -225,7 +220,7 @@ typedef struct {
 
 static void begin_parting(parting *out, const channel_group *group, castor_status outcome) {
     snprintf(out->message, sizeof out->message, "%s", castor_error());
-    out->reason = (fault){.status = outcome, .culprit = group->own_role};
+    out->reason = (fault){.status = outcome};
     snprintf(out->reason.message, ERROR_BYTES, "%s: %s", role_name(group->own_role),
              castor_error());
 }

@@ -134,9 +134,9 @@ static void report(channel *self, reading end, const fault *reason) {
     int role = self->peer.role;
     pthread_mutex_lock(&self->group_lock);
     if (end == READ_ABORT)
-        channel_group_fail(self->group, reason->status, reason->culprit, "%s", reason->message);
+        channel_group_fail(self->group, reason->status, "%s", reason->message);
     else if (end == READ_CUT)
-        channel_group_fail(self->group, CASTOR_NETWORK, role,
+        channel_group_fail(self->group, CASTOR_NETWORK,
                            "%s has gone: its connection closed without a goodbye", role_name(role));
     else if (end == READ_GARBLED)
         channel_garbled(self);

@@ -120,7 +120,7 @@ static castor_status admit(cluster_member *out, visitor *self, const uint8_t key
 /* One abort, with none of a channel's threads or buffers. */
 static void refuse(visitor *self, const noise_session *session, castor_status status) {
     int role = self->host->config.role;
-    notice refusal = {FRAME_ABORT, .fault = {.status = status, .culprit = ROLE_USER}};
+    notice refusal = {FRAME_ABORT, .fault = {.status = status}};
     snprintf(refusal.fault.message, ERROR_BYTES, "%s: %s", role_name(role), castor_error());
     cipher sealer;
     if (cipher_create(&sealer, session->send_key, true) != CASTOR_OK)

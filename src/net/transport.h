@@ -8,12 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "castor/status.h"
+#include "castor/cluster.h"
 
-enum { MIN_PARTIES = 2, MAX_PARTIES = 8 };
+enum { MIN_PARTIES = CASTOR_MIN_PARTIES, MAX_PARTIES = CASTOR_MAX_PARTIES };
 
 /* A role is a party's index, or one of these. A user is a model's owner or a client. */
-enum { ROLE_DEALER = -1, ROLE_USER = -2 };
+enum { ROLE_DEALER = CASTOR_DEALER, ROLE_USER = CASTOR_DEALER - 1 };
 
 /* Host memory that goes to one party or is filled from it. */
 typedef struct {

@@ -8,7 +8,7 @@
 #include "base/saved_error.h"
 
 static castor_status give_up(channel_group *group) {
-    return channel_group_fail(group, CASTOR_CANCELLED, ROLE_USER, "cancelled by the client");
+    return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by the client");
 }
 
 static void *cancel_calls(void *context) {

@@ -105,7 +105,7 @@ castor_status crew_agree(crew *self, const uint8_t terms[TERMS_BYTES]) {
     for (int place = 1; place <= cluster->parties; place++) {
         int role = cluster->daemons[place].role;
         if (memcmp(ids[place], ids[0], JOB_ID_BYTES) != 0)
-            return channel_group_fail(self->group, CASTOR_NETWORK, role,
+            return channel_group_fail(self->group, CASTOR_NETWORK,
                                       "%s disagrees with party 0 about the job; are they the same "
                                       "version of castor?",
                                       role_name(role));

@@ -150,7 +150,7 @@ static castor_status wait_for_callers(waiter *self, double seconds) {
     int missing = first_missing(self);
     if (status != CASTOR_OK || missing == self->count)
         return status;
-    return channel_group_fail(self->group, CASTOR_NETWORK, missing, "%s did not join within %.0f s",
+    return channel_group_fail(self->group, CASTOR_NETWORK, "%s did not join within %.0f s",
                               role_name(missing), seconds);
 }
 

@@ -21,7 +21,7 @@ castor_status session_commit(castor_session *self, castor_status status) {
         return status;
     saved_error why = error_save();
     int party = self->guest->party;
-    return channel_group_fail(self->guest->crew.group, status, party, "%s: %s", role_name(party),
+    return channel_group_fail(self->guest->crew.group, status, "%s: %s", role_name(party),
                               why.text);
 }
 

@@ -52,10 +52,10 @@ static castor_status disagree(castor_session *self, statement *said, int party) 
     channel_group *group = self->guest->crew.group;
     const char *first = text_of(&said[0]), *other = text_of(&said[party]);
     if (strcmp(first, other) != 0)
-        return channel_group_fail(group, CASTOR_INVALID, party,
+        return channel_group_fail(group, CASTOR_INVALID,
                                   "the parties' calls differ: party 0 is at %s, and party %d at %s",
                                   first, party, other);
-    return channel_group_fail(group, CASTOR_INVALID, party,
+    return channel_group_fail(group, CASTOR_INVALID,
                               "the parties' calls differ: party 0 and party %d are both at %s, but "
                               "with other arguments or after other calls",
                               party, first);

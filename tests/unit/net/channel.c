@@ -88,7 +88,7 @@ Test(channel, a_sender_waits_for_its_reader_and_an_abort_overtakes_the_data) {
         usleep(1000);
     usleep(200000);
     cr_expect_leq(job.written, WINDOW_BYTES + FRAME_MAX_DATA);
-    channel_group_fail(one->group, CASTOR_CANCELLED, ROLE_USER, "cancelled by the client");
+    channel_group_fail(one->group, CASTOR_CANCELLED, "cancelled by the client");
     pthread_join(job.thread, NULL);
     cr_expect_eq(job.status, CASTOR_CANCELLED);
     EXPECT_FAILURE(channel_group_await(other->group, channel_finished, ends.far, INFINITY),
@@ -188,6 +188,5 @@ Test(channel, a_fault_keeps_its_culprit_as_it_spreads) {
     for (int i = 0; i < 2; i++)
         channel_write(dealing.near, "x", 1, true);
     EXPECT_FAILURE(channel_read(job.near, &(char){0}, 1), CASTOR_NETWORK, "dealer has gone");
-    cr_expect_eq(channel_group_culprit(client->group), ROLE_DEALER);
     relay_close(&network);
 }

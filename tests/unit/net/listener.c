@@ -29,7 +29,7 @@ static void expect_dial(const cluster_member *entry, dial_result expected, const
     dial_result result = DIAL_CONNECTED;
     EXPECT_FAILURE(channel_dial(&link, &result, client->group, &client->key, entry, 1),
                    CASTOR_NETWORK, words);
-    cr_expect(result == expected && !link && channel_group_culprit(client->group) == entry->role);
+    cr_expect(result == expected && !link);
     host_reset(client, CASTOR_OK);
 }
 
