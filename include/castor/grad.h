@@ -35,8 +35,8 @@ CASTOR_API castor_status castor_module_create(castor_module **out, castor_sessio
 /* Marks x, keeps it and adds it to the module. Returns x. No two may share a storage. */
 CASTOR_API castor_share *castor_parameter(castor_module *module, castor_share *x);
 
-/* Moves every parameter as castor_share_to does, or none. */
-CASTOR_API castor_status castor_module_to(castor_module *self, castor_device *device);
+/* Moves every parameter as castor_share_to_ does, or none. */
+CASTOR_API castor_status castor_module_to_(castor_module *self, castor_device *device);
 
 CASTOR_API castor_status castor_module_zero_grad(castor_module *self);
 

@@ -71,7 +71,7 @@ CASTOR_API const void *castor_share_address(const castor_share *x);
 
 /* Moves this party's storage, with its gradient. The handle and all its views stay valid. A call
  * runs on the device of its operands, which must all be on one. */
-CASTOR_API castor_status castor_share_to(castor_share *self, castor_device *device);
+CASTOR_API castor_status castor_share_to_(castor_share *self, castor_device *device);
 
 /* ---- Views, which share their operand's storage ---- */
 
@@ -141,6 +141,7 @@ typedef struct castor_window {
     int64_t stride[3];
     int64_t padding[3]; /* on both sides */
     int64_t dilation[3];
+    int64_t reserved[4]; /* for later settings; must be zeros */
 } castor_window;
 
 /* `filters` is [outputs][channels of a group][size..], which gives the number of groups. `window`

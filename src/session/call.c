@@ -111,7 +111,7 @@ castor_status call_evaluate(call *self, call_formula *formula, void *context) {
 static castor_status check_device(const call *self, const cell *used) {
     if (castor_device_equal(cell_device(used), self->device))
         return CASTOR_OK;
-    return FAIL(CASTOR_INVALID, "one share is on %s and another on %s; castor_share_to moves one",
+    return FAIL(CASTOR_INVALID, "one share is on %s and another on %s; castor_share_to_ moves one",
                 castor_device_name(self->device), castor_device_name(cell_device(used)));
 }
 

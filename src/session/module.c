@@ -80,8 +80,8 @@ static castor_status move(castor_module *self, castor_device *device) {
     return status;
 }
 
-castor_status castor_module_to(castor_module *self, castor_device *device) {
-    return self ? share_report("module_to", move(self, device)) : share_missing();
+castor_status castor_module_to_(castor_module *self, castor_device *device) {
+    return self ? share_report("module_to_", move(self, device)) : share_missing();
 }
 
 static castor_status zero_gradients(call *c, castor_module *self) {

@@ -89,11 +89,11 @@ const void *castor_share_address(const castor_share *x) {
     return x ? tensor_words(x->view.cell->words) + x->view.layout.offset : NULL;
 }
 
-castor_status castor_share_to(castor_share *self, castor_device *device) {
+castor_status castor_share_to_(castor_share *self, castor_device *device) {
     if (!self)
         return share_missing();
     cell *whole = self->view.cell;
-    return share_report("share_to", device
-                                        ? cells_move((cell *[]){whole, whole->gradient}, 2, device)
-                                        : FAIL(CASTOR_INVALID, "the device is NULL"));
+    return share_report("share_to_", device
+                                         ? cells_move((cell *[]){whole, whole->gradient}, 2, device)
+                                         : FAIL(CASTOR_INVALID, "the device is NULL"));
 }

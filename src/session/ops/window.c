@@ -12,6 +12,9 @@ static bool refuse(value *x, const char *why) {
 /* Fills in the spatial fields of `out`. `size` has an entry for each spatial axis. */
 static bool place_windows(conv_params *out, value *images, const int64_t *size,
                           const castor_window *window, bool pooling) {
+    for (size_t i = 0; i < COUNT_OF(window->reserved); i++)
+        if (window->reserved[i])
+            return refuse(images, "a window's reserved fields must be zeros");
     int unused = CONV_AXES + 2 - images->shape.rank;
     for (int axis = 0; axis < CONV_AXES; axis++) {
         int i = axis - unused;

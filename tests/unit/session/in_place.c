@@ -163,10 +163,10 @@ PARTY_TEST(in_place, a_model_moves_in_mid_training, .parties = 2) {
         const char *name = route[stop][castor_session_party(s)];
         castor_device *device = NULL;
         OK(castor_device_open(&device, name));
-        OK(castor_module_to(d.module, device));
+        OK(castor_module_to_(d.module, device));
         if (!castor_device_equal(castor_share_device(d.x), device))
-            NO_SHARE(castor_add(d.w, d.x), "castor_share_to");
-        OK(castor_share_to(d.x, device));
+            NO_SHARE(castor_add(d.w, d.x), "castor_share_to_");
+        OK(castor_share_to_(d.x, device));
         OK(castor_session_set_device(s, device));
         castor_device_close(device);
         cr_expect_str_eq(castor_device_name(castor_share_device(last)), name);

@@ -105,6 +105,7 @@ PARTY_TEST(mistakes, bad_arguments_are_named, .parties = 2) {
     NO_SHARE(castor_cross_entropy(x, far), "the target");
     NO_SHARE(castor_conv(x, x, NULL), "spatial axes");
     NO_SHARE(castor_conv(images, castor_view(x, SHAPED(2, 3, 1)), NULL), "do not suit");
+    NO_SHARE(castor_max_pool(images, &(castor_window){.size = {1}, .reserved = {1}}), "reserved");
     NO_SHARE(castor_max_pool(images, NULL), "below 1");
     NO_SHARE(castor_avg_pool(images, &(castor_window){.size = {4}}), "does not fit");
     HOLDS(castor_sum(x, 1), 6, 15);

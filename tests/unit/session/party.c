@@ -6,6 +6,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+void expect_failure(castor_status got, castor_status status, const char *words, const char *what) {
+    cr_expect(got == status && strstr(castor_error(), words), "%s gave status %d: %s", what, got,
+              castor_error());
+}
+
 void expect_values(const castor_share *x, const double *expected, size_t count, const char *what) {
     castor_array got;
     cr_expect_eq(castor_open(&got, x, CASTOR_EVERYONE), CASTOR_OK, "%s: %s", what, castor_error());

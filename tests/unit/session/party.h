@@ -10,12 +10,8 @@
 #include "tests/support/folder.h"
 
 #define OK(call) cr_expect_eq((call), CASTOR_OK, "%s", castor_error())
-#define REFUSED(call, status, words)                                                              \
-    do {                                                                                          \
-        castor_status outcome = (call);                                                           \
-        cr_expect(outcome == (status) && strstr(castor_error(), words), "status %d: %s", outcome, \
-                  castor_error());                                                                \
-    } while (0)
+#define REFUSED(call, status, words) expect_failure(call, status, words, #call)
+void expect_failure(castor_status got, castor_status status, const char *words, const char *what);
 #define NO_SHARE(call, words) REFUSED(castor_share_status(call), CASTOR_INVALID, words)
 
 #define NUMBERS(...) ((const double[]){__VA_ARGS__})
