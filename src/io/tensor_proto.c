@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/region.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "base/unpack.h"
 #include "base/util.h"
 #include "castor/io.h"
 #include "io/elements.h"
@@ -157,21 +157,13 @@ static castor_status decode_unpacked(castor_array *out, const TensorProto *tenso
     return CASTOR_OK;
 }
 
-static void *allocate(void *memory, size_t size) {
-    return region_alloc(memory, 1, size);
-}
-
-static void keep(void *memory, void *block) {
-    (void)memory;
-    (void)block;
-}
-
 castor_status tensor_proto_decode(castor_array *out, const unsigned char *bytes, size_t size) {
     *out = (castor_array){0};
     /* A small integer grows from one byte to eight. Only a hostile file needs much more. */
-    region memory = {.limit = 10 * size + (16 << 20)};
-    ProtobufCAllocator allocator = {allocate, keep, &memory};
-    castor_status status = decode_unpacked(out, tensor_proto__unpack(&allocator, size, bytes));
+    size_t limit = 10 * size + (16 << 20);
+    region memory = {0};
+    castor_status status =
+        decode_unpacked(out, region_unpack(&memory, limit, &tensor_proto__descriptor, bytes, size));
     region_free(&memory);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/status.h"
+#include "base/unpack.h"
 
 /* Empty submessages take two bytes on the wire and a whole struct in memory. */
 enum { MAX_EXPANSION = 8, SPARE_BYTES = 1 << 20 };
@@ -33,22 +34,10 @@ castor_status message_check_cluster(const Wire__Message *first, const cluster_fi
     return CASTOR_OK;
 }
 
-static void *take_from_region(void *memory, size_t size) {
-    return region_alloc(memory, 1, size);
-}
-
-static void leave_in_region(void *memory, void *pointer) {
-    (void)memory;
-    (void)pointer;
-}
-
 castor_status message_parse(Wire__Message **out, region *memory, const uint8_t *bytes, size_t size,
                             size_t limit) {
-    ProtobufCAllocator allocator = {take_from_region, leave_in_region, memory};
-    size_t own_limit = memory->limit;
-    memory->limit = memory->bytes + MAX_EXPANSION * limit + SPARE_BYTES;
-    *out = wire__message__unpack(&allocator, size, bytes);
-    memory->limit = own_limit;
+    *out = region_unpack(memory, memory->bytes + MAX_EXPANSION * limit + SPARE_BYTES,
+                         &wire__message__descriptor, bytes, size);
     return *out ? CASTOR_OK : FAIL(CASTOR_NETWORK, "a message is malformed");
 }
 
