@@ -1,6 +1,7 @@
 #include "base/shape.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +66,18 @@ bool shape_broadcast(castor_shape *out, const castor_shape *a, const castor_shap
 
 bool dtype_is_float(castor_dtype dtype) {
     return dtype == CASTOR_FLOAT16 || dtype == CASTOR_FLOAT32 || dtype == CASTOR_FLOAT64;
+}
+
+dtype_range dtype_ends(castor_dtype dtype) {
+    static const dtype_range ends[] = {
+        [CASTOR_UINT8] = {0, UINT8_MAX},         [CASTOR_INT8] = {INT8_MIN, INT8_MAX},
+        [CASTOR_UINT16] = {0, UINT16_MAX},       [CASTOR_INT16] = {INT16_MIN, INT16_MAX},
+        [CASTOR_INT32] = {INT32_MIN, INT32_MAX}, [CASTOR_BOOL] = {0, 1},
+        [CASTOR_TEXT] = {0, 0x10ffff},           [CASTOR_UINT32] = {0, UINT32_MAX},
+        [CASTOR_UINT64] = {0, INFINITY},
+    };
+    bool listed = (size_t)dtype < COUNT_OF(ends) && ends[dtype].highest > 0;
+    return listed ? ends[dtype] : (dtype_range){-INFINITY, INFINITY};
 }
 
 const char *castor_dtype_name(castor_dtype dtype) {

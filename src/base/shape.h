@@ -30,4 +30,11 @@ bool shape_broadcast(castor_shape *out, const castor_shape *a, const castor_shap
 
 bool dtype_is_float(castor_dtype dtype);
 
+/* What a type can hold. An end is infinite where castor's own limits come first. */
+typedef struct {
+    double lowest, highest;
+} dtype_range;
+
+dtype_range dtype_ends(castor_dtype dtype);
+
 #endif

@@ -86,8 +86,12 @@ static void survey_result(checker *self, size_t label, const graph_edge *edge) {
     finding *found = edge ? &self->found.edges[edge->id] : NULL;
     if (!found || !finding_is_secret(found))
         return;
-    value *x = self->lowered.values[edge->id];
-    measure_size(found, self->exact.values[edge->id], castor_shape_count(&x->shape), found->real);
+    const double *exact = self->exact.values[edge->id];
+    int64_t count = castor_shape_count(&self->lowered.values[edge->id]->shape);
+    measure_size(found, exact, count, found->real);
+    dtype_range ends = dtype_ends(found->dtype);
+    for (int64_t i = 0; found->whole && i < count; i++)
+        found->outgrown |= exact[i] < ends.lowest || exact[i] > ends.highest;
     double limit = found->real ? fixed_limit(self->found.model->graph->frac_bits) : INTEGER_LIMIT;
     if (found->largest > 0)
         note_headroom(self, (int32_t)label, log2(limit / found->largest));
@@ -114,6 +118,7 @@ static void mark(checker *self, const graph_edge *edge) {
     if (!x || x->known)
         return;
     finding *found = &self->found.edges[edge->id];
+    found->dtype = x->dtype;
     found->real = dtype_is_float(x->dtype);
     found->whole = !found->real;
 }

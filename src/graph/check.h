@@ -12,6 +12,8 @@ typedef struct {
     bool whole;    /* it is a secret integer or boolean */
     bool seen;     /* the plan computes it, so `error` has been measured */
     bool unusable; /* in float64 it holds a NaN or an infinity */
+    bool outgrown; /* it holds an integer that its type cannot, where ONNX would wrap around */
+    castor_dtype dtype;
     double largest, error;
 } finding;
 

@@ -62,8 +62,13 @@ static bool is_wild(const finding *tensor) {
 }
 
 static castor_status blame_range(const findings *self, const graph_node *node) {
-    if (node_finding(self, node).unusable)
+    finding found = node_finding(self, node);
+    if (found.unusable)
         return node_blame(node, FAIL(CASTOR_INVALID, "it gives NaN or infinity for these inputs"));
+    if (found.whole && found.largest > INTEGER_LIMIT)
+        return node_blame(node, FAIL(CASTOR_INVALID,
+                                     "it overflows on these inputs: integers must stay within %.0f",
+                                     INTEGER_LIMIT));
     return node_blame(node, FAIL(CASTOR_INVALID,
                                  "it overflows on these inputs: values must stay within %.0f and "
                                  "within the operator's own range, which fewer --frac-bits widen",
@@ -99,10 +104,24 @@ static castor_status blame_error(const findings *self, size_t output) {
     return inexact ? node_blame(inexact, status) : status;
 }
 
+static castor_status judge_types(const findings *self, const graph_node *node) {
+    for (size_t i = 0; i < node->out_count; i++) {
+        const finding *out = node->out[i] ? &self->edges[node->out[i]->id] : NULL;
+        if (out && out->outgrown)
+            return node_blame(node, FAIL(CASTOR_INVALID,
+                                         "its result does not fit in %s on these inputs, and "
+                                         "secret integers do not wrap around",
+                                         castor_dtype_name(out->dtype)));
+    }
+    return CASTOR_OK;
+}
+
 castor_status findings_judge(const findings *self) {
-    for (size_t label = 0; label < self->model->node_count; label++)
+    for (size_t label = 0; label < self->model->node_count; label++) {
         if (self->headroom[label] < 0)
             return blame_overflow(self, label);
+        TRY(judge_types(self, self->model->nodes[label]));
+    }
     for (size_t i = 0; i < self->model->graph->output_count; i++) {
         const finding *output = &self->outputs[i];
         if (is_wrong(self, output) && (output->real || !only_ties_differ(self)))

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/shape.h"
 #include "base/util.h"
 #include "mpc/fixed.h"
 #include "value/known.h"
@@ -20,20 +21,10 @@ static void add_port(builder *b, plan_port **ports, size_t *count, const plan_po
 /* The values of a type that castor takes. */
 static plan_port typed_port(builder *b, int32_t index, castor_dtype dtype,
                             const castor_shape *shape, int frac) {
-    static const double ends[][2] = {
-        [CASTOR_UINT8] = {0, UINT8_MAX},         [CASTOR_INT8] = {INT8_MIN, INT8_MAX},
-        [CASTOR_UINT16] = {0, UINT16_MAX},       [CASTOR_INT16] = {INT16_MIN, INT16_MAX},
-        [CASTOR_INT32] = {INT32_MIN, INT32_MAX}, [CASTOR_BOOL] = {0, 1},
-        [CASTOR_TEXT] = {0, 0x10ffff},           [CASTOR_UINT32] = {0, UINT32_MAX},
-        [CASTOR_UINT64] = {0, INTEGER_LIMIT},
-    };
     double limit = fmin(limit_of(b, dtype), fixed_largest(frac));
-    plan_port port = {0, index, frac, dtype, *shape, -limit, limit};
-    if ((size_t)dtype < COUNT_OF(ends) && ends[dtype][1] > 0) {
-        port.lowest = fmax(ends[dtype][0], -limit);
-        port.highest = fmin(ends[dtype][1], limit);
-    }
-    return port;
+    dtype_range ends = dtype_ends(dtype);
+    return (plan_port){
+        0, index, frac, dtype, *shape, fmax(ends.lowest, -limit), fmin(ends.highest, limit)};
 }
 
 static value *port_value(builder *b, const plan_port *port) {

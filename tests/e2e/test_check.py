@@ -148,3 +148,18 @@ def test_an_overflow_inside_a_node_is_not_blamed_on_the_next():
     x = [[46400, -46400, 0, 1]]
     assert_refused(x, "node 'norm'", "overflows")
     assert check(x, "--frac-bits", 14)["passed"]
+
+
+@pytest.mark.parametrize(("to", "name", "bad"), [(2, "uint8", -1), (3, "int8", 128)])
+def test_an_integer_that_would_wrap_around_is_refused(to, name, bad):
+    narrow = node("Cast", ["x"], ["a"], to=to, name="narrows")
+    save([narrow, node("Cast", ["a"], ["y"], to=1)])
+    assert check([[0, 1, 2, 127]])["passed"]
+    assert_refused([[0, 1, bad, 127]], "node 'narrows'", f"does not fit in {name}")
+
+
+def test_an_integer_overflow_gives_the_limit_of_integers():
+    nodes = [node("Cast", ["x"], ["a"], to=7), node("Mul", ["a", "a"], ["y"], name="square")]
+    save(nodes, dtype=np.int64)
+    assert check([[0, 1, 2, 60000]])["passed"]
+    assert_refused([[0, 1, 2, 70000]], "node 'square'", f"integers must stay within {2**32}")

@@ -52,25 +52,20 @@ static value *dequantize(op_context *op) {
 }
 
 static value *quantize(op_context *op) {
-    static const double ends[][2] = {
-        [CASTOR_UINT8] = {0, UINT8_MAX},
-        [CASTOR_INT8] = {INT8_MIN, INT8_MAX},
-        [CASTOR_UINT16] = {0, UINT16_MAX},
-        [CASTOR_INT16] = {INT16_MIN, INT16_MAX},
-    };
     castor_dtype dtype = output_dtype(op, op->in[2] ? op->in[2]->dtype : CASTOR_UINT8);
     if (dtype < CASTOR_UINT8 || dtype > CASTOR_INT16)
         return REFUSE(op, "only integers of 8 and 16 bits are supported");
     value *steps = numeric_round(numeric_as_stored(v_div(op->in[0], lined_up(op, 1))));
     if (op->in[2])
         steps = v_add(steps, lined_up(op, 2));
-    return op_shaped_like(v_cast(v_clip(steps, ends[dtype][0], ends[dtype][1]), dtype), op->in[0]);
+    dtype_range ends = dtype_ends(dtype);
+    return op_shaped_like(v_cast(v_clip(steps, ends.lowest, ends.highest), dtype), op->in[0]);
 }
 
 /* saturate and round_mode concern 8-bit floats alone, which are refused. */
 static const op_row rows[] = {
     {ELEMENTWISE("Cast", 6, 1, cast), .attributes = "round_mode saturate to",
-     .note = "A secret does not wrap around in a narrower integer, or round to float16."},
+     .note = "A secret must fit its new type, and is not rounded to float16."},
     {ELEMENTWISE("CastLike", 15, 2, cast_like), .attributes = "round_mode saturate",
      .shape_only = INPUT(1), .note = "As Cast."},
     {OP("DequantizeLinear", 10, 2, 3, dequantize), .attributes = "axis block_size output_dtype",
