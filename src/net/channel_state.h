@@ -52,10 +52,10 @@ typedef enum {
 
 struct channel {
     cluster_member peer;
+    atomic_int silent_seconds;
     stream *socket;
     double patience;
     pthread_t reader, herald;
-    atomic_int silent_seconds;
     channel *next_in_group; /* the group's, like `heard` */
     uint64_t heard;         /* the socket's bytes, when they last counted as a sign of life */
 
@@ -88,12 +88,12 @@ struct channel {
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed, summons;
-    bool resting; /* the reader is */
     queued_frame *first, *last;
     uint64_t consumed, reported; /* of our window, ever; and what the peer has been told */
     uint64_t peer_consumed;
     frame_kind next_notice; /* a heartbeat, until there is a farewell */
     fault abort_reason;
+    bool resting;   /* the reader is */
     bool peer_left; /* with a goodbye */
     bool finished;  /* the reader has stopped */
 };

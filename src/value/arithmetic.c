@@ -121,7 +121,7 @@ value *v_mul_within(value *x, value *y, double bound) {
     pairing both;
     x = ready_to_magnify(x, y);
     y = x ? ready_to_magnify(y, x) : NULL;
-    if (!pair_up(&both, x, y))
+    if (!y || !pair_up(&both, x, y))
         return NULL;
     value *variance = scaled_variance(x, y, bound);
     if (variance)
