@@ -3,7 +3,9 @@
 import re
 import socket
 import threading
+from pathlib import Path
 
+import harness
 from harness import castor, free_ports, wait_until
 from jobs import assert_runs, await_load, put, status
 
@@ -27,10 +29,14 @@ def with_new_key(cluster, role):
     return cluster.file.read_text().replace(old, castor("keygen", "new.key").stdout.strip())
 
 
+def own_version():
+    return re.search(r"\d+\.\d+\.\d+", castor("--version").stdout).group()
+
+
 def test_a_well_cluster_shows_its_load(cluster):
     assert_runs(cluster.flags, "m", put(cluster, "m"))
     await_load(cluster, running=0)
-    version = re.search(r"\d+\.\d+\.\d+", castor("--version").stdout).group()
+    version = own_version()
     daemons = status(cluster)
     assert [each["name"] for each in daemons] == ["party 0", "party 1", "dealer"]
     for each in daemons:
@@ -60,6 +66,20 @@ def test_another_program_on_the_port(cluster):
         found = problems(cluster)
         thread.join()
     assert list(found) == ["party 1"] and "not castor" in found["party 1"]
+
+
+def test_another_version(cluster, tmp_path, monkeypatch):
+    ours = own_version()
+    theirs = re.sub(r"\d", "9", ours)
+    program, other = Path(harness.CASTOR).read_bytes(), tmp_path / "other-castor"
+    other.write_bytes(program.replace(f"{ours}\0".encode(), f"{theirs}\0".encode()))
+    other.chmod(0o700)
+    with monkeypatch.context() as patch:
+        patch.setattr(harness, "CASTOR", str(other))
+        restart_with_file(cluster, "party1", cluster.file.read_text())
+    assert problems(cluster) == {
+        "party 1": f"party 1 runs another version of castor: {theirs}, and this is {ours}"
+    }
 
 
 def test_a_wrong_key(cluster):
