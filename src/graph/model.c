@@ -17,8 +17,8 @@
 
 static castor_status run_passes(graph *g) {
     static castor_status (*const passes[])(graph *) = {
-        graph_rewrite,     graph_validate, graph_classify, graph_fold,
-        graph_hide_biases, graph_simplify, graph_fuse,     graph_validate,
+        graph_rewrite,  graph_validate, graph_classify,    graph_fold,
+        graph_simplify, graph_fuse,     graph_hide_biases, graph_validate,
     };
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(passes[i](g));

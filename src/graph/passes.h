@@ -22,15 +22,15 @@ castor_status graph_classify(graph *g);
 /* Computes the nodes whose inputs are all constants. A result is secret if an input is. */
 castor_status graph_fold(graph *g);
 
-/* Makes biases secret, also those of rank 0. */
-castor_status graph_hide_biases(graph *g);
-
 /* Turns BatchNormalization and division by a weight into products, pools before Relu, and marks
  * the scores of a Softmax that IsNaN guards. */
 castor_status graph_simplify(graph *g);
 
 /* Joins the pieces of GELU, LayerNorm and RMSNorm. */
 castor_status graph_fuse(graph *g);
+
+/* Makes biases secret, also those of rank 0. */
+castor_status graph_hide_biases(graph *g);
 
 /* ---- Unsupported operators ---- */
 

@@ -1,5 +1,5 @@
 /* Which constants are public: those that an operator must know, those of rank 0, and integers and
- * booleans that only steer positions or masks. A bias is secret at any rank, and so is all else.
+ * booleans that only steer positions or masks. All else is secret, and bias.c then hides biases.
  *
  * This is settled before folding, on the constants as the file has them, so that whatever is
  * computed from a weight stays secret even if it ends up as a scalar or an index. Only types, ranks
@@ -18,14 +18,22 @@ enum { LARGEST_FLOAT_PARAMETER = 2 * CASTOR_MAX_RANK };
 
 typedef struct {
     const graph_edge *source; /* an input of the model that the edge's values depend on */
-    bool per_job;             /* it depends on an input of the model, if only on its shape */
+    bool per_job;             /* it depends on an input of the model, if only on its sizes */
     unsigned needs;           /* of all its uses */
     graph_edge *twin;         /* of a constant: its copy, for the uses that disagree with it */
     bool chosen;              /* a rewrite has settled this constant's secrecy */
 } edge_facts;
 
-static bool runs_per_job(const edge_facts *facts, const graph_node *node) {
+static const graph_edge *source_of(const edge_facts *facts, const graph_node *node) {
     for (size_t i = 0; i < node->in_count; i++)
+        if (node->in[i] && !inputs_have(node->row->shape_only, i) && facts[node->in[i]->id].source)
+            return facts[node->in[i]->id].source;
+    return NULL;
+}
+
+/* CastLike reads only the type of its second input, which is the same in every job. */
+static bool runs_per_job(const edge_facts *facts, const graph_node *node) {
+    for (size_t i = 0; i < (node_is(node, "CastLike") ? 1 : node->in_count); i++)
         if (node->in[i] && facts[node->in[i]->id].per_job)
             return true;
     return false;
@@ -38,11 +46,8 @@ static void trace_sources(edge_facts *facts, const graph *g) {
         facts[edge->id].chosen = edge->secrecy != SECRECY_UNDECIDED;
     }
     for (const graph_node *node = g->first; node; node = node->next) {
-        const graph_edge *source = NULL;
+        const graph_edge *source = source_of(facts, node);
         bool per_job = runs_per_job(facts, node);
-        for (size_t i = 0; i < node->in_count && !source; i++)
-            if (node->in[i] && !inputs_have(node->row->shape_only, i))
-                source = facts[node->in[i]->id].source;
         for (size_t i = 0; i < node->out_count; i++)
             if (node->out[i]) {
                 facts[node->out[i]->id].source = source;
@@ -71,13 +76,28 @@ static unsigned passed_need(const edge_facts *facts, const graph_node *node) {
     return needs == NEED_STEERING && !makes_floats(node) ? NEED_STEERING : NEED_DATA;
 }
 
-/* Where constants alone make a weight, the bits or codes that steer them are that weight. */
-static unsigned input_need(const graph_node *node, size_t input, unsigned passed, bool per_job) {
+static bool reads_inputs(const edge_facts *facts, const graph_node *node) {
+    for (size_t i = 0; i < node->out_count; i++)
+        if (node->out[i])
+            return facts[node->out[i]->id].source;
+    return false;
+}
+
+/* Positions and masks steer if they apply to the client's data or to a shape, or if they follow an
+ * input's size, as a causal mask does. Otherwise they make a weight, and are its bits or codes. */
+static bool only_steers(const edge_facts *facts, const graph_node *node, size_t input) {
+    return inputs_have(node->row->steers, input) &&
+           (reads_inputs(facts, node) || facts[node->in[input]->id].per_job ||
+            node_is(node->in[0]->producer, "Shape"));
+}
+
+static unsigned input_need(const edge_facts *facts, const graph_node *node, size_t input,
+                           unsigned passed) {
     if (inputs_have(node->row->shape_only, input))
         return 0;
     if (inputs_have(node->row->publics, input) || passed == NEED_PUBLIC)
         return NEED_PUBLIC;
-    return per_job && inputs_have(node->row->steers, input) ? NEED_STEERING : passed;
+    return only_steers(facts, node, input) ? NEED_STEERING : passed;
 }
 
 static castor_status check_public(const edge_facts *facts, const graph_node *node, size_t input) {
@@ -100,11 +120,10 @@ static castor_status gather_needs(edge_facts *facts, const graph *g) {
         facts[g->outputs[i].edge->id].needs |= NEED_DATA;
     for (const graph_node *node = g->last; node; node = node->previous) {
         unsigned passed = passed_need(facts, node);
-        bool per_job = runs_per_job(facts, node);
         for (size_t i = 0; i < node->in_count; i++) {
             if (!node->in[i])
                 continue;
-            unsigned need = input_need(node, i, passed, per_job);
+            unsigned need = input_need(facts, node, i, passed);
             if (need == NEED_PUBLIC)
                 TRY(node_blame(node, check_public(facts, node, i)));
             facts[node->in[i]->id].needs |= need;
@@ -131,7 +150,7 @@ static bool may_show(const graph_edge *edge, unsigned this_need, unsigned all_ne
  * then gets a copy of its own, or the graph would show its value. */
 static void settle_use(graph *g, graph_edge **use, edge_facts *facts, unsigned need) {
     graph_edge *edge = *use;
-    if (!edge || edge->kind != EDGE_CONSTANT || facts[edge->id].chosen)
+    if (edge->kind != EDGE_CONSTANT || facts[edge->id].chosen)
         return;
     edge_facts *own = &facts[edge->id];
     need = need ? need : own->needs & NEED_STEERING;
@@ -147,9 +166,9 @@ static void settle_use(graph *g, graph_edge **use, edge_facts *facts, unsigned n
 static void settle(graph *g, edge_facts *facts) {
     for (graph_node *node = g->first; node; node = node->next) {
         unsigned passed = passed_need(facts, node);
-        bool per_job = runs_per_job(facts, node);
         for (size_t i = 0; i < node->in_count; i++)
-            settle_use(g, &node->in[i], facts, input_need(node, i, passed, per_job));
+            if (node->in[i] && node->in[i]->kind == EDGE_CONSTANT)
+                settle_use(g, &node->in[i], facts, input_need(facts, node, i, passed));
     }
     for (size_t i = 0; i < g->output_count; i++)
         settle_use(g, &g->outputs[i].edge, facts, NEED_DATA);
@@ -165,48 +184,4 @@ castor_status graph_classify(graph *g) {
         settle(g, facts);
     free(facts);
     return status == CASTOR_OK ? graph_status(g) : status;
-}
-
-static bool is_weight(const graph_edge *edge) {
-    if (edge && node_is(edge->producer, "Transpose"))
-        edge = edge->producer->in[0];
-    return edge && edge->secrecy == SECRECY_SECRET;
-}
-
-static bool is_constant(const graph_edge *edge) {
-    return edge && edge->kind == EDGE_CONSTANT;
-}
-
-/* Whether this is a product with weights, perhaps summed, scaled or reshaped in `steps` nodes. */
-static bool is_weighted(const graph_edge *edge, int steps) {
-    const graph_node *node = edge && steps > 0 ? edge->producer : NULL;
-    if (!node)
-        return false;
-    const graph_edge *left = node_input(node, 0), *right = node_input(node, 1);
-    if (node_is(node, "MatMul Gemm Conv ConvTranspose Einsum Mul") &&
-        (is_weight(left) || is_weight(right)))
-        return true;
-    if (node_is(node, "Add Sub Sum") ||
-        (node_is(node, "Mul Div") && (is_constant(left) || is_constant(right))))
-        return is_weighted(left, steps - 1) || is_weighted(right, steps - 1);
-    return (node->row->rows == ROWS_RESHAPED || node_is(node, "Transpose ReduceSum Cast Neg")) &&
-           is_weighted(left, steps - 1);
-}
-
-static bool is_bias(const graph_node *node, size_t input) {
-    enum { MOST_STEPS = 8 };
-    if (node_is(node, "Add Sub Sum") && node->in_count == 2)
-        return is_weighted(node->in[1 - input], MOST_STEPS);
-    return inputs_have(node->row->biases, input);
-}
-
-castor_status graph_hide_biases(graph *g) {
-    for (graph_node *node = g->first; node; node = node->next)
-        for (size_t i = 0; i < node->in_count; i++)
-            if (node->in[i] && node->in[i]->secrecy == SECRECY_PUBLIC && is_bias(node, i)) {
-                graph_edge *hidden = copy_constant(g, node->in[i], SECRECY_SECRET);
-                TRY(graph_status(g));
-                node->in[i] = hidden;
-            }
-    return CASTOR_OK;
 }

@@ -172,6 +172,68 @@ def test_a_bias_is_found_past_sums_and_scales():
     assert public_values() == {"scale": [0.5]}
 
 
+@pytest.mark.parametrize(
+    "makers",
+    [
+        [node("CastLike", ["book", "x"], ["like"]), node("Gather", ["like", "k"], ["w"])],
+        [
+            node("CastLike", ["one", "x"], ["like"]),
+            node("Greater", ["k", "like"], ["bits"]),
+            node("Where", ["bits", "one", "two"], ["w"]),
+        ],
+        [
+            node("Shape", ["x"], ["shape"]),
+            node("Expand", ["one", "shape"], ["ones"]),
+            node("Cast", ["k"], ["bits"], to=9),
+            node("Where", ["bits", "ones", "two"], ["w"]),
+        ],
+    ],
+)
+def test_codes_stay_secret_beside_an_inputs_type_or_shape(makers):
+    numbers = {"one": np.float32(1), "two": np.float32(2), "book": ROW}
+    save([*makers, node("Mul", ["x", "w"], ["y"])], {"k": np.array([3, 0, 2, 1]), **numbers})
+    assert inspect()["problem"] is None
+    assert set(public_values()) <= {"one", "two"}
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("ReduceMean", ["a"], ["z"]), node("Add", ["z", "b"], ["y"])],
+        [node("Relu", ["a"], ["z"]), node("Sub", ["b", "z"], ["y"])],
+        [node("Div", ["x", "w"], ["z"]), node("Add", ["z", "b"], ["y"])],
+        [node("Mul", ["a", "x"], ["z"]), node("Add", ["z", "b"], ["y"])],
+        [node("Sum", ["x", "a", "b"], ["y"])],
+        [
+            node("CastLike", ["b", "x"], ["like"]),
+            node("Shape", ["a"], ["shape"]),
+            node("Expand", ["like", "shape"], ["z"]),
+            node("Add", ["a", "z"], ["y"]),
+        ],
+    ],
+)
+def test_a_scalar_added_to_any_work_of_weights_is_secret(nodes):
+    answers = []
+    for bias in 0, 0.75:
+        save([node("Mul", ["x", "w"], ["a"]), *nodes], {"w": ROW, "b": np.float32(bias)})
+        assert "b" not in public_values()
+        answers.append(infer("model.onnx", {"x": ROW[None]})[0]["y"])
+    assert answers[1] - answers[0] == pytest.approx(0.75, abs=1e-3)
+
+
+def test_an_epsilon_and_a_mask_are_no_biases():
+    nodes = [
+        node("Mul", ["x", "w"], ["a"]),
+        node("Mul", ["a", "a"], ["square"]),
+        node("Add", ["square", "epsilon"], ["b"]),
+        node("Add", ["a", "mask"], ["masked"]),
+        node("Softmax", ["masked"], ["c"]),
+        node("Mul", ["b", "c"], ["y"]),
+    ]
+    save(nodes, {"w": ROW, "epsilon": np.float32(0.125), "mask": np.float32(-np.inf)})
+    assert set(public_values()) == {"epsilon", "mask"}
+
+
 def test_a_table_of_integers_that_the_input_indexes_is_secret():
     nodes = [node("Gather", ["table", "x"], ["rows"]), node("Gather", ["w", "rows"], ["y"])]
     save(nodes, {"table": np.array([2, 0, 3]), "w": ROW}, np.int64)
