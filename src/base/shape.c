@@ -80,6 +80,14 @@ dtype_range dtype_ends(castor_dtype dtype) {
     return listed ? ends[dtype] : (dtype_range){-INFINITY, INFINITY};
 }
 
+bool dtype_holds(castor_dtype dtype, const double *values, int64_t count) {
+    dtype_range ends = dtype_ends(dtype);
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] < ends.lowest || values[i] > ends.highest)
+            return false;
+    return true;
+}
+
 const char *castor_dtype_name(castor_dtype dtype) {
     static const char *const names[] = {
         NULL,    "float32", "uint8", "int8",    "uint16",  "int16",  "int32",

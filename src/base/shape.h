@@ -36,5 +36,6 @@ typedef struct {
 } dtype_range;
 
 dtype_range dtype_ends(castor_dtype dtype);
+bool dtype_holds(castor_dtype dtype, const double *values, int64_t count);
 
 #endif

@@ -89,9 +89,7 @@ static void survey_result(checker *self, size_t label, const graph_edge *edge) {
     const double *exact = self->exact.values[edge->id];
     int64_t count = castor_shape_count(&self->lowered.values[edge->id]->shape);
     measure_size(found, exact, count, found->real);
-    dtype_range ends = dtype_ends(found->dtype);
-    for (int64_t i = 0; found->whole && i < count; i++)
-        found->outgrown |= exact[i] < ends.lowest || exact[i] > ends.highest;
+    found->outgrown |= found->whole && !dtype_holds(found->dtype, exact, count);
     double limit = found->real ? fixed_limit(self->found.model->graph->frac_bits) : INTEGER_LIMIT;
     if (found->largest > 0)
         note_headroom(self, (int32_t)label, log2(limit / found->largest));

@@ -51,7 +51,7 @@ castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], bui
 }
 
 value *value_as_stored(value *x) {
-    return x && x->known && x->dtype == CASTOR_FLOAT32 ? v_cast(x, CASTOR_FLOAT32) : x;
+    return x && x->known && x->dtype == CASTOR_FLOAT32 ? v_cast(x, CASTOR_FLOAT32) : v_wrapped(x);
 }
 
 castor_status value_copy(castor_array *out, value *known) {

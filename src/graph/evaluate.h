@@ -10,7 +10,8 @@
 castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], builder *b,
                             const graph *g, const graph_node *node);
 
-/* A known float32 value as onnxruntime would hold it, which matters in arithmetic on shapes. */
+/* A known value as onnxruntime would hold it: rounded to float32, which matters in arithmetic on
+ * shapes, or wrapped around into its integer type. */
 value *value_as_stored(value *x);
 
 /* The caller frees *out. */

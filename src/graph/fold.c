@@ -60,7 +60,7 @@ static castor_status keep_results(folder *self, graph_node *node, builder *b) {
         if (!node->out[i] || !node->out[i]->uses)
             continue;
         value *result = self->values[node->out[i]->id];
-        result = secrecy == SECRECY_PUBLIC ? value_as_stored(result) : result;
+        result = secrecy == SECRECY_PUBLIC ? value_as_stored(result) : v_wrapped(result);
         TRY(builder_status(b));
         castor_array array;
         TRY(value_copy(&array, result));

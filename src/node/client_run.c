@@ -171,6 +171,20 @@ static castor_status run(client_job *self, castor_client *client) {
     return result_take_report(self->result, links[0], ROLE_DEALER, self->cut.plan);
 }
 
+/* Only after hanging up, so that no party learns the verdict. */
+static castor_status check_outputs(const job_result *result) {
+    const graph *g = result->model->graph;
+    for (size_t i = 0; i < g->output_count; i++) {
+        const castor_array *output = &result->outputs[i];
+        if (!dtype_holds(output->dtype, output->values, castor_shape_count(&output->shape)))
+            return FAIL(CASTOR_INVALID,
+                        "output '%s' does not fit in %s on these inputs; its owner can find the "
+                        "node with 'castor check'",
+                        g->outputs[i].port.name, castor_dtype_name(output->dtype));
+    }
+    return CASTOR_OK;
+}
+
 castor_status castor_client_run(castor_result **out, castor_client *self, const char *name,
                                 const castor_array *inputs, size_t input_count,
                                 const castor_run_options *options) {
@@ -186,6 +200,8 @@ castor_status castor_client_run(castor_result **out, castor_client *self, const 
     castor_status status = call_hang_up(&job.call, run(&job, self));
     client_ports_end(&job.ports);
     slicing_free(&job.cut);
+    if (status == CASTOR_OK)
+        status = check_outputs(job.result);
     if (status == CASTOR_OK)
         *out = &job.result->shown;
     else

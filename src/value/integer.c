@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/shape.h"
 #include "base/util.h"
 #include "mpc/fixed.h"
 #include "value/arithmetic.h"
@@ -87,6 +88,25 @@ value *v_cast(value *x, castor_dtype dtype) {
         return typed(dtype_is_float(x->dtype) ? truncated(x) : x, dtype);
     input_narrow(x, -x->builder->limit, x->builder->limit);
     return v_within(typed(x, dtype), x->builder->limit);
+}
+
+value *v_wrapped(value *x) {
+    if (!x || !x->known || x->dtype == CASTOR_BOOL || isinf(dtype_ends(x->dtype).lowest))
+        return x;
+    const double *in = v_data(x);
+    if (!in || dtype_holds(x->dtype, in, value_count(x)))
+        return in ? x : NULL;
+    dtype_range ends = dtype_ends(x->dtype);
+    double period = ends.highest - ends.lowest + 1, *out = NULL;
+    value *result = known_new(&out, x->builder, x->dtype, &x->shape);
+    for (int64_t i = 0; result && i < value_count(x); i++) {
+        /* From 2^53, float64 has lost the low bits. */
+        if (isinf(period) || !(fabs(in[i]) < 0x1p53))
+            return builder_refuse(x->builder, "its result does not fit in %s",
+                                  castor_dtype_name(x->dtype));
+        out[i] = in[i] - period * floor((in[i] - ends.lowest) / period);
+    }
+    return result;
 }
 
 static value *known_one_hot(value *position, int64_t length, const castor_shape *shape) {

@@ -158,6 +158,39 @@ def test_an_integer_that_would_wrap_around_is_refused(to, name, bad):
     assert_refused([[0, 1, bad, 127]], "node 'narrows'", f"does not fit in {name}")
 
 
+@pytest.mark.parametrize("shape", [(), (4,)], ids=["public", "secret"])
+@pytest.mark.parametrize(
+    ("operator", "dtype", "left", "right", "wrapped"),
+    [("Sub", np.uint8, 1, 100, 157), ("Add", np.int8, 100, 100, -56)],
+)
+def test_constant_integers_wrap_around(shape, operator, dtype, left, right, wrapped):
+    nodes = [
+        node(operator, ["left", "right"], ["a"]),
+        node("Cast", ["a"], ["b"], to=1),
+        node("Add", ["x", "b"], ["y"]),
+    ]
+    save(nodes, {"left": np.full(shape, left, dtype), "right": np.full(shape, right, dtype)})
+    assert_close(infer("model.onnx", {"x": X})[0]["y"], X + wrapped)
+
+
+def test_a_constant_too_large_to_wrap_exactly_is_refused():
+    nodes = [
+        node("Mul", ["k", "k"], ["a"], name="square"),
+        node("Cast", ["a"], ["b"], to=1),
+        node("Add", ["x", "b"], ["y"]),
+    ]
+    save(nodes, {"k": np.int32(2**31 - 1)})
+    assert_refused(X, "node 'square'", "does not fit in int32")
+
+
+def test_with_no_check_the_client_refuses_an_output_outside_its_type():
+    save([node("Cast", ["x"], ["y"], to=2)], dtype=np.uint8)
+    np.save("x.npy", np.array([[300, 2, 0, 5]], np.float32))
+    message = refusal("run", "model.onnx", "x.npy", "--no-check", "-o", "out")
+    assert "output 'y' does not fit in uint8" in message
+    assert not Path("out").exists()
+
+
 def test_an_integer_overflow_gives_the_limit_of_integers():
     nodes = [node("Cast", ["x"], ["a"], to=7), node("Mul", ["a", "a"], ["y"], name="square")]
     save(nodes, dtype=np.int64)

@@ -36,7 +36,9 @@ static castor_status publish_exponent(graph *g, graph_node *node) {
 
 static value *power(value *x, value *exponent) {
     if (!dtype_is_float(x->dtype) && !exponent->known)
-        return builder_refuse(x->builder, "a power of integers needs a public exponent");
+        return builder_refuse(
+            x->builder,
+            "a power of integers needs a public exponent, such as a constant of rank 0");
     value *result = numeric_power(x, exponent);
     return result && result->dtype != x->dtype ? v_cast(result, x->dtype) : result;
 }
