@@ -33,7 +33,7 @@ $(BUILD)/castor.bash: $(BUILD)/castor
 
 HEADERS := $(wildcard include/castor/*.h)
 SERVICES := $(wildcard scripts/systemd/*.service)
-MANUAL := $(wildcard README.md docs/*.md)
+MANUAL := $(wildcard README.md docs/*.md docs/*.png docs/examples/*.c docs/demo/*)
 INSTALLED := bin/castor $(HEADERS) lib/pkgconfig/castor.pc \
              $(addprefix lib/,$(SHARED) $(SONAME) libcastor.so libcastor.a) \
              $(addprefix lib/systemd/system/,$(notdir $(SERVICES))) \
@@ -59,7 +59,8 @@ install: $(BUILD)/castor libraries $(BUILD)/castor.1 $(BUILD)/castor.bash
 
 uninstall:
 	rm -f $(foreach file,$(INSTALLED),"$(ROOT)/$(file)")
-	for folder in include/castor share/doc/castor/docs share/doc/castor; do \
+	for folder in include/castor $(addprefix share/doc/castor/,docs/examples docs/demo docs) \
+	              share/doc/castor; do \
 	    [ ! -d "$(ROOT)/$$folder" ] || rmdir --ignore-fail-on-non-empty "$(ROOT)/$$folder"; \
 	done
 	$(REFRESH_LIBRARIES)

@@ -72,6 +72,16 @@ def test_installed_files_name_the_prefix_and_not_the_stage(prefix):
     assert completion.read_text() == castor("completion").stdout
 
 
+def test_the_installed_guides_link_to_installed_files(prefix):
+    links = [
+        page.parent / target
+        for page in prefix.glob("share/doc/castor/**/*.md")
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
 def test_the_manual_page_has_the_commands_and_their_options(prefix):
     page = (prefix / "share/man/man1/castor.1").read_text().replace("\\-", "-")
     for part in [".SS castor run", ".SS castor model put", "--labels FILE", "EXIT STATUS"]:
