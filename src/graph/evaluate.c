@@ -51,7 +51,20 @@ castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], bui
 }
 
 value *value_as_stored(value *x) {
-    return x && x->known && x->dtype == CASTOR_FLOAT32 ? v_cast(x, CASTOR_FLOAT32) : v_wrapped(x);
+    return x && x->known && x->dtype == CASTOR_FLOAT32 ? v_cast(x, CASTOR_FLOAT32) : x;
+}
+
+/* Elsewhere, as in a reduction or a cast of floats, runtimes differ or saturate. */
+static bool wraps(value **values, const graph_node *node) {
+    return node_is(node, "Add Sub Mul Neg BitShift Cast CastLike") &&
+           !dtype_is_float(values[node->in[0]->id]->dtype);
+}
+
+castor_status node_fit_integers(value **values, builder *b, const graph_node *node) {
+    for (size_t i = 0; i < node->out_count; i++)
+        if (node->out[i])
+            values[node->out[i]->id] = v_in_type(values[node->out[i]->id], wraps(values, node));
+    return node_blame(node, builder_status(b));
 }
 
 castor_status value_copy(castor_array *out, value *known) {
@@ -81,6 +94,7 @@ static castor_status add_node(lowering *self, const castor_model *model, size_t 
     for (size_t i = 0; i < node->in_count; i++)
         add_constant(self, model, node->in[i]);
     TRY(node_evaluate(self->values, self->mixed[label], self->builder, model->graph, node));
+    TRY(node_fit_integers(self->values, self->builder, node));
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i])
             self->values[node->out[i]->id] = value_as_stored(self->values[node->out[i]->id]);

@@ -10,8 +10,11 @@
 castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], builder *b,
                             const graph *g, const graph_node *node);
 
-/* A known value as onnxruntime would hold it: rounded to float32, which matters in arithmetic on
- * shapes, or wrapped around into its integer type. */
+/* Wraps the known integers among a node's results into their type as onnxruntime does, or refuses.
+ */
+castor_status node_fit_integers(value **values, builder *b, const graph_node *node);
+
+/* A known float32 value as onnxruntime would hold it, which matters in arithmetic on shapes. */
 value *value_as_stored(value *x);
 
 /* The caller frees *out. */

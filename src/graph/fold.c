@@ -60,7 +60,7 @@ static castor_status keep_results(folder *self, graph_node *node, builder *b) {
         if (!node->out[i] || !node->out[i]->uses)
             continue;
         value *result = self->values[node->out[i]->id];
-        result = secrecy == SECRECY_PUBLIC ? value_as_stored(result) : v_wrapped(result);
+        result = secrecy == SECRECY_PUBLIC ? value_as_stored(result) : result;
         TRY(builder_status(b));
         castor_array array;
         TRY(value_copy(&array, result));
@@ -80,6 +80,8 @@ static castor_status fold_node(folder *self, graph_node *node, builder *b) {
             self->values[node->in[i]->id] = v_known(b, array->dtype, &array->shape, array->values);
         }
     castor_status status = node_evaluate(self->values, NULL, b, self->g, node);
+    if (status == CASTOR_OK)
+        status = node_fit_integers(self->values, b, node);
     if (status != CASTOR_OK) /* a node that is too large for the budget stays as it is */
         return status == CASTOR_NO_MEMORY ? CASTOR_OK : status;
     return worth_keeping(self, node) ? node_blame(node, keep_results(self, node, b)) : CASTOR_OK;

@@ -83,12 +83,19 @@ static bool reads_inputs(const edge_facts *facts, const graph_node *node) {
     return false;
 }
 
+static bool is_shape(const graph_edge *edge) {
+    for (int steps = 0; steps < 4 && node_is(edge->producer, "Gather Slice Squeeze Unsqueeze");
+         steps++)
+        edge = edge->producer->in[0];
+    return node_is(edge->producer, "Shape Size");
+}
+
 /* Positions and masks steer if they apply to the client's data or to a shape, or if they follow an
  * input's size, as a causal mask does. Otherwise they make a weight, and are its bits or codes. */
 static bool only_steers(const edge_facts *facts, const graph_node *node, size_t input) {
     return inputs_have(node->row->steers, input) &&
            (reads_inputs(facts, node) || facts[node->in[input]->id].per_job ||
-            node_is(node->in[0]->producer, "Shape"));
+            is_shape(node->in[0]));
 }
 
 static unsigned input_need(const edge_facts *facts, const graph_node *node, size_t input,

@@ -90,7 +90,7 @@ value *v_cast(value *x, castor_dtype dtype) {
     return v_within(typed(x, dtype), x->builder->limit);
 }
 
-value *v_wrapped(value *x) {
+value *v_in_type(value *x, bool may_wrap) {
     if (!x || !x->known || x->dtype == CASTOR_BOOL || isinf(dtype_ends(x->dtype).lowest))
         return x;
     const double *in = v_data(x);
@@ -101,7 +101,7 @@ value *v_wrapped(value *x) {
     value *result = known_new(&out, x->builder, x->dtype, &x->shape);
     for (int64_t i = 0; result && i < value_count(x); i++) {
         /* From 2^53, float64 has lost the low bits. */
-        if (isinf(period) || !(fabs(in[i]) < 0x1p53))
+        if (!may_wrap || isinf(period) || !(fabs(in[i]) < 0x1p53))
             return builder_refuse(x->builder, "its result does not fit in %s",
                                   castor_dtype_name(x->dtype));
         out[i] = in[i] - period * floor((in[i] - ends.lowest) / period);

@@ -100,8 +100,9 @@ value *v_take(value *x, int axis, const int64_t *positions, int64_t count);
  * known value is also rounded to the precision of float32, if that is the new type. */
 value *v_cast(value *x, castor_dtype dtype);
 
-/* Wraps known integers around into the range of their type. Any other value is left as it is. */
-value *v_wrapped(value *x);
+/* Known integers outside their type wrap around if they may, and are else refused. Any other value
+ * is left as it is. */
+value *v_in_type(value *x, bool may_wrap);
 
 /* ---- Sums and products ---- */
 

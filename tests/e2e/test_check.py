@@ -173,14 +173,17 @@ def test_constant_integers_wrap_around(shape, operator, dtype, left, right, wrap
     assert_close(infer("model.onnx", {"x": X})[0]["y"], X + wrapped)
 
 
-def test_a_constant_too_large_to_wrap_exactly_is_refused():
-    nodes = [
-        node("Mul", ["k", "k"], ["a"], name="square"),
-        node("Cast", ["a"], ["b"], to=1),
-        node("Add", ["x", "b"], ["y"]),
-    ]
-    save(nodes, {"k": np.int32(2**31 - 1)})
-    assert_refused(X, "node 'square'", "does not fit in int32")
+@pytest.mark.parametrize(
+    ("maker", "k"),
+    [
+        (node("Mul", ["k", "k"], ["a"], name="outgrows"), np.int32(2**31 - 1)),
+        (node("ReduceSum", ["k"], ["a"], name="outgrows"), np.full(2, 2**31 - 1, np.int32)),
+        (node("Cast", ["k"], ["a"], to=6, name="outgrows"), np.float32(3e9)),
+    ],
+)
+def test_a_constant_that_has_no_sure_wrapped_value_is_refused(maker, k):
+    save([maker, node("Cast", ["a"], ["b"], to=1), node("Add", ["x", "b"], ["y"])], {"k": k})
+    assert_refused(X, "node 'outgrows'", "does not fit in int32")
 
 
 def test_with_no_check_the_client_refuses_an_output_outside_its_type():
