@@ -45,38 +45,105 @@ static bool holds_mask(const castor_array *array) {
     return false;
 }
 
-static graph_edge *hidden_constant(graph *g, graph_edge *edge, const graph_node *user) {
-    const castor_array *array = &edge->constant;
-    if (holds_mask(array))
-        return edge;
-    graph_edge *copy = graph_add_constant(g, edge->name, array->dtype, &array->shape, array->values,
-                                          SECRECY_SECRET);
-    /* It may be an epsilon after all, as in log(relu(x) + 1e-8), so it gets a product's bits. */
-    if (copy && dtype_is_float(array->dtype) && array->shape.rank == 0 && node_is(user, SUMS))
-        copy->frac = g->frac_bits + WEIGHT_FRAC_BITS;
+/* One term of a bias: constants, multiplied together and spread to an input's shape. */
+typedef struct {
+    const hider *hider;
+    graph_node *user;
+    graph_edge *scalar; /* the first float of rank 0 that was hidden */
+    bool scalar_is_factor;
+    int hidden_count;
+} term;
+
+/* The owner multiplies scalar factors into one, as a product of two secrets would lose bits. */
+static graph_edge *hidden_constant(term *self, const char *name, const castor_array *array,
+                                   bool is_factor) {
+    graph *g = self->hider->g;
+    bool scalar = dtype_is_float(array->dtype) && array->shape.rank == 0;
+    if (scalar && is_factor && self->scalar && self->scalar_is_factor) {
+        self->scalar->constant.values[0] *= array->values[0];
+        return graph_add_constant(g, "one", array->dtype, &array->shape, &(double){1},
+                                  SECRECY_PUBLIC);
+    }
+    graph_edge *copy =
+        graph_add_constant(g, name, array->dtype, &array->shape, array->values, SECRECY_SECRET);
+    self->hidden_count++;
+    if (scalar && !self->scalar) {
+        self->scalar = copy;
+        self->scalar_is_factor = is_factor;
+    }
     return copy;
 }
 
-/* A secret copy of a public constant, and of the nodes that spread it to an input's shape. Any
- * other edge comes back as it is. */
-static graph_edge *hidden(hider *self, graph_node *user, graph_edge *edge, int steps) {
-    if (edge->secrecy == SECRECY_PUBLIC)
-        return hidden_constant(self->g, edge, user);
+static graph_edge *hidden_filling(term *self, graph_edge *edge, bool is_factor) {
     const graph_node *node = edge->producer;
-    if (steps == 0 || self->origins[edge->id] ||
-        !node_is(node, "Cast CastLike Expand Tile Reshape Squeeze Unsqueeze Transpose Neg Mul"))
+    const graph_attribute *value = node_attribute(node, "value");
+    if (!value || value->kind != ATTRIBUTE_TENSOR ||
+        castor_shape_count(&value->tensor.shape) != 1 || holds_mask(&value->tensor))
         return edge;
-    graph_edge *in[] = {hidden(self, user, node->in[0], steps - 1), node_input(node, 1)};
-    if (node_is(node, "Mul"))
-        in[1] = hidden(self, user, in[1], steps - 1);
-    if (in[0] == node->in[0] && in[1] == node_input(node, 1))
+    castor_array filler = value->tensor;
+    filler.shape.rank = 0;
+    graph_edge *in[] = {hidden_constant(self, edge->name, &filler, is_factor), node->in[0]};
+    graph_node *spread =
+        graph_add_node(self->hider->g, self->user, "", "Expand", node->opset, in, COUNT_OF(in), 1);
+    return spread ? spread->out[0] : NULL;
+}
+
+/* The result of edge's producer on other first and second inputs. */
+static graph_edge *remade(graph *g, graph_node *user, graph_edge *edge, graph_edge *first,
+                          graph_edge *second) {
+    const graph_node *node = edge->producer;
+    if (first == node->in[0] && second == node_input(node, 1))
         return edge;
-    graph_node *copy = graph_add_node(self->g, user, "", node->type, node->opset, in,
-                                      MIN(node->in_count, COUNT_OF(in)), 1);
+    graph_node *copy =
+        graph_add_node(g, user, "", node->type, node->opset, node->in, node->in_count, 1);
     if (!copy)
         return NULL;
     copy->attributes = node->attributes;
+    copy->in[0] = first;
+    if (second)
+        copy->in[1] = second;
     return copy->out[0];
+}
+
+static bool may_round(const graph_node *node) {
+    int64_t to = node_int(node, "to", 0);
+    return node_is(node, "Cast CastLike") && to != CASTOR_FLOAT32 && to != CASTOR_FLOAT64;
+}
+
+/* A secret copy of a public constant, and of the nodes that scale and spread it. Any other edge
+ * comes back as it is. */
+static graph_edge *hidden_part(term *self, graph_edge *edge, int steps, bool is_factor) {
+    if (edge->secrecy == SECRECY_PUBLIC)
+        return holds_mask(&edge->constant)
+                   ? edge
+                   : hidden_constant(self, edge->name, &edge->constant, is_factor);
+    const graph_node *node = edge->producer;
+    if (steps == 0 || self->hider->origins[edge->id])
+        return edge;
+    if (node_is(node, "ConstantOfShape"))
+        return hidden_filling(self, edge, is_factor);
+    if (!node_is(node, "Cast CastLike Expand Tile Slice Reshape Flatten Squeeze Unsqueeze "
+                       "Transpose Neg Mul Div"))
+        return edge;
+    graph_edge *first = hidden_part(self, node->in[0], steps - 1, is_factor && !may_round(node));
+    graph_edge *second = node_is(node, "Mul") ? hidden_part(self, node->in[1], steps - 1, is_factor)
+                                              : node_input(node, 1);
+    return remade(self->hider->g, self->user, edge, first, second);
+}
+
+static graph_edge *hidden(const hider *self, graph_node *user, graph_edge *edge, int steps) {
+    const graph_node *node = edge->producer;
+    if (steps > 0 && !self->origins[edge->id] && node_is(node, "Add")) {
+        graph_edge *first = hidden(self, user, node->in[0], steps - 1);
+        return remade(self->g, user, edge, first, hidden(self, user, node->in[1], steps - 1));
+    }
+    term whole = {.hider = self, .user = user};
+    graph_edge *result = hidden_part(&whole, edge, steps, true);
+    /* It may be an epsilon after all, as in log(relu(x) + 1e-8), so it gets a product's bits. That
+     * would leave none for another secret factor. */
+    if (whole.scalar && whole.hidden_count == 1 && node_is(user, SUMS))
+        whole.scalar->frac = self->g->frac_bits + WEIGHT_FRAC_BITS;
+    return result;
 }
 
 static castor_status hide_all(hider *self) {

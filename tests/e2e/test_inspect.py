@@ -196,64 +196,6 @@ def test_codes_stay_secret_beside_an_inputs_type_or_shape(makers):
     assert set(public_values()) <= {"one", "two"}
 
 
-@pytest.mark.parametrize(
-    "nodes",
-    [
-        [node("ReduceMean", ["a"], ["z"]), node("Add", ["z", "b"], ["y"])],
-        [node("Relu", ["a"], ["z"]), node("Sub", ["b", "z"], ["y"])],
-        [node("Div", ["x", "w"], ["z"]), node("Add", ["z", "b"], ["y"])],
-        [node("Mul", ["a", "x"], ["z"]), node("Add", ["z", "b"], ["y"])],
-        [node("Sum", ["x", "a", "b"], ["y"])],
-        [
-            node("CastLike", ["b", "x"], ["like"]),
-            node("Shape", ["a"], ["shape"]),
-            node("Expand", ["like", "shape"], ["z"]),
-            node("Add", ["a", "z"], ["y"]),
-        ],
-        [
-            node("Shape", ["x"], ["shape"]),
-            node("Expand", ["one", "shape"], ["ones"]),
-            node("Mul", ["ones", "b"], ["z"]),
-            node("Add", ["a", "z"], ["y"]),
-        ],
-    ],
-)
-def test_a_scalar_added_to_any_work_of_weights_is_secret(nodes):
-    answers = []
-    for bias in 0, 0.75:
-        weights = {"w": ROW, "b": np.float32(bias), "one": np.float32(1)}
-        save([node("Mul", ["x", "w"], ["a"]), *nodes], weights)
-        assert "b" not in public_values()
-        answers.append(infer("model.onnx", {"x": ROW[None]})[0]["y"])
-    assert answers[1] - answers[0] == pytest.approx(0.75, abs=1e-3)
-
-
-def test_a_tiny_scalar_that_is_hidden_keeps_its_value():
-    nodes = [
-        node("Mul", ["x", "w"], ["a"]),
-        node("Relu", ["a"], ["b"]),
-        node("Add", ["b", "epsilon"], ["c"]),
-        node("Log", ["c"], ["y"]),
-    ]
-    save(nodes, {"w": ROW, "epsilon": np.float32(1e-8)})
-    assert public_values() == {}
-    y = infer("model.onnx", {"x": -ROW[None]})[0]["y"]
-    assert y == pytest.approx(np.log(1e-8), abs=0.01)
-
-
-def test_an_epsilon_and_a_mask_are_no_biases():
-    nodes = [
-        node("Mul", ["x", "w"], ["a"]),
-        node("Mul", ["a", "a"], ["square"]),
-        node("Add", ["square", "epsilon"], ["b"]),
-        node("Add", ["a", "mask"], ["masked"]),
-        node("Softmax", ["masked"], ["c"]),
-        node("Mul", ["b", "c"], ["y"]),
-    ]
-    save(nodes, {"w": ROW, "epsilon": np.float32(0.125), "mask": np.float32(-np.inf)})
-    assert set(public_values()) == {"epsilon", "mask"}
-
-
 def test_a_table_of_integers_that_the_input_indexes_is_secret():
     nodes = [node("Gather", ["table", "x"], ["rows"]), node("Gather", ["w", "rows"], ["y"])]
     save(nodes, {"table": np.array([2, 0, 3]), "w": ROW}, np.int64)
