@@ -1,5 +1,6 @@
 /* Hiding biases. One of rank 0 looks like any number in a formula, so it is known by its place: it
  * is added to something that weights had a part in. In doubt a constant is hidden. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/status.h"
@@ -38,9 +39,10 @@ static unsigned origins_of(const unsigned *origins, const graph_node *node) {
     return found;
 }
 
+/* Of either sign, since a mask may be subtracted. No weight can be this large. */
 static bool holds_mask(const castor_array *array) {
     for (int64_t i = 0, count = castor_shape_count(&array->shape); i < count; i++)
-        if (dtype_is_float(array->dtype) && array->values[i] <= PUBLIC_MASK_THRESHOLD)
+        if (dtype_is_float(array->dtype) && !(-fabs(array->values[i]) > PUBLIC_MASK_THRESHOLD))
             return true;
     return false;
 }
@@ -50,26 +52,37 @@ typedef struct {
     const hider *hider;
     graph_node *user;
     graph_edge *scalar; /* the first float of rank 0 that was hidden */
-    bool scalar_is_factor;
+    bool scalar_is_factor, is_mask;
     int hidden_count;
 } term;
 
-/* The owner multiplies scalar factors into one, as a product of two secrets would lose bits. */
+static bool is_float_scalar(const castor_array *array) {
+    return dtype_is_float(array->dtype) && array->shape.rank == 0;
+}
+
+/* The owner multiplies scalar factors into one, as a product of two secrets would lose bits.
+ * Returns the 1 that stands in for this factor. */
+static graph_edge *merged(term *self, castor_dtype dtype, double factor) {
+    castor_array *scalar = &self->scalar->constant;
+    scalar->values[0] *= factor;
+    return graph_add_constant(self->hider->g, "one", dtype, &scalar->shape, &(double){1},
+                              SECRECY_PUBLIC);
+}
+
 static graph_edge *hidden_constant(term *self, const char *name, const castor_array *array,
                                    bool is_factor) {
     graph *g = self->hider->g;
-    bool scalar = dtype_is_float(array->dtype) && array->shape.rank == 0;
-    if (scalar && is_factor && self->scalar && self->scalar_is_factor) {
-        self->scalar->constant.values[0] *= array->values[0];
-        return graph_add_constant(g, "one", array->dtype, &array->shape, &(double){1},
-                                  SECRECY_PUBLIC);
-    }
+    bool scalar = is_float_scalar(array);
+    if (scalar && is_factor && self->scalar_is_factor)
+        return merged(self, array->dtype, array->values[0]);
     graph_edge *copy =
         graph_add_constant(g, name, array->dtype, &array->shape, array->values, SECRECY_SECRET);
     self->hidden_count++;
     if (scalar && !self->scalar) {
         self->scalar = copy;
-        self->scalar_is_factor = is_factor;
+        self->scalar_is_factor = copy && is_factor;
+    } else {
+        self->is_mask |= holds_mask(array);
     }
     return copy;
 }
@@ -78,7 +91,7 @@ static graph_edge *hidden_filling(term *self, graph_edge *edge, bool is_factor) 
     const graph_node *node = edge->producer;
     const graph_attribute *value = node_attribute(node, "value");
     if (!value || value->kind != ATTRIBUTE_TENSOR ||
-        castor_shape_count(&value->tensor.shape) != 1 || holds_mask(&value->tensor))
+        castor_shape_count(&value->tensor.shape) != 1 || !dtype_is_float(value->tensor.dtype))
         return edge;
     castor_array filler = value->tensor;
     filler.shape.rank = 0;
@@ -114,20 +127,23 @@ static bool may_round(const graph_node *node) {
  * comes back as it is. */
 static graph_edge *hidden_part(term *self, graph_edge *edge, int steps, bool is_factor) {
     if (edge->secrecy == SECRECY_PUBLIC)
-        return holds_mask(&edge->constant)
-                   ? edge
-                   : hidden_constant(self, edge->name, &edge->constant, is_factor);
+        return hidden_constant(self, edge->name, &edge->constant, is_factor);
     const graph_node *node = edge->producer;
     if (steps == 0 || self->hider->origins[edge->id])
         return edge;
     if (node_is(node, "ConstantOfShape"))
         return hidden_filling(self, edge, is_factor);
-    if (!node_is(node, "Cast CastLike Expand Tile Slice Reshape Flatten Squeeze Unsqueeze "
-                       "Transpose Neg Mul Div"))
+    bool divides = node_is(node, "Div") && node->in[1]->secrecy == SECRECY_PUBLIC &&
+                   is_float_scalar(&node->in[1]->constant);
+    if (!divides && !node_is(node, "Cast CastLike Expand Tile Slice Reshape Flatten Squeeze "
+                                   "Unsqueeze Transpose Neg Mul"))
         return edge;
     graph_edge *first = hidden_part(self, node->in[0], steps - 1, is_factor && !may_round(node));
-    graph_edge *second = node_is(node, "Mul") ? hidden_part(self, node->in[1], steps - 1, is_factor)
-                                              : node_input(node, 1);
+    graph_edge *second = node_input(node, 1);
+    if (node_is(node, "Mul"))
+        second = hidden_part(self, second, steps - 1, is_factor);
+    else if (divides && is_factor && self->scalar_is_factor)
+        second = merged(self, second->constant.dtype, 1 / second->constant.values[0]);
     return remade(self->hider->g, self->user, edge, first, second);
 }
 
@@ -139,6 +155,8 @@ static graph_edge *hidden(const hider *self, graph_node *user, graph_edge *edge,
     }
     term whole = {.hider = self, .user = user};
     graph_edge *result = hidden_part(&whole, edge, steps, true);
+    if (whole.is_mask || (whole.scalar && holds_mask(&whole.scalar->constant)))
+        return edge;
     /* It may be an epsilon after all, as in log(relu(x) + 1e-8), so it gets a product's bits. That
      * would leave none for another secret factor. */
     if (whole.scalar && whole.hidden_count == 1 && node_is(user, SUMS))

@@ -57,10 +57,10 @@ SPREADS = {
     "filled factor": ([filled(0.4, "t"), step("Mul", "t b", "z")], 0.4),
     "zeros": ([filled(0, "t"), step("Add", "t b", "z")], 1),
     "flattened": ([step("Expand", "b shape", "t"), step("Flatten", "t", "z")], 1),
+    "divided": ([step("Expand", "b shape", "t"), step("Div", "t d", "z")], 1 / 2.6),
 }
 SCALED_SPREADS = {
     "ramp": ([step("Mul", "ramp c", "t"), step("Mul", "t b", "z")], 0.4 * np.arange(4)),
-    "divided": ([step("Expand", "b shape", "t"), step("Div", "t d", "z")], 1 / 2.6),
     "sliced": ([step("Expand", "b room", "t"), step("Slice", "t starts shape", "z")], 1),
     "cast like": (
         [step("CastLike", "c x", "t"), step("Mul", "ramp t", "u"), step("Mul", "u b", "z")],
@@ -107,10 +107,19 @@ def test_a_tiny_spread_bias_keeps_its_value(form):
     assert y == pytest.approx(np.log(1e-8 * factor), abs=0.01)
 
 
-def test_a_spread_mask_still_masks():
-    for makers in SPREADS["ones"][0], SPREADS["filled"][0]:
-        save_spread(makers, -3e38, "Sigmoid")
-        assert infer("model.onnx", {"x": ROW[None]})[0]["y"] == pytest.approx(0, abs=1e-3)
+@pytest.mark.parametrize(
+    ("makers", "b"),
+    [
+        (SPREADS["ones"][0], -3e38),
+        (SPREADS["filled"][0], -np.inf),
+        ([lambda b: filled(b, "t"), step("Neg", "t", "z")], 1e9),
+        ([filled(-1e4, "t"), step("Mul", "t b", "z")], 1e4),
+        ([filled(-1e4, "t"), step("Div", "t b", "z")], 1e-4),
+    ],
+)
+def test_a_spread_mask_still_masks(makers, b):
+    save_spread(makers, b, "Sigmoid")
+    assert infer("model.onnx", {"x": ROW[None]})[0]["y"] == pytest.approx(0, abs=1e-3)
 
 
 @pytest.mark.parametrize(
