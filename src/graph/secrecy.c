@@ -174,7 +174,7 @@ static void settle(graph *g, edge_facts *facts) {
     for (graph_node *node = g->first; node; node = node->next) {
         unsigned passed = passed_need(facts, node);
         for (size_t i = 0; i < node->in_count; i++)
-            if (node->in[i] && node->in[i]->kind == EDGE_CONSTANT)
+            if (node->in[i])
                 settle_use(g, &node->in[i], facts, input_need(facts, node, i, passed));
     }
     for (size_t i = 0; i < g->output_count; i++)

@@ -1,25 +1,10 @@
 """Scalar biases: they stay out of the public graph, and keep their values."""
 
-import json
-
 import numpy as np
 import pytest
-from harness import castor, infer, node, port, save_model
+from harness import infer, node
 from onnx import numpy_helper
-
-ROW = np.array([0.5, 1.5, 2.5, 3.5], np.float32)
-
-
-def save(nodes, weights):
-    save_model("model.onnx", nodes, [port("x", ["batch", 4])], [port("y", None)], weights)
-
-
-def public_view():
-    return json.loads(castor("inspect", "model.onnx", "--json").stdout)
-
-
-def public_values():
-    return {each["name"]: each["values"] for each in public_view()["public_constants"]}
+from public_view import ROW, inspect, public_values, save
 
 
 def filled(value, name):
@@ -93,7 +78,7 @@ def test_a_spread_bias_is_secret_and_right(form):
     views = []
     for b in 0.7319, -3.1:
         save_spread(makers, b)
-        views.append(public_view())
+        views.append(inspect())
         y = infer("model.onnx", {"x": ROW[None]})[0]["y"]
         assert y[0] == pytest.approx(ROW * ROW + b * factor, abs=2e-4)
     assert views[0] == views[1]
@@ -152,6 +137,17 @@ def test_a_scalar_added_to_any_work_of_weights_is_secret(nodes):
         assert "b" not in public_values()
         answers.append(infer("model.onnx", {"x": ROW[None]})[0]["y"])
     assert answers[1] - answers[0] == pytest.approx(0.75, abs=1e-3)
+
+
+def test_a_bias_is_found_past_sums_and_scales():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Add", ["x", "a"], ["sum"]),
+        node("Mul", ["scale", "sum"], ["scaled"]),
+        node("Add", ["scaled", "bias"], ["y"]),
+    ]
+    save(nodes, {"w": np.diag(ROW), "scale": ROW[0], "bias": ROW[1]})
+    assert public_values() == {"scale": [0.5]}
 
 
 def test_a_tiny_scalar_that_is_hidden_keeps_its_value():

@@ -1,24 +1,9 @@
 """`castor inspect`: what it says will be public, and what it says a run will cost."""
 
-import json
-
 import numpy as np
 import pytest
-from harness import castor, infer, node, port, refusal, save_mlp, save_model
-
-ROW = np.array([0.5, 1.5, 2.5, 3.5], np.float32)
-
-
-def inspect(*arguments):
-    return json.loads(castor("inspect", "model.onnx", *arguments, "--json").stdout)
-
-
-def save(nodes, weights, dtype=np.float32):
-    save_model("model.onnx", nodes, [port("x", ["batch", 4], dtype)], [port("y", None)], weights)
-
-
-def public_values():
-    return {each["name"]: each["values"] for each in inspect()["public_constants"]}
+from harness import castor, infer, node, refusal, save_mlp
+from public_view import ROW, inspect, public_values, save
 
 
 def test_ports_and_nodes():
@@ -159,17 +144,6 @@ def test_bits_and_codes_that_make_a_weight_are_secret(maker, steering):
     report = inspect()
     assert report["problem"] is None
     assert report["public_constants"] == []
-
-
-def test_a_bias_is_found_past_sums_and_scales():
-    nodes = [
-        node("MatMul", ["x", "w"], ["a"]),
-        node("Add", ["x", "a"], ["sum"]),
-        node("Mul", ["scale", "sum"], ["scaled"]),
-        node("Add", ["scaled", "bias"], ["y"]),
-    ]
-    save(nodes, {"w": np.diag(ROW), "scale": ROW[0], "bias": ROW[1]})
-    assert public_values() == {"scale": [0.5]}
 
 
 @pytest.mark.parametrize(
