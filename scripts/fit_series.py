@@ -1,4 +1,4 @@
-"""Fit the series of src/value/series.h, and write them to src/value/series.c as integers.
+"""Fit the series of src/arith/functions/series.h, and write them to src/arith/functions/series.c as integers.
 
 Parties must agree on every bit of a coefficient, so the table is committed and never built.
 Each function gets the fewest waves that meet its tolerance: a wave costs the dealer 12 bytes.
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 Reals = NDArray[np.float64]
 Function = Callable[[Reals], Reals]
 
-TABLE = Path(__file__).resolve().parent.parent / "src/value/series.c"
+TABLE = Path(__file__).resolve().parent.parent / "src/arith/functions/series.c"
 SPAN = 256
 MAX_WAVES = 16
 COEFFICIENT_BITS = 27
@@ -117,7 +117,7 @@ def entry(target: Target) -> str:
 
 
 def main() -> None:
-    head = '/* Written by scripts/fit_series.py. */\n#include "value/series.h"\n'
+    head = '/* Written by scripts/fit_series.py. */\n#include "arith/functions/series.h"\n'
     TABLE.write_text("\n".join([head, *map(entry, TARGETS)]))
     subprocess.run(["clang-format", "-i", TABLE], check=True)
 

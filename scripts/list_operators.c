@@ -38,7 +38,7 @@ static const char conclusion[] =
     "\n"
     "## Adding an operator\n"
     "\n"
-    "Write one function on the values of `src/value/value.h`, and add one row to the table at the\n"
+    "Write one function on the values of `src/arith/value.h`, and add one row to the table at the\n"
     "end of its family's file. That function folds constants, evaluates in float64 and lowers to "
     "a\n"
     "plan. `src/graph/op.h` explains the row.\n";

@@ -21,7 +21,7 @@ format: $(LINT_TOOLS)/bin/ruff
 
 lint-c:
 	@clang-format --dry-run --Werror $(C_CODE)
-	@! grep -n '#include "' src/cli/* | grep -vE '"(castor|cli)/' || \
+	@! grep -rn '#include "' src/cli | grep -vE '"(castor|cli)/' || \
 	 { echo "The command line may include only the public headers."; exit 1; }
 
 lint-shell:

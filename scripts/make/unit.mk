@@ -1,4 +1,4 @@
-# Each folder of tests/unit is one Criterion program: `make unit-mpc` runs tests/unit/mpc.
+# Each folder of tests/unit is one Criterion program: `make unit-runtime` runs tests/unit/runtime.
 # All of them link the helpers in tests/support.
 
 UNIT_SUITES := $(notdir $(wildcard tests/unit/*))

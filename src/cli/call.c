@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/options.h"
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 /* getopt reports an option with no letter as FIRST_CODE plus its place. */
 enum { FIRST_CODE = 256, ROOM = MAX_OPTIONS + 3, LONGEST_WORD = 40 };

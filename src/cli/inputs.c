@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "castor/io.h"
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 char *port_file_name(const castor_port *port) {
     char *name = must(strdup(port->name)), *to = name;

@@ -5,10 +5,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "cli/help.h"
+#include "cli/commands/help.h"
 #include "cli/options.h"
+#include "cli/output/report.h"
 #include "cli/remote.h"
-#include "cli/report.h"
 
 static const command *find_command(const char *name) {
     for (const command *const *each = commands; *each; each++)

@@ -1,7 +1,7 @@
 #include "cli/model_file.h"
 
 #include "cli/options.h"
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 enum { LEAST_FRAC_BITS = 12, MOST_FRAC_BITS = 22 };
 

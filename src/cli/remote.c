@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #include "cli/options.h"
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 enum { BAR_WIDTH = 24 };
 

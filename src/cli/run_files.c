@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "castor/io.h"
-#include "cli/cost.h"
 #include "cli/inputs.h"
-#include "cli/report.h"
+#include "cli/output/cost.h"
+#include "cli/output/report.h"
 
 static char *output_path(const char *folder, const castor_model *model, size_t index) {
     char *name = port_file_name(castor_model_output(model, index));

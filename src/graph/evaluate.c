@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 
 static size_t slots(size_t present, int most) {
     return MAX(present, most == OP_VARIADIC ? 1 : (size_t)MAX(most, 1));

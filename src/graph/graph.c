@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "graph/op.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 castor_status graph_create(graph **out, int frac_bits) {
     *out = NULL;

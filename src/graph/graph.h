@@ -22,7 +22,7 @@ typedef struct op_row op_row;
 
 typedef enum { EDGE_RESULT, EDGE_INPUT, EDGE_CONSTANT } edge_kind;
 
-/* A constant starts undecided, and graph/secrecy.c settles it by its uses. */
+/* A constant starts undecided, and graph/passes/secrecy.c settles it by its uses. */
 typedef enum { SECRECY_UNDECIDED, SECRECY_PUBLIC, SECRECY_SECRET } edge_secrecy;
 
 typedef struct graph_edge {

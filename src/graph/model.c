@@ -11,9 +11,9 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/import.h"
-#include "graph/passes.h"
-#include "mpc/fixed.h"
+#include "graph/onnx/import.h"
+#include "graph/passes/passes.h"
+#include "plan/fixed.h"
 
 static castor_status run_passes(graph *g) {
     static castor_status (*const passes[])(graph *) = {

@@ -4,7 +4,7 @@
 #define CASTOR_GRAPH_MODEL_H
 
 #include "graph/graph.h"
-#include "mpc/plan.h"
+#include "plan/plan.h"
 
 enum { MODEL_FORMAT_VERSION = 1, MODEL_MAX_PACKED_BYTES = 64 << 20 };
 

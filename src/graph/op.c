@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "graph/fused.h"
+#include "graph/passes/fused.h"
 
 const op_row *op_find(const char *domain, const char *name, int opset) {
     const op_row *(*row_at)(size_t) = strcmp(domain, FUSED_DOMAIN) == 0 ? fused_row_at : op_row_at;

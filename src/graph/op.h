@@ -4,8 +4,8 @@
 #ifndef CASTOR_GRAPH_OP_H
 #define CASTOR_GRAPH_OP_H
 
+#include "arith/value.h"
 #include "graph/graph.h"
-#include "value/value.h"
 
 #define ML_DOMAIN "ai.onnx.ml"
 

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "graph/model.h"
 #include "graph/op.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "proto/graph.pb-c.h"
 
 typedef struct {

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arith/indexing/arrange.h"
 #include "base/util.h"
 #include "graph/evaluate.h"
-#include "value/arrange.h"
 
 enum { TRIALS = 3, NO_AXIS = -1, TRIAL_BYTES = 1 << 30 };
 

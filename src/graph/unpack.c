@@ -4,9 +4,9 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "graph/model.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "graph/proto.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 #include "proto/graph.pb-c.h"
 
 #define MALFORMED(what) FAIL(CASTOR_INVALID, "%s is malformed", what)

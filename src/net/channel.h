@@ -10,7 +10,7 @@
 #ifndef CASTOR_NET_CHANNEL_H
 #define CASTOR_NET_CHANNEL_H
 
-#include "net/cluster.h"
+#include "cluster/cluster.h"
 
 typedef struct channel channel;
 typedef struct channel_group channel_group;

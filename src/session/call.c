@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "node/message.h"
+#include "cluster/message.h"
 #include "session/operation.h"
 #include "session/strided.h"
 

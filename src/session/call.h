@@ -3,8 +3,8 @@
 #ifndef CASTOR_SESSION_CALL_H
 #define CASTOR_SESSION_CALL_H
 
+#include "arith/value.h"
 #include "session/session.h"
-#include "value/value.h"
 
 typedef struct {
     view view;

@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 #include "session/call.h"
-#include "session/tape.h"
+#include "session/gradient/tape.h"
 #include "session/values.h"
 
 enum { RESULT, EXTRA, OUTPUTS };

@@ -3,9 +3,9 @@
 #ifndef CASTOR_SESSION_OPERATION_H
 #define CASTOR_SESSION_OPERATION_H
 
+#include "arith/indexing/arrange.h"
 #include "castor/share.h"
 #include "session/cell.h"
-#include "value/arrange.h"
 
 /* A call's public arguments. Nothing but 64-bit fields, since they are hashed as bytes. */
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef CASTOR_SESSION_PLANS_H
 #define CASTOR_SESSION_PLANS_H
 
-#include "node/crew.h"
+#include "daemon/crew.h"
 #include "session/cell.h"
 
 typedef struct {

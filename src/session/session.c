@@ -8,7 +8,7 @@
 #include "base/options.h"
 #include "base/saved_error.h"
 #include "base/util.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 enum { DEFAULT_JOIN_SECONDS = 60 };
 

@@ -8,7 +8,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "castor/grad.h"
-#include "node/guest.h"
+#include "daemon/guest.h"
 #include "session/cell.h"
 #include "session/plans.h"
 

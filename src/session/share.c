@@ -1,8 +1,8 @@
 /* Handles: their lives, their scopes, and what is public about them. */
 #include <stdlib.h>
 
+#include "session/gradient/tape.h"
 #include "session/session.h"
-#include "session/tape.h"
 
 static _Thread_local castor_status last_failure;
 

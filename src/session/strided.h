@@ -3,8 +3,8 @@
 #ifndef CASTOR_SESSION_STRIDED_H
 #define CASTOR_SESSION_STRIDED_H
 
+#include "arith/value.h"
 #include "tensor/tensor.h"
-#include "value/value.h"
 
 /* What `layout` sees of `whole`. */
 value *strided_read(value *whole, const castor_tensor *layout);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 #include "session/call.h"
 #include "session/operation.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "node/daemon.h"
+#include "daemon/daemon.h"
 #include "support/tape.h"
 
 static cluster_member members[] = {{.role = 0, .address = {"127.0.0.1", 1}},

@@ -1,9 +1,9 @@
 /* The other files that users hand in: a table, a .pb tensor and a cluster file. */
 #include <string.h>
 
+#include "cluster/cluster.h"
 #include "io/sheet.h"
 #include "io/tensor_proto.h"
-#include "net/cluster.h"
 #include "support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

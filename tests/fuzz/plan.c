@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "mpc/cost.h"
-#include "mpc/job.h"
+#include "plan/cost.h"
+#include "runtime/job.h"
 #include "support/fuzz.h"
 
 enum { PARTIES = 3, MAX_WEIGHTS = 64, MAX_BYTES = 1 << 20, MAX_WORK = 1 << 21 };

@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "mpc/fixed.h"
-#include "mpc/runner.h"
+#include "plan/fixed.h"
+#include "runtime/runner.h"
 
 /* The first byte of a seed says whose it is, and the second what it is for. */
 enum { FOR_JOB, FOR_WEIGHTS, FOR_PAIR, FOR_INPUTS };

@@ -1,7 +1,7 @@
 #include "graph/ml/factor.h"
 
 #include "graph/ml/ml.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 /* With 16 fractional bits, the parts have 4, 22 and 40, and meet features of 36, 18 and 0. */
 static int part_scale(int part, int frac_bits) {

@@ -1,10 +1,10 @@
 /* The operators of ai.onnx.ml that prepare features and dress results. */
 #include <string.h>
 
+#include "arith/indexing/lookup.h"
 #include "graph/ml/ml.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/numeric.h"
-#include "value/lookup.h"
 
 static value *as_floats(value *x) {
     return dtype_is_float(x->dtype) ? x : v_cast(x, CASTOR_FLOAT32);

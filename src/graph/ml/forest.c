@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "graph/ml/ml.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 enum { TREES, IDS, FEATURES, THRESHOLDS, IF_TRUE, IF_FALSE, LISTS };
 

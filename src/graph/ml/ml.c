@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "mpc/fixed.h"
-#include "value/lookup.h"
-#include "value/order.h"
+#include "arith/indexing/lookup.h"
+#include "arith/indexing/order.h"
+#include "plan/fixed.h"
 
 number_list ml_numbers(graph *g, const graph_node *node, const char *name) {
     char twin[64];

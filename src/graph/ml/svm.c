@@ -5,7 +5,7 @@
 #include "graph/ml/ml.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/numeric.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 enum { IN_X, IN_RHO, IN_VECTORS, IN_SHIFTS = IN_VECTORS + FACTOR_PARTS, IN_DUALS, IN_LABELS };
 enum { GAMMA, COEF0, DEGREE, KERNEL_PARAMETERS };

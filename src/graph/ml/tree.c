@@ -2,8 +2,8 @@
  * walk costs a few comparisons for each level, however many nodes there are. */
 #include "graph/ml/tree.h"
 
+#include "arith/indexing/lookup.h"
 #include "graph/ml/ml.h"
-#include "value/lookup.h"
 
 static bool is_stage(op_context *op, value *const *stage, bool first) {
     const castor_shape *shape = &stage[STAGE_FEATURES]->shape;

@@ -2,7 +2,7 @@
 #include "graph/ops/activation.h"
 
 #include "graph/ops/family.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 /* Below this, Mish is under 1e-5. */
 #define MISH_CUTOFF (-14.0)

@@ -2,7 +2,7 @@
 #ifndef CASTOR_GRAPH_OPS_ACTIVATION_H
 #define CASTOR_GRAPH_OPS_ACTIVATION_H
 
-#include "value/value.h"
+#include "arith/value.h"
 
 value *activation_leaky_relu(value *x, double alpha);
 value *activation_hard_sigmoid(value *x, double alpha, double beta);

@@ -1,6 +1,6 @@
 /* Attention and rotary positions, on [batch][heads][sequence][size]. */
+#include "arith/indexing/lookup.h"
 #include "graph/ops/family.h"
-#include "value/lookup.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
 

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "arith/indexing/arrange.h"
 #include "base/util.h"
 #include "graph/op.h"
-#include "value/arrange.h"
 
 typedef struct {
     const char *title;

@@ -1,6 +1,6 @@
 /* Gathering, scattering and OneHot. */
+#include "arith/indexing/lookup.h"
 #include "graph/ops/family.h"
-#include "value/lookup.h"
 
 static bool has_whole_indices(op_context *op) {
     return !dtype_is_float(op->in[1]->dtype) || REFUSE(op, "the indices must be integers");

@@ -1,6 +1,6 @@
 /* Comparisons, and operators on booleans. */
+#include "arith/functions/bitwise.h"
 #include "graph/ops/family.h"
-#include "value/bitwise.h"
 
 static value *greater(value *x, value *y) {
     return v_less(y, x);

@@ -1,8 +1,8 @@
 /* Softmax and the normalisations. */
+#include "arith/indexing/order.h"
+#include "arith/indexing/window.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
-#include "value/order.h"
-#include "value/window.h"
 
 static value *hardmax(value *x, int axis) {
     if (!x)

@@ -2,7 +2,7 @@
 #ifndef CASTOR_GRAPH_OPS_NUMERIC_H
 #define CASTOR_GRAPH_OPS_NUMERIC_H
 
-#include "value/value.h"
+#include "arith/value.h"
 
 /* Whether x is below or above zero, as 0 or 1 in x's own type. */
 value *numeric_is_negative(value *x);

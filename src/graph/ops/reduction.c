@@ -1,7 +1,7 @@
 /* Reductions, running sums, and the places of the largest elements. */
+#include "arith/indexing/order.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
-#include "value/order.h"
 
 /* Each of these works along one axis, and keeps it. */
 typedef value *reducer(value *x, int axis);

@@ -1,7 +1,7 @@
 /* Resize and Upsample, one axis after another. Each element of the result is a weighted sum of a
  * few at public positions. */
+#include "arith/indexing/window.h"
 #include "graph/ops/family.h"
-#include "value/window.h"
 
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, CROP };

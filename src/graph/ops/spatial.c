@@ -1,7 +1,7 @@
 /* Convolutions and pools, on [images][channels][axes..]. */
+#include "arith/indexing/window.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
-#include "value/window.h"
 
 enum { SPATIAL = 2, POOL_AXES = CASTOR_MAX_RANK - SPATIAL - 1 };
 enum { PADS_GIVEN, PADS_VALID, PADS_SAME_UPPER, PADS_SAME_LOWER };

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "castor/grad.h"
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 #include "session/operation.h"
 
 static value *unchanged(const terms *t, size_t operand) {

@@ -1,6 +1,6 @@
 /* Reductions. Each sees its operand as [outer][length][inner] and works along the middle. */
+#include "arith/indexing/order.h"
 #include "session/operation.h"
-#include "value/order.h"
 
 /* `result`, unless NULL, gets the operand's shape less the axis. */
 static value *lined_up(castor_shape *result, const terms *t) {

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "cluster/message.h"
 #include "lower.h"
-#include "node/message.h"
-#include "node/record.h"
+#include "store/model_file.h"
 
 enum { MAX_SEED_BYTES = 32 << 10, ADMIN = 3, GUEST = 4 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "mpc/fixed.h"
+#include "plan/fixed.h"
 
 graph *start_graph(graph_edge **x, const castor_shape *shape) {
     graph *g = NULL;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "build.h"
-#include "mpc/step.h"
+#include "plan/step.h"
 
 TestSuite(public, .timeout = 120);
 

@@ -1,4 +1,4 @@
-#include "net/cluster.h"
+#include "cluster/cluster.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

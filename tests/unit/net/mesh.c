@@ -1,4 +1,4 @@
-#include "net/mesh.h"
+#include "cluster/mesh.h"
 
 #include "base/util.h"
 #include "net/channel_state.h"

@@ -1,4 +1,0 @@
-# The daemons' tests stand between them and the disk (disk.c), and watch what they send (views.c).
-NODE_WRAPPED := pwrite fallocate fsync renameat unlinkat \
-                job_create channel_write channel_write_some channel_send
-$(BUILD)/unit-node: private ALL_LDFLAGS += $(NODE_WRAPPED:%=-Wl,--wrap=%)

@@ -1,0 +1,52 @@
+/* The inside of a builder: how values are made and steps are added. For src/value alone. */
+#ifndef CASTOR_ARITH_BUILDER_H
+#define CASTOR_ARITH_BUILDER_H
+
+#include "arith/value.h"
+#include "base/saved_error.h"
+#include "plan/step.h"
+
+struct builder {
+    region memory;
+    plan *draft;
+    void *steps, *constants; /* search trees of what the draft already has */
+    int frac_bits;           /* of a value that is about to be multiplied by a weight */
+    int wide_bits;           /* of that product, and of inputs */
+    double limit;
+    int32_t node;
+    castor_status status;
+    saved_error error;
+};
+
+/* Records that memory has run out unless `allocated`, which it returns. */
+bool builder_allocated(builder *self, bool allocated);
+
+static inline holding held_as(const builder *self, tensor_id id) {
+    return self->draft->tensors[id].held;
+}
+
+/* These three return tensor 0 once the builder has failed. */
+tensor_id builder_tensor(builder *self, const plan_tensor *tensor);
+tensor_id builder_constant(builder *self, const uint64_t *words, int64_t count);
+
+/* Adds a step with these results, of which the second may have no words, and fills in s->out.
+ * If the draft has the same step already, its results serve again. That is how products come to
+ * share an opening, and functions a rescale. Returns s->out[0]. */
+typedef struct {
+    holding held;
+    int64_t count;
+} step_result;
+tensor_id builder_step(builder *self, step *s, step_result first, step_result second);
+#define NO_RESULT ((step_result){0})
+
+/* A lasting copy of `fields`, or NULL once its builder has failed. */
+value *value_make(const struct value *fields);
+
+/* A value with the type, scale and range of `like`, that lies densely in `tensor`. */
+value *value_in(value *like, tensor_id tensor, const castor_shape *shape);
+
+static inline int64_t value_count(value *x) {
+    return castor_shape_count(&x->shape);
+}
+
+#endif

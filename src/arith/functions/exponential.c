@@ -1,0 +1,139 @@
+/* Exponentials, and softmax with its relatives. */
+#include <math.h>
+
+#include "arith/arithmetic.h"
+#include "arith/compare.h"
+#include "arith/functions/power.h"
+#include "arith/indexing/arrange.h"
+#include "arith/known.h"
+#include "arith/opening.h"
+#include "arith/scale.h"
+#include "arith/view.h"
+#include "base/util.h"
+#include "plan/fixed.h"
+
+/* All the blocks of a table lie within this of zero. */
+#define TABLE_REACH 32.0
+
+/* x with the room that a table needs on both sides of the point. */
+static value *ready_for_table(value *x) {
+    if (!x)
+        return NULL;
+    int least = x->builder->frac_bits;
+    x = fitted(v_cast(x, real_dtype(x)),
+               finest_frac(fmin(x->bound, x->builder->limit) + TABLE_REACH));
+    return x && x->frac < least ? ring_at(x, least) : x;
+}
+
+/* The table's result, at `frac`, or zero below its lowest block. */
+static value *exponential(value *x, const exponential_table *table, int frac, double bound) {
+    opening o = open_value(x, TABLE_REACH);
+    const double lowest[] = {ldexp(table->lowest, table->block_bits)};
+    verdicts alive = compare_with(&o, -table->block_bits, lowest, 1);
+    opening result = open_low_bits(look_up_exponential(&o, table, bound), 64);
+    return v_unflat(bounded(select_between(&result, frac, 0, &alive, 0, NO_LIMIT), bound, true),
+                    o.view);
+}
+
+value *v_exp(value *x) {
+    if (!x || x->known)
+        return x ? known_map(x, real_dtype(x), exp) : NULL;
+    builder *b = x->builder;
+    /* Eight blocks of 4, of which the last holds the logarithm of the limit. */
+    int last = (int)ceil(exponent_of(b->limit) * M_LN2 / 4);
+    exponential_table table = {2, 8, last - 7, WEIGHT_FRAC_BITS, b->frac_bits};
+    return exponential(ready_for_table(x), &table, b->wide_bits, b->limit);
+}
+
+/* A row less something from its maximum to one above that, and the exponentials of the result. */
+typedef struct {
+    value *top, *below, *terms, *total;
+} shifted_rows;
+
+/* The largest term is at least 1/e. */
+#define LEAST_TOTAL 0.25
+
+static double unless_infinite(double x) {
+    return isinf(x) ? 0 : x;
+}
+
+static shifted_rows shift_known(value *x, int axis) {
+    shifted_rows rows = {known_map(v_max_along(x, axis), real_dtype(x), unless_infinite), NULL,
+                         NULL, NULL};
+    rows.below = v_sub(x, rows.top);
+    rows.terms = v_exp(rows.below);
+    rows.total = v_sum(rows.terms, axis);
+    return rows;
+}
+
+static shifted_rows shift_rows(value *x, int axis) {
+    enum { TERM_FRAC = 29 };
+    static const exponential_table table = {3, 4, -3, 39, 22};
+    shifted_rows rows = {0};
+    axis = v_axis(x, axis);
+    if (axis < 0)
+        return rows;
+    if (x->known)
+        return shift_known(x, axis);
+    /* Any shift would do, so the maximum may be rough: its levels lose less than 1 together. */
+    int levels = ceil_log2((uint64_t)x->shape.dims[axis]);
+    x = ready_for_table(x);
+    value *near = largest_within(x, axis, ceil_log2((uint64_t)levels));
+    if (!near)
+        return rows;
+    description as = {x->dtype, x->frac, x->bound + 1, false, 0};
+    rows.top = ring_combine(near, 1, ring_constant(number_like(x, 1), 0), 1, &as);
+    as.bound = 2 * x->bound + 1;
+    rows.below = ring_combine(x, 1, rows.top, -1, &as);
+    rows.terms = exponential(rows.below, &table, TERM_FRAC, 1.001);
+    rows.total = sum_within(rows.terms, axis, INFINITY);
+    rows.below = v_within(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
+    return rows;
+}
+
+static double share_of(double term, double total) {
+    return total == 0 ? 0 : term / total;
+}
+
+value *v_softmax(value *x, int axis) {
+    shifted_rows rows = shift_rows(x, axis);
+    if (!rows.total)
+        return NULL;
+    if (x->known)
+        return known_zip(rows.terms, rows.total, real_dtype(x), share_of);
+    value *factor = reciprocal_from(rows.total, LEAST_TOTAL);
+    if (!x->masked)
+        return v_mul_within(rows.terms, factor, 1.001);
+
+    /* In floats a finite mask swallows the scores, so a row that is all masked comes out even. With
+     * minus infinity it is NaN, which exporters turn into zeros. */
+    value *dead = v_less(rows.top, number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
+    value *result = v_mul_within(rows.terms, v_mul(factor, v_not(dead)), 1.001);
+    if (!result || !(x->masked & MASKED_FINITE))
+        return result;
+    double even = 1 / (double)x->shape.dims[v_axis(x, axis)];
+    description as = description_of(result);
+    return ring_combine(
+        result, 1, v_scale(dead, ldexp(rint(ldexp(even, WEIGHT_FRAC_BITS)), -WEIGHT_FRAC_BITS)), 1,
+        &as);
+}
+
+static value *log_of_total(const shifted_rows *rows) {
+    return rows->total && !rows->total->known ? log_from(rows->total, LEAST_TOTAL)
+                                              : v_log(rows->total);
+}
+
+value *v_log_softmax(value *x, int axis) {
+    shifted_rows rows = shift_rows(x, axis);
+    value *result = v_sub(rows.below, log_of_total(&rows));
+    if (!result || result->known)
+        return result;
+    description as = description_of(result);
+    as.masked = x->masked;
+    return described(result, &as);
+}
+
+value *v_log_sum_exp(value *x, int axis) {
+    shifted_rows rows = shift_rows(x, axis);
+    return v_add(rows.top, log_of_total(&rows));
+}

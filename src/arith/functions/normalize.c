@@ -1,0 +1,78 @@
+/* LayerNorm and RMSNorm as one unit, since a variance needs more bits than other values have. */
+#include <math.h>
+
+#include "arith/arithmetic.h"
+#include "arith/functions/power.h"
+#include "arith/indexing/arrange.h"
+#include "arith/known.h"
+#include "arith/scale.h"
+#include "base/util.h"
+#include "plan/fixed.h"
+
+/* The squares of this many elements are added up at their full scale. */
+enum { GROUP = 4096 };
+
+static value *normalize_known(value *x, bool centre, double epsilon, value **inverse) {
+    value *d = centre ? v_sub(x, v_mean(x, -1)) : x;
+    *inverse = v_rsqrt(v_offset(v_mean(v_mul(d, d), -1), epsilon));
+    return v_mul(d, *inverse);
+}
+
+/* The sum of a row's squares, which may be as large as a word allows in each group. */
+static value *sum_of_squares(value *d) {
+    int64_t length = d->shape.dims[d->shape.rank - 1], groups = (length + GROUP - 1) / GROUP;
+    double most = fixed_largest(2 * d->frac);
+    value *squares = ring_multiply(d, d, fmin(d->bound * d->bound, most));
+    if (groups == 1)
+        return sum_within(squares, -1, most);
+    int64_t size = (length + groups - 1) / groups;
+    value *rows =
+        v_pad(v_merge_axes(squares, 0, d->shape.rank - 1), 1, 0, groups * size - length, PAD_ZERO);
+    value *parts = sum_within(v_replace_axes(rows, 1, 2, SHAPE(groups, size)), 2, most);
+    parts = parts ? v_at_scale(parts, MIN(parts->frac, finest_frac(parts->bound * (double)groups)))
+                  : NULL;
+    castor_shape shape = d->shape;
+    shape.dims[shape.rank - 1] = 1;
+    return v_reshape(sum_within(parts, 1, INFINITY), &shape);
+}
+
+static value *normalize_secret(value *x, bool centre, double epsilon, value **inverse) {
+    enum { FINEST = 28, DRIFT_EXTRA_BITS = 6 };
+    double length = (double)x->shape.dims[x->shape.rank - 1];
+    int frac = MIN(finest_frac(4 * x->bound * x->bound * fmin(length, GROUP)) / 2, FINEST);
+    frac = MAX(frac, x->builder->frac_bits);
+    x = v_at_scale(v_cast(x, real_dtype(x)), frac);
+    value *d = centre ? v_sub(x, v_at_scale(v_mean(x, -1), frac)) : x;
+    value *squares = d ? sum_of_squares(d) : NULL;
+    if (!squares)
+        return NULL;
+    double floor = fmax(length * epsilon, ldexp(1, -squares->frac));
+    description as = description_of(squares);
+    as.bound = fmin(as.bound + floor, fixed_largest(as.frac));
+    if (!(floor <= as.bound))
+        return builder_refuse(x->builder, "epsilon is too large");
+    squares = ring_combine(squares, 1, ring_constant(number_like(x, floor), as.frac), 1, &as);
+    *inverse = rsqrt_from(squares, floor / 2, sqrt(length));
+
+    double bound = 1.01 * sqrt(length);
+    value *result = v_mul_within(d, *inverse, bound);
+    if (!centre)
+        return result;
+    /* The mean was rounded, which would show where the deviation is small. */
+    value *drift = v_mul_within(sum_within(d, -1, 16 * length), number_like(x, 1 / length), 16);
+    drift = v_at_scale(drift, frac + DRIFT_EXTRA_BITS);
+    return v_within(v_sub(result, v_mul_within(drift, *inverse, bound)), bound);
+}
+
+value *v_normalize(value *x, bool centre, double epsilon, value **inverse) {
+    value *factors = NULL;
+    if (v_axis(x, -1) < 0)
+        x = NULL;
+    else if (x->known)
+        x = normalize_known(x, centre, epsilon, &factors);
+    else
+        x = normalize_secret(x, centre, epsilon, &factors);
+    if (inverse)
+        *inverse = factors;
+    return x;
+}

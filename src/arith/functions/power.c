@@ -1,0 +1,222 @@
+/* Roots, logarithms and division. Comparisons with the powers of four find the j for which
+ * m = x / 4^j lies between 1 and 4. A series gives the function of m, and a staircase that of 4^j.
+ * Below the lowest power every staircase is zero, and so is the result. */
+#include "arith/functions/power.h"
+
+#include <math.h>
+
+#include "arith/arithmetic.h"
+#include "arith/compare.h"
+#include "arith/known.h"
+#include "arith/opening.h"
+#include "arith/scale.h"
+#include "arith/view.h"
+#include "base/util.h"
+#include "plan/fixed.h"
+
+enum {
+    MARGIN_BITS = 4,  /* a comparison may be off by this many bits below the lowest power */
+    SERIES_FRAC = 22, /* of a series' result: it is no more exact than that */
+    PERIOD_BITS = 3,
+    /* How far below the model's last bit the functions reach. */
+    DIVISOR_EXTRA_BITS = 4,
+    ROOT_EXTRA_BITS = 10
+};
+
+typedef struct {
+    opening x;
+    verdicts reached;
+    int lowest, highest; /* the least and the greatest j */
+} octaves;
+
+static int floor_log4(double x) {
+    int exponent = ilogb(x);
+    return (exponent - (exponent & 1)) / 2;
+}
+
+static octaves find_octaves(value *x, double lowest) {
+    octaves found = {0};
+    x = x ? fitted(x, finest_frac(fmax(x->bound, lowest))) : NULL;
+    if (!x)
+        return found;
+    found.lowest = MAX(floor_log4(lowest), -floor_log4(ldexp(1, x->frac)));
+    found.highest = MAX(floor_log4(fmax(x->bound, lowest)), found.lowest);
+    double limits[MAX_TERMS];
+    int count = found.highest - found.lowest + 1;
+    for (int i = 0; i < count; i++)
+        limits[i] = ldexp(1, 2 * (found.lowest + i));
+    found.x = open_value(x, ldexp(1, 2 * found.highest));
+    found.reached =
+        compare_with(&found.x, MIN(x->frac, MARGIN_BITS - 2 * found.lowest), limits, count);
+    return found;
+}
+
+/* 2^(power * j) for j from `first` to `last`, and zero for the others. */
+static staircase powers(const octaves *of, int power, int first, int last) {
+    staircase stairs = {-power * (power < 0 ? last : first), {0}};
+    for (int j = MAX(first, of->lowest); j <= MIN(last, of->highest); j++)
+        stairs.levels[j - of->lowest + 1] = ldexp(1, power * j);
+    return stairs;
+}
+
+static staircase all_powers(const octaves *of, int power) {
+    return powers(of, power, of->lowest, of->highest);
+}
+
+/* The series of m, from the vector of the 4^-j. Only m's remainder by the period is opened. */
+static value *of_mantissa(const octaves *of, value *down, const series *s, double gain, int frac,
+                          double bound) {
+    value *m = ring_multiply(v_flat(of->x.view), down, 4);
+    opening angle = open_low_bits(m, m ? m->frac + PERIOD_BITS : 0);
+    opening sum = open_low_bits(sum_waves(&angle, s, gain), WAVE_WIDTH);
+    return bounded(select_all(&sum, frac, s->level * gain), bound, true);
+}
+
+/* The series of m times `factor`, which is exact, as a result within `bound`. */
+static value *power_of(const octaves *of, value *down, value *factor, const series *s, double gain,
+                       double bound) {
+    if (!factor)
+        return NULL;
+    int frac = MIN(SERIES_FRAC, finest_frac(bound) - factor->frac);
+    value *result = ring_multiply(of_mantissa(of, down, s, gain, frac, 4), factor, bound);
+    return v_unflat(result, of->x.view);
+}
+
+static value *root(value *x, double lowest, int power, double gain) {
+    octaves of = find_octaves(x, lowest);
+    if (!of.x.view)
+        return NULL;
+    /* The gain's exponent goes into the staircase, and the rest into the series. */
+    int exponent = ilogb(gain);
+    staircase down = all_powers(&of, -2), up = all_powers(&of, power);
+    up.frac -= exponent;
+    for (int i = 0; i <= of.reached.count; i++)
+        up.levels[i] = ldexp(up.levels[i], exponent);
+    value *factor = NULL, *downs = climb(&of.x, &of.reached, &down, &up, &factor);
+    double bound = 1.05 * gain * (power < 0 ? ldexp(1, -of.lowest) : sqrt(x->bound));
+    return power_of(&of, downs, factor, power < 0 ? &rsqrt_series : &sqrt_series,
+                    ldexp(gain, -exponent), bound);
+}
+
+value *rsqrt_from(value *x, double lowest, double gain) {
+    return root(x, lowest, -1, gain);
+}
+
+/* sign / x, where `sign` lies as x does. */
+static value *signed_reciprocal(value *x, double lowest, value *sign) {
+    octaves of = find_octaves(x, lowest);
+    if (!of.x.view || !sign)
+        return NULL;
+    staircase stairs = all_powers(&of, -2);
+    value *down = climb(&of.x, &of.reached, &stairs, NULL, NULL);
+    value *factor = down && !sign->known ? ring_multiply(down, v_flat(sign), down->bound) : down;
+    double bound = fmin(1.1 * ldexp(1, -2 * of.lowest), x->builder->limit);
+    return power_of(&of, down, factor, &reciprocal_series, 1, bound);
+}
+
+value *reciprocal_from(value *x, double lowest) {
+    return signed_reciprocal(x, lowest, number_like(x, 1));
+}
+
+value *log_from(value *x, double lowest) {
+    octaves of = find_octaves(x, lowest);
+    if (!of.x.view)
+        return NULL;
+    staircase down = all_powers(&of, -2), up = {WEIGHT_FRAC_BITS, {0}};
+    for (int i = 0; i <= of.reached.count; i++)
+        up.levels[i] = 2 * M_LN2 * (of.lowest + i - 1);
+    value *whole = NULL, *downs = climb(&of.x, &of.reached, &down, &up, &whole);
+    value *rest = of_mantissa(&of, downs, &log_series, 1, up.frac, 4);
+    return v_unflat(v_add(whole, bounded(rest, 4, false)), of.x.view);
+}
+
+static double below_last_bit(value *x, int bits) {
+    return ldexp(1, -x->builder->frac_bits - bits);
+}
+
+static value *as_real(value *x) {
+    return v_cast(x, real_dtype(x));
+}
+
+static double inverse(double x) {
+    return 1 / x;
+}
+
+static double inverse_root(double x) {
+    return 1 / sqrt(x);
+}
+
+static double quotient(double x, double y) {
+    return x / y;
+}
+
+value *v_sqrt(value *x) {
+    if (!x || x->known)
+        return x ? known_map(x, real_dtype(x), sqrt) : NULL;
+    return root(as_real(x), below_last_bit(x, ROOT_EXTRA_BITS), 1, 1);
+}
+
+value *v_rsqrt(value *x) {
+    if (!x || x->known)
+        return x ? known_map(x, real_dtype(x), inverse_root) : NULL;
+    return rsqrt_from(as_real(x), below_last_bit(x, ROOT_EXTRA_BITS), 1);
+}
+
+value *v_log(value *x) {
+    if (!x || x->known)
+        return x ? known_map(x, real_dtype(x), log) : NULL;
+    return log_from(as_real(x), ldexp(1, -x->builder->wide_bits));
+}
+
+/* x times a vector of exact factors, as a result within `bound`. */
+static value *times_stairs(value *x, value *factors, const octaves *of, double bound) {
+    if (!factors)
+        return NULL;
+    int frac = MIN(x->frac, finest_frac(bound) - factors->frac);
+    x = x->known ? ring_constant(x, frac) : v_at_scale(x, frac);
+    return ring_multiply(x, v_unflat(factors, of->x.view), bound);
+}
+
+/* No one scale holds both 1/y and x exactly enough, so x is divided by 4^j first: with all its bits
+ * where that magnifies it, and with few where it shrinks. */
+static value *divide(value *x, value *y, double lowest, value *sign) {
+    octaves of = find_octaves(y, lowest);
+    if (!of.x.view || !x)
+        return NULL;
+    double limit = x->builder->limit, bound = fmin(x->bound * ldexp(1, -2 * of.lowest), 4 * limit);
+    staircase grow = powers(&of, -2, of.lowest, MIN(of.highest, 0));
+    staircase shrink = powers(&of, -2, 1, MAX(of.highest, 0));
+    value *shrinks = NULL, *down = climb(&of.x, &of.reached, &grow, &shrink, &shrinks);
+    value *scaled = times_stairs(x, down, &of, bound);
+    if (of.highest > 0) {
+        value *small = times_stairs(x, shrinks, &of, bound);
+        if (!scaled || !small)
+            return NULL;
+        description as = {y->dtype, MAX(scaled->frac, small->frac), bound, x->nonnegative, 0};
+        scaled = ring_combine(scaled, 1, small, 1, &as);
+        as = (description){y->dtype, shrink.frac, down->bound, true, 0};
+        down = ring_combine(down, 1, shrinks, 1, &as);
+    }
+    value *rest = of_mantissa(&of, down, &reciprocal_series, 1, SERIES_FRAC, 1.1);
+    bound = fmin(1.1 * bound, limit);
+    scaled =
+        scaled ? v_at_scale(scaled, MIN(scaled->frac, finest_frac(bound) - SERIES_FRAC)) : NULL;
+    return v_mul_within(scaled, v_mul(v_unflat(rest, of.x.view), sign), bound);
+}
+
+value *v_div(value *x, value *y) {
+    if (!x || !y)
+        return NULL;
+    castor_dtype dtype = dtype_is_float(x->dtype) ? x->dtype : real_dtype(y);
+    if (both_known(x, y))
+        return known_zip(x, y, dtype, quotient);
+    if (y->known)
+        return v_mul(v_cast(x, dtype), known_map(y, CASTOR_FLOAT64, inverse));
+    double lowest = below_last_bit(y, DIVISOR_EXTRA_BITS);
+    value *sign = NULL;
+    y = magnitude_within(v_cast(y, dtype), MARGIN_BITS - ilogb(lowest), &sign);
+    x = x->known ? admitted(x, x->builder->limit) : v_cast(x, dtype);
+    if (x && x->known && x->bound <= 1)
+        return v_mul(signed_reciprocal(y, lowest, sign), x);
+    return divide(x, y, lowest, sign);
+}

@@ -1,0 +1,12 @@
+/* Powers of secrets that span many octaves. For src/value alone. */
+#ifndef CASTOR_ARITH_FUNCTIONS_POWER_H
+#define CASTOR_ARITH_FUNCTIONS_POWER_H
+
+#include "arith/value.h"
+
+/* Each is right for a secret x of at least `lowest`, which saves comparisons the larger it is. */
+value *reciprocal_from(value *x, double lowest);
+value *rsqrt_from(value *x, double lowest, double gain); /* gain / sqrt(x) */
+value *log_from(value *x, double lowest);
+
+#endif

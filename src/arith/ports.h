@@ -1,0 +1,13 @@
+/* What can be asked of whoever holds an input. For src/value alone. */
+#ifndef CASTOR_ARITH_PORTS_H
+#define CASTOR_ARITH_PORTS_H
+
+#include "arith/builder.h"
+
+/* A view of an input, encoded again at another scale. x->input is not 0. */
+value *input_at_scale(value *x, int frac);
+
+/* If x is the whole of an input, has its holder refuse values outside this range. */
+void input_narrow(value *x, double lowest, double highest);
+
+#endif

@@ -1,0 +1,285 @@
+#include "arith/ring.h"
+
+#include "arith/known.h"
+#include "arith/view.h"
+#include "plan/fixed.h"
+
+description description_of(value *x) {
+    return (description){x->dtype, x->frac, x->bound, x->nonnegative, x->masked};
+}
+
+value *described(value *x, const description *as) {
+    if (!x)
+        return NULL;
+    struct value copy = *x;
+    copy.dtype = as->dtype;
+    copy.frac = as->frac;
+    copy.bound = as->bound;
+    copy.nonnegative = as->nonnegative;
+    copy.masked = as->masked;
+    return value_make(&copy);
+}
+
+value *bounded(value *x, double bound, bool nonnegative) {
+    return x ? described(x, &(description){x->dtype, x->frac, bound, nonnegative, 0}) : NULL;
+}
+
+value *marked_rounded(value *x, bool rounded) {
+    if (!x || !rounded)
+        return x;
+    struct value copy = *x;
+    copy.rounded = true;
+    return value_make(&copy);
+}
+
+value *ring_constant(value *known, int frac) {
+    value *distinct = v_distinct(known);
+    const double *data = v_data(distinct);
+    int64_t count = data ? value_count(distinct) : 0;
+    uint64_t *words = data ? builder_alloc(known->builder, (size_t)count, sizeof *words) : NULL;
+    if (!words)
+        return NULL;
+    for (int64_t i = 0; i < count; i++)
+        words[i] = fixed_encode(data[i], frac);
+    struct value like = *known;
+    like.frac = frac;
+    tensor_id tensor = builder_constant(known->builder, words, count);
+    return v_expand(value_in(&like, tensor, &distinct->shape), &known->shape);
+}
+
+static holding holding_of(value *x) {
+    return held_as(x->builder, x->tensor);
+}
+
+bool is_stored(value *x) {
+    return holding_of(x) == HELD_OPENED || holding_of(x) == HELD_PUBLIC;
+}
+
+static holding holding_of_sum(value *x, value *y) {
+    return holding_of(x) == HELD_SPLIT || (y && holding_of(y) == HELD_SPLIT) ? HELD_SPLIT
+                                                                             : HELD_SHARE;
+}
+
+/* A linear map of all the words of x's tensor, and of its mask if it has one. */
+static value *map_words(value *x, uint64_t times) {
+    x = v_covering(x);
+    value *flat = v_flat(x);
+    if (!flat)
+        return NULL;
+    int64_t count = value_count(flat);
+    step s = {.kind = STEP_COMBINE, .in = {x->tensor, x->mask}};
+    s.params.combine = (combine_params){{1, {count}, {1}, {1}, {1}}, times, times, 0};
+    builder_step(x->builder, &s, (step_result){holding_of_sum(x, NULL), count}, NO_RESULT);
+    return v_unflat(value_in(x, s.out[0], &flat->shape), x);
+}
+
+value *ring_shared(value *x) {
+    return x && is_stored(x) ? map_words(x, 1) : x;
+}
+
+value *ring_settled(value *x) {
+    x = v_covering(ring_shared(x));
+    if (!x || holding_of(x) == HELD_SHARE)
+        return x;
+    int64_t count = x->builder->draft->tensors[x->tensor].count;
+    step s = {.kind = STEP_SETTLE, .in = {x->tensor}};
+    s.params.element = (element_params){.count = count};
+    builder_step(x->builder, &s, (step_result){HELD_SHARE, count}, NO_RESULT);
+    return v_unflat(value_in(x, s.out[0], SHAPE(count)), x);
+}
+
+static value *unmasked(value *x) {
+    return x && x->mask ? ring_shared(x) : x;
+}
+
+value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
+    if (x && y && !(x->mask && y->mask)) {
+        x = unmasked(x);
+        y = unmasked(y);
+        if (!y)
+            return NULL;
+    }
+    if (!x)
+        return NULL;
+    int64_t count = castor_shape_count(shape);
+    holding held = !y || holding_of(x) == holding_of(y) ? holding_of(x) : holding_of_sum(x, y);
+    s->in[0] = x->tensor;
+    s->in[1] = y ? y->tensor : s->in[1];
+    value *moved =
+        value_in(x, builder_step(x->builder, s, (step_result){held, count}, NO_RESULT), shape);
+    if (!moved || !x->mask)
+        return moved;
+    struct value weight = *moved;
+    s->in[0] = x->mask;
+    s->in[1] = y ? y->mask : s->in[1];
+    weight.mask = builder_step(x->builder, s, (step_result){HELD_MASK, count}, NO_RESULT);
+    return value_make(&weight);
+}
+
+static uint64_t shifted(int64_t times, int bits) {
+    return bits < 64 ? (uint64_t)times << bits : 0;
+}
+
+/* A single public number needs no tensor. */
+static void fold_constant(step *s, const plan *draft, int slot, uint64_t times) {
+    const plan_tensor *t = &draft->tensors[s->in[slot]];
+    if (t->source != FROM_CONSTANT || t->count != 1 || !s->in[1])
+        return;
+    combine_params *c = &s->params.combine;
+    c->constant = t->words[0] * times;
+    if (slot == 0) {
+        s->in[0] = s->in[1];
+        s->params.a_offset = s->params.b_offset;
+        c->a_times = c->b_times;
+        for (int i = 0; i < CASTOR_MAX_RANK; i++)
+            c->walk.a[i] = c->walk.b[i];
+    }
+    s->in[1] = 0;
+}
+
+value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const description *as) {
+    x = unmasked(x);
+    y = unmasked(y);
+    pairing both;
+    if (!pair_up(&both, x, y))
+        return NULL;
+    step s = {.kind = STEP_COMBINE, .in = {x->tensor, y->tensor}};
+    s.params.a_offset = x->offset;
+    s.params.b_offset = y->offset;
+    s.params.combine = (combine_params){both.walk, shifted(x_times, as->frac - x->frac),
+                                        shifted(y_times, as->frac - y->frac), 0};
+    fold_constant(&s, x->builder->draft, 1, s.params.combine.b_times);
+    fold_constant(&s, x->builder->draft, 0, s.params.combine.a_times);
+    step_result result = {holding_of_sum(x, y), castor_shape_count(&both.distinct)};
+    value *sum = value_in(x, builder_step(x->builder, &s, result, NO_RESULT), &both.distinct);
+    return v_expand(marked_rounded(described(sum, as), y->rounded), &both.shape);
+}
+
+value *ring_times(value *x, uint64_t times, const description *as) {
+    return described(x && times != 1 ? map_words(x, times) : x, as);
+}
+
+value *ring_at(value *x, int frac) {
+    if (!x)
+        return NULL;
+    description as = description_of(x);
+    as.frac = frac;
+    return ring_times(x, shifted(1, frac - x->frac), &as);
+}
+
+/* x with its axes in the order in which they lie in memory. `back` undoes that. */
+static value *in_memory_order(value *x, int back[CASTOR_MAX_RANK]) {
+    int order[CASTOR_MAX_RANK] = {0};
+    for (int i = 0; i < x->shape.rank; i++) {
+        back[i] = 0;
+        for (int j = 0; j < x->shape.rank; j++)
+            back[i] += x->strides[j] > x->strides[i] || (x->strides[j] == x->strides[i] && j < i);
+        order[back[i]] = i;
+    }
+    return v_transpose(x, order);
+}
+
+value *ring_sum(value *x, int axis, double bound) {
+    int back[CASTOR_MAX_RANK] = {0};
+    x = ring_shared(x);
+    x = x ? v_dense(in_memory_order(x, back)) : NULL;
+    if (!x)
+        return NULL;
+    castor_shape shape = x->shape;
+    shape.dims[back[axis]] = 1;
+    step s = {.kind = STEP_SUM, .in = {x->tensor}};
+    s.params.axis = axis_of(&x->shape, back[axis]);
+    builder_step(x->builder, &s, (step_result){holding_of(x), castor_shape_count(&shape)},
+                 NO_RESULT);
+    return v_transpose(bounded(value_in(x, s.out[0], &shape), bound, x->nonnegative), back);
+}
+
+value *as_factor(value *x) {
+    return x && is_stored(x) ? x : v_covering(x);
+}
+
+/* A factor as the sum of what is open and a mask. The mask is a weight's own, or is drawn for this
+ * one tensor: every product that reads the tensor sees the same opening, and learns nothing new. */
+typedef struct {
+    tensor_id opened, mask;
+} masked_factor;
+
+static masked_factor mask_factor(value *x) {
+    if (x->mask)
+        return (masked_factor){x->tensor, x->mask};
+    int64_t count = x->builder->draft->tensors[x->tensor].count;
+    step s = {.kind = STEP_OPEN, .in = {x->tensor}};
+    s.params.element = (element_params){.count = count, .width = 64};
+    builder_step(x->builder, &s, (step_result){HELD_OPENED, count},
+                 (step_result){HELD_MASK, count});
+    return (masked_factor){s.out[0], s.out[1]};
+}
+
+/* The parties' shares of x's whole tensor, so that x's layout still holds. */
+static value *whole_shares(value *x) {
+    return ring_settled(v_flat(x));
+}
+
+/* Fills in the operands of a product with one side that the parties hold whole and unmasked. */
+static holding local_product(step *s, value *x, value *y, int plain_side) {
+    value *plain = plain_side ? y : x, *other = v_flat(plain_side ? x : y);
+    other = holding_of(plain) == HELD_PUBLIC ? ring_shared(other) : ring_settled(other);
+    if (!other)
+        return HELD_SHARE;
+    s->in[plain_side] = plain->tensor;
+    s->in[!plain_side] = other->tensor;
+    if (holding_of(other) == HELD_SPLIT) {
+        s->in[4] = s->in[0];
+        s->in[5] = s->in[1];
+    }
+    return holding_of(other);
+}
+
+/* With x = E + A and y = F + B, the dealer takes AB and the parties xF + EB, or else Ey + AF. */
+static holding beaver_product(step *s, value *x, value *y) {
+    bool weight_first = x->mask && !y->mask;
+    value *shares = whole_shares(weight_first ? y : x);
+    value *other = weight_first ? x : y->mask ? y : whole_shares(y);
+    if (!shares || !other)
+        return HELD_SPLIT;
+    masked_factor a = mask_factor(x->mask ? x : shares);
+    masked_factor b = mask_factor(weight_first ? shares : other);
+    s->in[0] = weight_first ? a.opened : shares->tensor;
+    s->in[1] = weight_first ? shares->tensor : b.opened;
+    s->in[2] = weight_first ? a.mask : a.opened;
+    s->in[3] = weight_first ? b.opened : b.mask;
+    s->in[4] = a.mask;
+    s->in[5] = b.mask;
+    return HELD_SPLIT;
+}
+
+/* How little it costs to multiply by x. */
+static int plainness(value *x) {
+    return holding_of(x) == HELD_PUBLIC ? 2 : is_stored(x) && !x->mask;
+}
+
+value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound) {
+    s->params.a_offset = x->offset;
+    s->params.b_offset = y->offset;
+    holding held = plainness(x) || plainness(y)
+                       ? local_product(s, x, y, plainness(y) >= plainness(x))
+                       : beaver_product(s, x, y);
+    builder_step(x->builder, s, (step_result){held, castor_shape_count(shape)}, NO_RESULT);
+    description as = {joint_dtype(x, y), x->frac + y->frac, bound, x->nonnegative && y->nonnegative,
+                      0};
+    return described(value_in(x, s->out[0], shape), &as);
+}
+
+value *ring_multiply(value *x, value *y, double bound) {
+    bool square = x == y;
+    /* A few rows of a weight are cheaper to copy than the rest is to turn into shares. */
+    x = v_covering(x);
+    y = v_covering(y);
+    pairing both;
+    if (!pair_up(&both, x, y))
+        return NULL;
+    step s = {.kind = STEP_MULTIPLY};
+    s.params.multiply = both.walk;
+    value *product = ring_product(&s, x, y, &both.distinct, bound);
+    return v_expand(square ? bounded(product, bound, true) : product, &both.shape);
+}

@@ -1,0 +1,59 @@
+/* Exact arithmetic on the words of secrets, modulo 2^64. Nothing here rescales or minds a range:
+ * that is for the callers. For src/value alone. */
+#ifndef CASTOR_ARITH_RING_H
+#define CASTOR_ARITH_RING_H
+
+#include "arith/builder.h"
+
+/* What is said of a result, whatever tensor it ends up in. */
+typedef struct {
+    castor_dtype dtype;
+    int frac;
+    double bound;
+    bool nonnegative;
+    uint8_t masked;
+} description;
+
+description description_of(value *x);
+value *described(value *x, const description *as);
+
+/* x with a range that the caller knows better. */
+value *bounded(value *x, double bound, bool nonnegative);
+
+/* x, which is also `rounded` if that is set. */
+value *marked_rounded(value *x, bool rounded);
+
+/* A known value as a constant of the plan. Its range must have been filled in. */
+value *ring_constant(value *known, int frac);
+
+/* x as shares, where the dealer may hold a part; and as shares of the parties alone. */
+value *ring_shared(value *x);
+value *ring_settled(value *x);
+
+/* Completes and adds a step that only moves words of x, and of y unless it is NULL. Stored weights
+ * stay masked as they are, so that a product with the result still opens nothing of them. */
+value *ring_move(step *s, value *x, value *y, const castor_shape *shape);
+
+/* x_times * x + y_times * y, at a scale no coarser than theirs. */
+value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const description *as);
+
+/* x's words times a number, which then stand for what `as` says. */
+value *ring_times(value *x, uint64_t times, const description *as);
+
+/* x at a finer scale. */
+value *ring_at(value *x, int frac);
+
+value *ring_sum(value *x, int axis, double bound);
+
+/* A product's scale is the sum of its operands'. For the second, the operands cover their tensors
+ * unless they are weights, and `s` has its kind and their layout. */
+value *ring_multiply(value *x, value *y, double bound);
+value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound);
+
+/* Whether the parties hold x's tensor whole: it is a stored weight, or a constant. */
+bool is_stored(value *x);
+
+/* x in the form in which ring_product takes it. */
+value *as_factor(value *x);
+
+#endif

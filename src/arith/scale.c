@@ -1,0 +1,211 @@
+#include "arith/scale.h"
+
+#include <math.h>
+
+#include "arith/known.h"
+#include "arith/opening.h"
+#include "arith/ports.h"
+#include "arith/view.h"
+#include "base/util.h"
+#include "plan/fixed.h"
+
+/* Values below 2^8, such as probabilities, are given more fractional bits than others. */
+enum { SMALL_EXPONENT = 8 };
+
+/* The significant bits of a public factor, and the fewest that it accepts to save a rescale. */
+enum { FACTOR_BITS = 23, LEAST_FACTOR_BITS = 19 };
+
+int exponent_of(double bound) {
+    int exponent = 0;
+    frexp(bound * (1 + 0x1p-12), &exponent);
+    return exponent;
+}
+
+int finest_frac(double bound) {
+    return USABLE_BITS - exponent_of(bound);
+}
+
+double limit_of(const builder *b, castor_dtype dtype) {
+    return dtype_is_float(dtype) ? b->limit : INTEGER_LIMIT;
+}
+
+static int exact_frac(double number) {
+    int exponent = 0;
+    uint64_t digits = (uint64_t)ldexp(frexp(fabs(number), &exponent), 53);
+    return 53 - exponent - __builtin_ctzll(digits);
+}
+
+value *admitted(value *x, double limit) {
+    if (!x || !x->known)
+        return x;
+    value *distinct = v_distinct(x);
+    const double *in = v_data(distinct);
+    double *out = NULL;
+    value *result = in ? known_new(&out, x->builder, x->dtype, &distinct->shape) : NULL;
+    if (!result)
+        return NULL;
+    description as = {x->dtype, INT16_MIN, .nonnegative = true};
+    for (int64_t i = 0, count = value_count(result); i < count; i++) {
+        out[i] = in[i];
+        if (dtype_is_float(x->dtype) && in[i] <= PUBLIC_MASK_THRESHOLD &&
+            in[i] < -x->builder->limit) {
+            as.masked |= isinf(in[i]) ? MASKED_INFINITE : MASKED_FINITE;
+            out[i] = fixed_mask_value(x->builder->frac_bits);
+        }
+        if (!(fabs(out[i]) <= limit + 1))
+            return builder_refuse(x->builder, "a public value is NaN, or beyond the limit of %.0f",
+                                  limit);
+        as.bound = fmax(as.bound, fabs(out[i]));
+        as.nonnegative &= out[i] >= 0;
+        as.frac = out[i] == 0 ? as.frac : MAX(as.frac, exact_frac(out[i]));
+    }
+    as.frac = as.bound == 0 ? 0 : as.frac;
+    return v_expand(described(result, &as), &x->shape);
+}
+
+value *coarser_if_free(value *x, int frac) {
+    return x && x->input && frac < x->frac ? input_at_scale(x, frac) : x;
+}
+
+static value *rescaled(value *x, int frac) {
+    x = coarser_if_free(x, frac);
+    if (!x || frac >= x->frac)
+        return x;
+    description as = description_of(x);
+    as.frac = frac;
+    if (exponent_of(x->bound) + frac < 0)
+        return ring_times(x, 0, &as);
+    as.bound += ldexp(1, -frac);
+    opening o = open_value(x, 0);
+    return described(v_unflat(select_all(&o, frac, 0), o.view), &as);
+}
+
+value *v_at_scale(value *x, int frac) {
+    if (!x || x->known)
+        return x;
+    if (frac <= x->frac)
+        return rescaled(x, frac);
+    return ring_at(v_within(x, fixed_largest(frac)), frac);
+}
+
+value *v_within(value *x, double bound) {
+    if (!x || x->known || x->bound <= bound)
+        return x;
+    description as = description_of(x);
+    as.bound = bound;
+    return described(x, &as);
+}
+
+value *v_may_hold_mask(value *x) {
+    if (!x || x->known || x->masked)
+        return x;
+    description as = description_of(x);
+    as.masked = MASKED_INFINITE;
+    return described(x, &as);
+}
+
+static bool is_small(value *x) {
+    return exponent_of(x->bound) <= SMALL_EXPONENT;
+}
+
+value *fitted(value *x, int most) {
+    if (!x || x->known || x->frac <= most)
+        return x;
+    int enough = is_small(x) ? WEIGHT_FRAC_BITS - MIN(exponent_of(x->bound), 0) : 0;
+    return rescaled(x, MIN(most, MAX(enough, x->builder->frac_bits)));
+}
+
+static value *at_most(value *x, int most) {
+    if (x->known)
+        return ring_constant(x, MIN(MAX(x->frac, 0), MIN(most, x->builder->wide_bits)));
+    return fitted(x, most);
+}
+
+static aligned align(value *x, value *y, bool summed) {
+    aligned none = {0};
+    if (!x || !y)
+        return none;
+    builder *b = x->builder;
+    castor_dtype dtype = joint_dtype(x, y);
+    double limit = summed ? limit_of(b, dtype) : fmax(limit_of(b, x->dtype), limit_of(b, y->dtype));
+    x = admitted(x, limit);
+    y = admitted(y, limit);
+    if (!x || !y)
+        return none;
+    double bound = summed ? fmin(x->bound + y->bound, limit) : fmax(x->bound, y->bound);
+    description as = {dtype, 0, bound, x->nonnegative && y->nonnegative, x->masked | y->masked};
+    x = at_most(x, finest_frac(bound));
+    y = at_most(y, finest_frac(bound));
+    if (!x || !y)
+        return none;
+    as.frac = MAX(x->frac, y->frac);
+    return (aligned){x, y, as};
+}
+
+aligned align_sum(value *x, value *y) {
+    return align(x, y, true);
+}
+
+aligned align_either(value *x, value *y) {
+    return align(x, y, false);
+}
+
+/* A public factor keeps its relative precision, and a whole tensor of them at least a weight's. */
+static int factor_frac(value *known, value *other, int room) {
+    int exponent = exponent_of(known->bound), wanted = FACTOR_BITS - exponent;
+    value *distinct = v_distinct(known);
+    if (distinct && value_count(distinct) > 1)
+        wanted = MAX(wanted, WEIGHT_FRAC_BITS);
+    else if (room - other->frac >= LEAST_FACTOR_BITS - exponent)
+        wanted = MIN(wanted, room - other->frac);
+    return MAX(MIN(wanted, known->frac), -other->frac);
+}
+
+static value *public_factor(value *known, value *other, int room) {
+    struct value factor = *known;
+    int frac = factor_frac(known, other, room);
+    factor.rounded = frac < known->frac;
+    return ring_constant(&factor, frac);
+}
+
+/* x's part of `room` fractional bits, if both operands have more than their parts. */
+static int allotted(value *x, value *y, int room) {
+    if (is_stored(x) != is_stored(y))
+        return is_stored(x) ? x->frac : room - y->frac;
+    int lead = (WEIGHT_FRAC_BITS - x->builder->frac_bits) * (is_small(x) - is_small(y));
+    return (room + lead) / 2;
+}
+
+bool align_product(value **x, value **y, double terms, double *bound) {
+    bool square = *x == *y;
+    value *a = admitted(*x, INTEGER_LIMIT), *b = admitted(*y, INTEGER_LIMIT);
+    if (!a || !b)
+        return false;
+    *bound = fmin(*bound, a->bound * b->bound * terms);
+    int room = finest_frac(*bound);
+    if (a->known)
+        a = public_factor(a, b, room);
+    else if (b->known)
+        b = public_factor(b, a, room);
+    if (!a || !b)
+        return false;
+    int a_most = MAX(allotted(a, b, room), room - b->frac);
+    a = rescaled(a, a_most);
+    b = square ? a : a ? rescaled(b, room - a->frac) : NULL;
+    *x = a;
+    *y = b;
+    return a && b;
+}
+
+value *scaled_finely(value *x, double factor, double bound) {
+    int room = finest_frac(bound), exponent = exponent_of(fabs(factor));
+    int fine = FACTOR_BITS - exponent, coarse = fine - FACTOR_BITS / 2;
+    int64_t high = (int64_t)fixed_encode(factor, coarse);
+    int64_t low = (int64_t)fixed_encode(factor - ldexp((double)high, -coarse), fine);
+    if (x->frac <= room - fine + FACTOR_BITS - LEAST_FACTOR_BITS || low == 0)
+        return NULL;
+    description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->masked};
+    return marked_rounded(ring_combine(described(v_at_scale(x, room - coarse), &as), high,
+                                       described(rescaled(x, room - fine), &as), low, &as),
+                          true);
+}

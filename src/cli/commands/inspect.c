@@ -1,0 +1,206 @@
+/* `castor inspect`. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "castor/cluster.h"
+#include "cli/inputs.h"
+#include "cli/model_file.h"
+#include "cli/options.h"
+#include "cli/output/report.h"
+#include "cli/output/table.h"
+
+enum { SHOWN_VALUES = 12 };
+
+static const option option_all = {.name = "all",
+                                  .help = "list every weight, and public values in full"};
+
+static uint64_t count_at(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+/* Such as "[batch, 3, ?]", cut short after `most` items. */
+static void write_list(FILE *out, const json_t *list, size_t most) {
+    fputc('[', out);
+    for (size_t i = 0; i < MIN(json_array_size(list), most); i++) {
+        const json_t *item = json_array_get(list, i);
+        fputs(i ? ", " : "", out);
+        if (json_is_integer(item))
+            fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(item));
+        else if (json_is_real(item))
+            fprintf(out, "%.7g", json_real_value(item));
+        else
+            fputs(json_is_string(item) ? json_string_value(item) : "?", out);
+    }
+    fputs(json_array_size(list) > most ? ", ...]" : "]", out);
+}
+
+/* Takes a list, an object of lists, or null for a shape of any rank. */
+static void list_cell(table *rows, json_t *lists, size_t most) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = must(open_memstream(&text, &size));
+    if (json_is_array(lists))
+        write_list(out, lists, most);
+    else if (json_is_null(lists))
+        fputs("any", out);
+    for (void *at = json_object_iter(lists); at; at = json_object_iter_next(lists, at)) {
+        fprintf(out, "%s%s=", ftell(out) ? " " : "", json_object_iter_key(at));
+        write_list(out, json_object_iter_value(at), most);
+    }
+    fclose(out);
+    table_cell(rows, "%s", (char *)must(text));
+    free(text);
+}
+
+static void print_tensors(const char *heading, const json_t *tensors, size_t most_values) {
+    if (json_array_size(tensors) == 0)
+        return;
+    table *rows = table_new(NULL);
+    table_column(rows, heading, false);
+    table_column(rows, "type", false);
+    table_column(rows, "shape", false);
+    if (most_values)
+        table_column(rows, "values", false);
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *tensor = json_array_get(tensors, i);
+        table_cell(rows, "%s", text_at(tensor, "name"));
+        table_cell(rows, "%s", text_at(tensor, "dtype"));
+        list_cell(rows, json_object_get(tensor, "shape"), SIZE_MAX);
+        if (most_values)
+            list_cell(rows, json_object_get(tensor, "values"), most_values);
+    }
+    table_print(rows, stdout);
+    putchar('\n');
+}
+
+static void print_secrecy(const json_t *report, bool all) {
+    const json_t *weights = json_object_get(report, "weights");
+    unsigned long long numbers = 0;
+    for (size_t i = 0; i < json_array_size(weights); i++) {
+        const json_t *shape = json_object_get(json_array_get(weights, i), "shape");
+        unsigned long long count = 1;
+        for (size_t axis = 0; axis < json_array_size(shape); axis++)
+            count *= (unsigned long long)json_integer_value(json_array_get(shape, axis));
+        numbers += count;
+    }
+    bool open = json_is_true(json_object_get(report, "public_weights"));
+    printf("%s: %llu numbers in %zu weights.\n", open ? "Seen by the parties" : "Secret", numbers,
+           json_array_size(weights));
+    puts("Public: the inputs' and outputs' names, every type and shape, the operators with\n"
+         "their attributes, and the constants listed here. Other names stay on this host.\n");
+    print_tensors("public constant", json_object_get(report, "public_constants"),
+                  all ? SIZE_MAX : SHOWN_VALUES);
+    if (all)
+        print_tensors("weight", weights, 0);
+}
+
+static void cost_cells(table *rows, const json_t *cost, const char *memory_key) {
+    const json_t *sent = json_object_get(cost, "party_bytes");
+    json_int_t most = 0;
+    for (size_t i = 0; i < json_array_size(sent); i++)
+        most = MAX(most, json_integer_value(json_array_get(sent, i)));
+    table_cell(rows, "%llu", (unsigned long long)count_at(cost, "rounds"));
+    table_cell(rows, "%s", bytes_text((uint64_t)most).text);
+    table_cell(rows, "%s", bytes_text(count_at(cost, "dealer_bytes")).text);
+    table_cell(rows, "%s", bytes_text(count_at(cost, memory_key)).text);
+}
+
+#define COST_HEADINGS ">rounds|>from a party|>from the dealer|>memory"
+
+static void print_nodes(const json_t *nodes, bool costs, size_t most_values) {
+    table *rows = table_new(costs ? "node|operator|" COST_HEADINGS "|attributes"
+                                  : "node|operator|attributes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        table_cell(rows, "%s", text_at(node, "name"));
+        table_cell(rows, "%s", text_at(node, "operator"));
+        if (costs)
+            cost_cells(rows, node, "live_bytes");
+        list_cell(rows, json_object_get(node, "attributes"), most_values);
+    }
+    table_print(rows, stdout);
+    putchar('\n');
+}
+
+static void print_total(const json_t *report) {
+    const json_t *cost = json_object_get(report, "cost");
+    table *rows = table_new("first input|>parties|" COST_HEADINGS " with weights");
+    list_cell(rows, json_array_get(json_object_get(report, "input_shapes"), 0), SIZE_MAX);
+    table_cell(rows, "%d", (int)count_at(cost, "parties"));
+    cost_cells(rows, cost, "peak_device_bytes");
+    table_print(rows, stdout);
+}
+
+static void print_report(const json_t *report, bool all) {
+    print_tensors("input", json_object_get(report, "inputs"), 0);
+    print_tensors("output", json_object_get(report, "outputs"), 0);
+    bool supported = json_array_size(json_object_get(report, "unsupported")) == 0;
+    bool costs = json_is_object(json_object_get(report, "cost"));
+    if (supported) {
+        print_secrecy(report, all);
+        print_nodes(json_object_get(report, "nodes"), costs, all ? SIZE_MAX : SHOWN_VALUES);
+    }
+    if (costs) {
+        print_total(report);
+        return;
+    }
+    char *problem = format_text("%s", text_at(report, "problem"));
+    printf("%s: %s\n", supported ? "No cost is known for these input shapes" : "It cannot run",
+           make_printable(problem));
+    free(problem);
+}
+
+static int inspect(const call *self, const castor_model *model, const castor_shape *shapes) {
+    int parties = CASTOR_MIN_PARTIES;
+    STEP(call_number(&parties, self, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
+    char *text = NULL;
+    STEP(checked(castor_model_inspect(&text, model, shapes, parties)));
+    progress_clear();
+    if (call_has(self, &option_json)) {
+        puts(text);
+    } else {
+        json_t *report = must(json_loads(text, 0, NULL));
+        print_report(report, call_has(self, &option_all));
+        json_decref(report);
+    }
+    free(text);
+    return 0;
+}
+
+static int inspect_for_inputs(const call *self, const castor_model *model) {
+    inputs given = {0};
+    int status = inputs_read(&given, model, self->operands + 1, self->operand_count - 1);
+    castor_shape *shapes = must(calloc(given.count + 1, sizeof *shapes));
+    for (size_t i = 0; status == 0 && i < given.count; i++)
+        shapes[i] = given.arrays[i].shape;
+    if (status == 0)
+        status = inspect(self, model, shapes);
+    free(shapes);
+    inputs_free(&given);
+    return status;
+}
+
+static int run_inspect(const call *self) {
+    castor_model *model = NULL;
+    STEP(model_file_load(&model, self, self->operands[0], CASTOR_ALLOW_UNSUPPORTED));
+    int status =
+        self->operand_count > 1 ? inspect_for_inputs(self, model) : inspect(self, model, NULL);
+    castor_model_free(model);
+    return status;
+}
+
+const command inspect_command = {
+    .name = "inspect",
+    .operands = "MODEL.onnx [INPUT...]",
+    .least = 1,
+    .most = ANY_NUMBER,
+    .summary = "Show what a model would reveal and cost",
+    .details = "Lists the inputs, the outputs, any unsupported operators, all that the daemons\n"
+               "will learn, and each node's rounds, bytes and memory. A learned scalar looks\n"
+               "like any other constant, so read the public ones before you store a model.\n"
+               "Costs are for the shapes of INPUT, or with each free size as 1, in one slice.",
+    .example = "castor inspect model.onnx --parties 3",
+    .options = {&option_parties, &option_frac_bits, &option_public_weights, &option_all,
+                &option_json},
+    .run = run_inspect,
+};

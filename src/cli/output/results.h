@@ -1,0 +1,32 @@
+/* A run's outputs on standard output. */
+#ifndef CASTOR_CLI_OUTPUT_RESULTS_H
+#define CASTOR_CLI_OUTPUT_RESULTS_H
+
+#include "castor/client.h"
+
+typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } result_format;
+
+typedef struct {
+    result_format format;
+    int top;    /* the best classes to show for each sample; 0 shows the outputs as they are */
+    bool brief; /* a table shows only its first rows */
+    const char *labels_path;
+    char **labels;
+    size_t label_count;
+} presentation;
+
+/* Every value of every output. */
+void values_print(const presentation *how, const castor_result *result);
+
+/* Reads `labels_path`, which has one label a line. Call labels_free in any case. */
+int labels_read(presentation *how);
+void labels_free(presentation *how);
+
+/* Refuses a model that gives no scores for classes, or not as many as there are labels. `outputs`
+ * is NULL before the run, when only the declared shapes are known. */
+int ranking_check(const presentation *how, const castor_model *model, const castor_array *outputs);
+
+/* The best classes of each sample, from a result that ranking_check has accepted. */
+void ranking_print(const presentation *how, const castor_result *result);
+
+#endif

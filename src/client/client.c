@@ -1,0 +1,135 @@
+/* A signal handler may not touch a channel, so castor_client_cancel only wakes a thread that does.
+ * The lock guards `active`, whose group outlives its time there. The thread ends with the client.
+ */
+#include "client/client.h"
+
+#include <stdlib.h>
+
+#include "base/saved_error.h"
+
+static castor_status give_up(channel_group *group) {
+    return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by the client");
+}
+
+static void *cancel_calls(void *context) {
+    castor_client *self = context;
+    while (!self->closing) {
+        (void)sem_wait(&self->wake);
+        pthread_mutex_lock(&self->lock);
+        if (self->cancelled && self->active)
+            give_up(self->active);
+        pthread_mutex_unlock(&self->lock);
+    }
+    return NULL;
+}
+
+static void client_free(castor_client *self) {
+    cluster_free(self->cluster);
+    key_wipe(&self->key);
+    sem_destroy(&self->wake);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+castor_status client_create(castor_client **out, cluster_file *cluster, const key_pair *key) {
+    castor_client *self = malloc(sizeof *self);
+    *out = NULL;
+    if (!self) {
+        cluster_free(cluster);
+        return FAIL_NO_MEMORY();
+    }
+    *self = (castor_client){.cluster = cluster, .key = *key, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&self->wake, 0, 0);
+    if (pthread_create(&self->canceller, NULL, cancel_calls, self) != 0) {
+        client_free(self);
+        return FAIL(CASTOR_NO_MEMORY, "cannot start a thread");
+    }
+    *out = self;
+    return CASTOR_OK;
+}
+
+castor_status castor_client_open(castor_client **out, const char *cluster_path,
+                                 const char *key_path) {
+    cluster_file *cluster = NULL;
+    key_pair key;
+    *out = NULL;
+    TRY(key_load(&key, key_path));
+    castor_status status = cluster_load(&cluster, cluster_path);
+    if (status == CASTOR_OK)
+        status = client_create(out, cluster, &key);
+    key_wipe(&key);
+    return status;
+}
+
+void castor_client_close(castor_client *self) {
+    if (!self)
+        return;
+    self->closing = true;
+    sem_post(&self->wake);
+    pthread_join(self->canceller, NULL);
+    client_free(self);
+}
+
+void castor_client_cancel(castor_client *self) {
+    self->cancelled = true;
+    sem_post(&self->wake);
+}
+
+castor_status client_check_cancelled(castor_client *self) {
+    return atomic_exchange(&self->cancelled, false) ? FAIL(CASTOR_CANCELLED, "cancelled")
+                                                    : CASTOR_OK;
+}
+
+void castor_client_on_progress(castor_client *self, castor_progress *report, void *context) {
+    self->progress = report;
+    self->progress_context = context;
+}
+
+void client_progress(const castor_client *self, castor_stage stage, double done) {
+    if (self->progress)
+        self->progress(self->progress_context, stage, done);
+}
+
+static void set_active(castor_client *self, channel_group *group) {
+    pthread_mutex_lock(&self->lock);
+    self->active = group;
+    pthread_mutex_unlock(&self->lock);
+}
+
+castor_status call_dial(client_call *out, castor_client *client, int count) {
+    *out = (client_call){.client = client, .count = count};
+    TRY(channel_group_create(&out->group, ROLE_USER));
+    set_active(client, out->group);
+    TRY(client_check_cancelled(client));
+    return channel_dial(out->links, NULL, out->group, &client->key, client->cluster->daemons,
+                        (size_t)count);
+}
+
+castor_status call_hang_up(client_call *self, castor_status outcome) {
+    saved_error why = error_save();
+    /* Our own message may tell of an input or a weight, so the daemons never get it. */
+    if (outcome != CASTOR_OK && self->group)
+        give_up(self->group);
+    set_active(self->client, NULL);
+    if (outcome == CASTOR_CANCELLED)
+        self->client->cancelled = false;
+    channel_group_close(self->group, outcome);
+    region_free(&self->memory);
+    error_restore(&why);
+    return outcome;
+}
+
+castor_status call_ask(client_call *self, int place, const Wire__Message *message) {
+    return message_send_first(self->links[place], message, self->client->cluster);
+}
+
+castor_status call_reply(Wire__Message **out, client_call *self, int place,
+                         Wire__Message__BodyCase kind) {
+    return message_expect(out, &self->memory, self->links[place], kind, LARGE_MESSAGE_BYTES);
+}
+
+castor_status call_await(client_call *self, int first, int end, Wire__Signal signal) {
+    for (int place = first; place < end; place++)
+        TRY(signal_expect(self->links[place], signal));
+    return CASTOR_OK;
+}

@@ -1,0 +1,92 @@
+/* The calls that read what is public of the stored models. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "client/client.h"
+#include "graph/model.h"
+#include "store/model_file.h"
+
+static castor_status describe(castor_model **out, client_call *call, castor_client *client,
+                              const char *name) {
+    Wire__Message *reply = NULL;
+    TRY(call_dial(call, client, 1));
+    TRY(call_ask(call, 0, MESSAGE(DESCRIBE, .describe = (char *)name)));
+    TRY(call_reply(&reply, call, 0, WIRE__MESSAGE__BODY_OPENED));
+    return model_unpack(out, reply->opened->graph.data, reply->opened->graph.len);
+}
+
+castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
+    client_call call;
+    *out = NULL;
+    TRY(model_name_check(name));
+    return call_hang_up(&call, describe(out, &call, self, name));
+}
+
+typedef struct {
+    castor_listing shown;
+    region memory;
+} listing;
+
+static int by_name(const void *a, const void *b) {
+    return strcmp((*(Wire__Listed *const *)a)->name, (*(Wire__Listed *const *)b)->name);
+}
+
+static const castor_stored_model *show_model(region *memory, const Wire__Listed *listed) {
+    size_t text_bytes = 2 * listed->upload.len + 1;
+    castor_stored_model *model = region_alloc(memory, 1, sizeof *model);
+    char *upload = region_alloc(memory, text_bytes, 1);
+    if (!model || !upload)
+        return NULL;
+    if (listed->upload.len > 0)
+        sodium_bin2hex(upload, text_bytes, listed->upload.data, listed->upload.len);
+    *model = (castor_stored_model){.name = listed->name,
+                                   .owner = listed->owner,
+                                   .upload = upload,
+                                   .problem = listed->problem[0] ? listed->problem : NULL,
+                                   .parameters = listed->parameters,
+                                   .stored_at = listed->stored_at,
+                                   .public_weights = listed->public_weights};
+    return model;
+}
+
+static castor_status list(listing *out, client_call *call, castor_client *client) {
+    Wire__Message *reply = NULL;
+    TRY(call_dial(call, client, 1));
+    TRY(call_ask(call, 0, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__LIST)));
+    TRY(message_expect(&reply, &out->memory, call->links[0], WIRE__MESSAGE__BODY_LISTING,
+                       LARGE_MESSAGE_BYTES));
+    size_t count = reply->listing->n_models;
+    const castor_stored_model **models = region_alloc(&out->memory, count + 1, sizeof *models);
+    if (!models)
+        return CASTOR_NO_MEMORY;
+    if (count > 0)
+        qsort((void *)reply->listing->models, count, sizeof(Wire__Listed *), by_name);
+    for (size_t i = 0; i < count; i++) {
+        models[i] = show_model(&out->memory, reply->listing->models[i]);
+        if (!models[i])
+            return CASTOR_NO_MEMORY;
+    }
+    out->shown = (castor_listing){.count = count, .models = models};
+    return CASTOR_OK;
+}
+
+castor_status castor_client_list(castor_listing **out, castor_client *self) {
+    listing *made = calloc(1, sizeof *made);
+    *out = NULL;
+    if (!made)
+        return FAIL_NO_MEMORY();
+    client_call call;
+    castor_status status = call_hang_up(&call, list(made, &call, self));
+    if (status == CASTOR_OK)
+        *out = &made->shown;
+    else
+        castor_listing_free(&made->shown);
+    return status;
+}
+
+void castor_listing_free(castor_listing *self) {
+    if (self)
+        region_free(&((listing *)self)->memory);
+    free(self);
+}

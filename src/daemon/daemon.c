@@ -1,0 +1,257 @@
+/* A daemon's life. The listener gives each connection a thread; the thread in castor_daemon_serve
+ * does the chores, and is all that signal handlers wake. It stops when a drain finds no job or
+ * change in hand, and closing the listener then waits for the other threads. */
+#include "daemon/daemon.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/dumps.h"
+#include "base/options.h"
+#include "base/saved_error.h"
+#include "base/util.h"
+
+enum { CHORE_SECONDS = 1, MAX_JOBS = 1024 };
+
+void daemon_log(castor_daemon *self, const char *format, ...) {
+    if (!self->log)
+        return;
+    char line[ERROR_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (char *each = line; *each; each++)
+        if (*each < ' ' || *each > '~')
+            *each = '?';
+    self->log(self->log_context, line);
+}
+
+bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]) {
+    castor_daemon *self = daemon;
+    const cluster_member *found = cluster_find(self->cluster, public_key);
+    pthread_mutex_lock(&self->lock);
+    if (self->reloaded && (!found || found->role == ROLE_USER)) {
+        found = cluster_find(self->reloaded, public_key);
+        if (found && found->role != ROLE_USER)
+            found = NULL;
+    }
+    if (found)
+        *out = *found;
+    pthread_mutex_unlock(&self->lock);
+    return found != NULL;
+}
+
+/* A file size limit must fail one upload, and not end the daemon. Each job has a descriptor for
+ * each role. */
+static castor_status prepare_process(void) {
+    struct rlimit files;
+    TRY(forbid_core_dumps());
+    (void)signal(SIGXFSZ, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return CASTOR_OK;
+}
+
+static void forget_model(void *context, const uint8_t id[UPLOAD_ID_BYTES]) {
+    capacity_forget(context, id);
+}
+
+static castor_status find_own_entry(castor_daemon *self, const castor_daemon_options *options) {
+    const cluster_member *own = cluster_find(self->cluster, self->key.public_key);
+    bool dealer = options->kind == CASTOR_SERVE_DEALER;
+    if (!own)
+        return FAIL(CASTOR_INVALID, "the cluster file has no entry with this key");
+    if (own->role == ROLE_USER || dealer != (own->role == ROLE_DEALER))
+        return FAIL(CASTOR_INVALID, "this is the key of %s%s, not of %s",
+                    own->role == ROLE_USER     ? "user "
+                    : own->role == ROLE_DEALER ? "the "
+                                               : "",
+                    own->name, dealer ? "the dealer" : "a party");
+    self->role = own->role;
+    self->address = own->address;
+    if (options->listen && address_parse(&self->address, options->listen) != CASTOR_OK)
+        return FAIL(CASTOR_INVALID, "the address to listen on: %s", castor_error());
+    return CASTOR_OK;
+}
+
+static castor_status equip(castor_daemon *self, const castor_daemon_options *options) {
+    if (options->jobs < 0 || options->queue < 0 || options->jobs > MAX_JOBS ||
+        options->queue > MAX_JOBS)
+        return FAIL(CASTOR_INVALID, "at most %d jobs may run, and as many wait", MAX_JOBS);
+    TRY(find_own_entry(self, options));
+    int jobs = options->jobs ? options->jobs : CASTOR_DEFAULT_JOBS;
+    int queue = options->queue ? options->queue : CASTOR_DEFAULT_QUEUE;
+    /* The others refuse no job that party 0 has taken. */
+    self->job_limit = self->role == 0 ? jobs + queue : 4 * MAX_JOBS;
+    self->throwaway = !options->state_directory;
+    self->member = (crew_member){.cluster = self->cluster, .key = &self->key, .role = self->role};
+    TRY(lobby_create(&self->member.lobby));
+    TRY(capacity_open(&self->capacity,
+                      &(capacity_config){.device = options->device ? options->device : "auto",
+                                         .budget = options->memory_bytes,
+                                         .jobs = jobs,
+                                         .keep_models = self->throwaway}));
+    return store_open(&self->store, &(store_config){.directory = options->state_directory,
+                                                    .role = self->role,
+                                                    .parties = self->cluster->parties,
+                                                    .forget = forget_model,
+                                                    .context = self->capacity});
+}
+
+castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair *key,
+                            const castor_daemon_options *options) {
+    castor_daemon *self = malloc(sizeof *self);
+    *out = NULL;
+    if (!self) {
+        cluster_free(cluster);
+        key_wipe(key);
+        return FAIL_NO_MEMORY();
+    }
+    *self = (castor_daemon){.cluster = cluster,
+                            .key = *key,
+                            .log = options->log,
+                            .log_context = options->context,
+                            .settling = PTHREAD_MUTEX_INITIALIZER,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    key_wipe(key);
+    sem_init(&self->wake, 0, 0);
+    castor_status status = prepare_process();
+    if (status == CASTOR_OK)
+        status = equip(self, options);
+    if (status == CASTOR_OK)
+        *out = self;
+    else
+        castor_daemon_close(self);
+    return status;
+}
+
+castor_status castor_daemon_open(castor_daemon **out, const castor_daemon_options *options) {
+    castor_daemon_options known;
+    *out = NULL;
+    TRY(options_read(&known, sizeof known, options));
+    if (!known.cluster_file || !known.key_file || !known.state_directory)
+        return FAIL(CASTOR_INVALID, "a daemon needs a cluster file, a key and a state directory");
+    cluster_file *cluster = NULL;
+    key_pair key;
+    TRY(cluster_load(&cluster, known.cluster_file));
+    castor_status status = key_load(&key, known.key_file);
+    if (status != CASTOR_OK) {
+        cluster_free(cluster);
+        return status;
+    }
+    TRY(daemon_create(out, cluster, &key, &known));
+    (*out)->cluster_path = strdup(known.cluster_file);
+    if ((*out)->cluster_path)
+        return CASTOR_OK;
+    castor_daemon_close(*out);
+    *out = NULL;
+    return FAIL_NO_MEMORY();
+}
+
+void castor_daemon_close(castor_daemon *self) {
+    if (!self)
+        return;
+    saved_error why = error_save();
+    listener_close(self->listener);
+    lobby_free(self->member.lobby);
+    store_close(self->store);
+    capacity_close(self->capacity);
+    cluster_free(self->cluster);
+    cluster_free(self->reloaded);
+    key_wipe(&self->key);
+    sem_destroy(&self->wake);
+    pthread_mutex_destroy(&self->settling);
+    pthread_mutex_destroy(&self->lock);
+    free(self->cluster_path);
+    free(self);
+    error_restore(&why);
+}
+
+void castor_daemon_reload(castor_daemon *self) {
+    self->reload_wanted = true;
+    sem_post(&self->wake);
+}
+
+void castor_daemon_drain(castor_daemon *self) {
+    self->drain_wanted = true;
+    sem_post(&self->wake);
+}
+
+static void reload_users(castor_daemon *self) {
+    cluster_file *fresh = NULL;
+    if (cluster_load(&fresh, self->cluster_path) != CASTOR_OK) {
+        daemon_log(self, "reload failed, so the users stay as they were: %s", castor_error());
+        return;
+    }
+    pthread_mutex_lock(&self->lock);
+    cluster_file *old = self->reloaded;
+    self->reloaded = fresh;
+    pthread_mutex_unlock(&self->lock);
+    cluster_free(old);
+    bool same = memcmp(fresh->digest, self->cluster->digest, sizeof fresh->digest) == 0;
+    daemon_log(self, "reloaded %zu user%s%s", fresh->user_count, fresh->user_count == 1 ? "" : "s",
+               same ? "" : "; the change to the daemons needs a restart");
+}
+
+static void log_damage(void *context, const manifest *model, const char *problem) {
+    if (problem)
+        daemon_log(context, "the file of model %s is damaged: %s", model->name, problem);
+}
+
+castor_status daemon_listen(castor_daemon *self) {
+    listener_config config = {.address = self->address,
+                              .key = &self->key,
+                              .role = self->role,
+                              .identify = daemon_identify,
+                              .serve = daemon_answer,
+                              .context = self};
+    TRY(listener_open(&self->listener, &config));
+    char address[ADDRESS_TEXT_BYTES];
+    self->address.port = listener_port(self->listener);
+    daemon_log(self, "%s is listening on %s, with device %s", role_name(self->role),
+               address_format(address, &self->address), capacity_device(self->capacity)->name);
+    store_each(self->store, log_damage, self);
+    return CASTOR_OK;
+}
+
+static int work_in_hand(castor_daemon *self) {
+    pthread_mutex_lock(&self->lock);
+    int work = self->jobs + self->changes;
+    pthread_mutex_unlock(&self->lock);
+    return work;
+}
+
+static void sleep_until(castor_daemon *self, double deadline) {
+    struct timespec until = {.tv_sec = (time_t)deadline};
+    until.tv_nsec = (long)((deadline - (double)until.tv_sec) * 1e9);
+    (void)sem_clockwait(&self->wake, CLOCK_MONOTONIC, &until);
+}
+
+castor_status castor_daemon_serve(castor_daemon *self) {
+    if (!self->listener)
+        TRY(daemon_listen(self));
+    bool draining = false;
+    double next_chores = 0;
+    while (!draining || work_in_hand(self) > 0) {
+        sleep_until(self, next_chores);
+        if (atomic_exchange(&self->reload_wanted, false))
+            reload_users(self);
+        if (self->drain_wanted && !draining) {
+            draining = true;
+            daemon_log(self, "draining, with %d in hand", work_in_hand(self));
+        }
+        if (clock_seconds() < next_chores)
+            continue;
+        lobby_sweep(self->member.lobby);
+        if (!draining)
+            (void)daemon_settle(self);
+        next_chores = clock_seconds() + CHORE_SECONDS;
+    }
+    listener_close(self->listener);
+    self->listener = NULL;
+    daemon_log(self, "stopped");
+    return CASTOR_OK;
+}

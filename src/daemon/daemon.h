@@ -1,0 +1,86 @@
+/* The inside of a party or dealer daemon, for the files that serve its requests. */
+#ifndef CASTOR_DAEMON_DAEMON_H
+#define CASTOR_DAEMON_DAEMON_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "castor/daemon.h"
+#include "cluster/message.h"
+#include "daemon/capacity.h"
+#include "daemon/crew.h"
+#include "net/listener.h"
+#include "store/store.h"
+
+/* How long a job's other roles may take to call. */
+enum { JOIN_SECONDS = 30 };
+
+struct castor_daemon {
+    /* These never change while it listens. */
+    int role;
+    cluster_file *cluster; /* for its daemons */
+    key_pair key;
+    crew_member member;
+    capacity *capacity;
+    store *store;
+    bool throwaway; /* the store has no directory, so weights go straight to the device */
+    int job_limit;  /* running and queued */
+    char *cluster_path;
+    net_address address;
+    void (*log)(void *context, const char *line);
+    void *log_context;
+
+    listener *listener;
+    sem_t wake;
+    atomic_bool reload_wanted, drain_wanted;
+    pthread_mutex_t settling;
+
+    pthread_mutex_t lock;   /* guards the rest */
+    cluster_file *reloaded; /* for its users; NULL until the first reload */
+    int jobs, changes;
+    uint64_t finished_jobs;
+};
+
+/* One connection's request, on that connection's thread. */
+typedef struct {
+    castor_daemon *daemon;
+    channel_group *group;
+    channel *caller;
+    const Wire__Message *first;
+    region memory;
+} request;
+
+/* Takes over `cluster` and wipes `key`, even on failure. Ignores the options that name them. With
+ * no state directory the daemon is a throwaway. */
+castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair *key,
+                            const castor_daemon_options *options);
+castor_status daemon_listen(castor_daemon *self);
+
+/* Characters that could forge a line are replaced. Leaves castor_error() as it was. */
+void daemon_log(castor_daemon *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The daemon or present user with this key. */
+bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]);
+
+/* Answers one connection, and closes it. */
+void daemon_answer(void *daemon, channel *caller);
+
+/* Tells everyone in the request's group how it ended, ahead of any slow clean-up. Its channels are
+ * then gone. */
+void request_close(request *self, castor_status outcome);
+
+castor_status serve_status(request *self);
+castor_status serve_reach(request *self);
+castor_status serve_list(request *self);
+castor_status serve_describe(request *self);
+castor_status serve_put(request *self);
+castor_status serve_removal(request *self);
+castor_status serve_inquiry(request *self);
+castor_status serve_party_job(request *self);
+castor_status serve_dealer_job(request *self);
+
+/* Asks party 0 about the pending uploads, if there are any, and acts on its verdicts. */
+castor_status daemon_settle(castor_daemon *self);
+
+#endif

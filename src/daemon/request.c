@@ -1,0 +1,157 @@
+/* Who may ask a daemon for what, and how much it takes on at once. */
+#include <math.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "daemon/daemon.h"
+
+enum { MAX_CHANGES = 32 };
+
+/* Beside the users' rights, which these must not overlap. */
+enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT, FROM_PARTY = 1 << 8, FROM_DEALER = 1 << 9 };
+
+typedef enum { AT_ANY, AT_LEADER, AT_PARTY, AT_DEALER } served_at;
+typedef enum { WORK_BRIEF, WORK_JOB, WORK_CHANGE } work_kind;
+
+typedef struct {
+    Wire__Message__BodyCase body;
+    Wire__Signal signal;
+    const char *action;
+    unsigned callers;
+    served_at place;
+    work_kind work;
+    castor_status (*serve)(request *self);
+} service;
+
+#define BODY(kind) WIRE__MESSAGE__BODY_##kind, WIRE__SIGNAL__NONE
+#define SIGNAL(kind) WIRE__MESSAGE__BODY_SIGNAL, WIRE__SIGNAL__##kind
+
+static const service services[] = {
+    {SIGNAL(STATUS), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_status},
+    {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_reach},
+    {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_list},
+    {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_describe},
+    {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, WORK_CHANGE, serve_put},
+    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, WORK_CHANGE, serve_removal},
+    {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, WORK_JOB, serve_party_job},
+    {BODY(JOIN), "join jobs", FROM_PARTY, AT_DEALER, WORK_JOB, serve_dealer_job},
+    {BODY(INQUIRY), "settle uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, WORK_BRIEF,
+     serve_inquiry},
+};
+
+static const service *find_service(const Wire__Message *first, int role) {
+    const bool here[] = {[AT_ANY] = true,
+                         [AT_LEADER] = role == 0,
+                         [AT_PARTY] = role != ROLE_DEALER,
+                         [AT_DEALER] = role == ROLE_DEALER};
+    Wire__Signal signal =
+        first->body_case == WIRE__MESSAGE__BODY_SIGNAL ? first->signal : WIRE__SIGNAL__NONE;
+    for (size_t i = 0; i < COUNT_OF(services); i++)
+        if (services[i].body == first->body_case && services[i].signal == signal &&
+            here[services[i].place])
+            return &services[i];
+    return NULL;
+}
+
+static castor_status authorise(castor_daemon *daemon, const cluster_member *caller,
+                               const service *wanted) {
+    /* A reload may have come since the handshake. */
+    cluster_member now = {0};
+    bool known = daemon_identify(daemon, &now, caller->public_key);
+    unsigned rights = now.role == ROLE_USER     ? now.rights
+                      : now.role == ROLE_DEALER ? FROM_DEALER
+                                                : FROM_PARTY;
+    if (known && (rights & wanted->callers))
+        return CASTOR_OK;
+    return FAIL(CASTOR_DENIED, "%s %s may not %s",
+                caller->role == ROLE_USER ? "user" : "the key of", caller->name, wanted->action);
+}
+
+static castor_status begin_work(castor_daemon *self, work_kind work) {
+    castor_status status = CASTOR_OK;
+    pthread_mutex_lock(&self->lock);
+    if (work != WORK_BRIEF && self->drain_wanted)
+        status = FAIL(CASTOR_BUSY, "it is shutting down");
+    else if (work == WORK_JOB && self->jobs >= self->job_limit)
+        status = FAIL(CASTOR_BUSY, "its queue is full, with %d jobs; try again later", self->jobs);
+    else if (work == WORK_CHANGE && self->changes >= MAX_CHANGES)
+        status = FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->changes);
+    if (status == CASTOR_OK) {
+        self->jobs += work == WORK_JOB;
+        self->changes += work == WORK_CHANGE;
+    }
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+static void end_work(castor_daemon *self, work_kind work) {
+    pthread_mutex_lock(&self->lock);
+    self->jobs -= work == WORK_JOB;
+    self->finished_jobs += work == WORK_JOB;
+    self->changes -= work == WORK_CHANGE;
+    pthread_mutex_unlock(&self->lock);
+    if (self->drain_wanted)
+        sem_post(&self->wake);
+}
+
+void request_close(request *self, castor_status outcome) {
+    channel_group_close(self->group, outcome);
+    self->group = NULL;
+    self->caller = NULL;
+}
+
+/* Party 0's call starts the dealer's job. Every other call waits for its job in the lobby. */
+static bool waits_for_job(const request *self) {
+    int caller = channel_peer(self->caller)->role;
+    return self->first->body_case == WIRE__MESSAGE__BODY_JOIN && caller >= 0 &&
+           (caller > 0 || self->daemon->role != ROLE_DEALER);
+}
+
+static castor_status park(request *self) {
+    const Wire__Join *join = self->first->join;
+    if (join->session && self->daemon->role != ROLE_DEALER)
+        return FAIL(CASTOR_BUSY, "it is a daemon, not a program that computes on shares");
+    if (join->meeting.len != MEETING_BYTES)
+        return message_reject(self->caller);
+    channel_set_patience(self->caller, INFINITY);
+    TRY(lobby_park(self->daemon->member.lobby, self->caller, join->meeting.data));
+    self->caller = NULL;
+    return CASTOR_OK;
+}
+
+static castor_status dispatch(request *self) {
+    castor_daemon *daemon = self->daemon;
+    Wire__Message *first = NULL;
+    channel_set_patience(self->caller, REQUEST_SECONDS);
+    TRY(message_receive(&first, &self->memory, self->caller, SMALL_MESSAGE_BYTES));
+    self->first = first;
+    TRY(message_check_cluster(first, daemon->cluster));
+    if (waits_for_job(self))
+        return park(self);
+
+    const service *wanted = find_service(first, daemon->role);
+    if (!wanted)
+        return message_reject(self->caller);
+    TRY(channel_group_create(&self->group, daemon->role));
+    channel_group_adopt(self->group, self->caller);
+    castor_status status = authorise(daemon, channel_peer(self->caller), wanted);
+    if (status == CASTOR_OK)
+        status = begin_work(daemon, wanted->work);
+    if (status != CASTOR_OK) {
+        daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
+        return status;
+    }
+    status = wanted->serve(self);
+    end_work(daemon, wanted->work);
+    return status;
+}
+
+void daemon_answer(void *daemon, channel *caller) {
+    request self = {.daemon = daemon, .caller = caller};
+    castor_status status = dispatch(&self);
+    if (self.group)
+        channel_group_close(self.group, status);
+    else
+        channel_close(self.caller, status);
+    region_free(&self.memory);
+}

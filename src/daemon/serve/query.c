@@ -1,0 +1,106 @@
+/* The requests that only read: a daemon's health, and what is public of its models. */
+#include "base/status.h"
+#include "base/util.h"
+#include "daemon/daemon.h"
+
+static void count_model(void *count, const manifest *model, const char *problem) {
+    (void)model;
+    (void)problem;
+    ++*(uint64_t *)count;
+}
+
+castor_status serve_status(request *self) {
+    castor_daemon *daemon = self->daemon;
+    capacity_load load = capacity_now(daemon->capacity);
+    Wire__Health health = WIRE__HEALTH__INIT;
+    health.version = (char *)castor_version();
+    health.device = (char *)capacity_device(daemon->capacity)->name;
+    health.draining = daemon->drain_wanted;
+    health.running_jobs = (uint64_t)load.running;
+    health.memory_bytes = load.used;
+    health.memory_budget = load.budget;
+    health.addresses = message_bytes(daemon->cluster->address_digest, CLUSTER_DIGEST_BYTES);
+    store_each(daemon->store, count_model, &health.models);
+    pthread_mutex_lock(&daemon->lock);
+    health.queued_jobs = (uint64_t)MAX(daemon->jobs - load.running, 0);
+    health.finished_jobs = daemon->finished_jobs;
+    pthread_mutex_unlock(&daemon->lock);
+    return message_send(self->caller, MESSAGE(HEALTH, .health = &health));
+}
+
+/* In a group of its own, so that the failure is told as ours. */
+castor_status serve_reach(request *self) {
+    castor_daemon *daemon = self->daemon;
+    cluster_member others[MAX_PARTIES];
+    channel *links[MAX_PARTIES];
+    size_t count = 0;
+    for (int place = 0; place <= daemon->cluster->parties; place++)
+        if (daemon->cluster->daemons[place].role != daemon->role)
+            others[count++] = daemon->cluster->daemons[place];
+    channel_group *group = NULL;
+    TRY(channel_group_create(&group, daemon->role));
+    castor_status status = channel_dial(links, NULL, group, &daemon->key, others, count);
+    channel_group_close(group, status);
+    if (status != CASTOR_OK)
+        return FAIL(status, "as it sees the cluster, %s", castor_error());
+    return signal_send(self->caller, WIRE__SIGNAL__DONE);
+}
+
+typedef struct {
+    request *request;
+    Wire__Listing listing;
+    bool incomplete;
+} listing_draft;
+
+static char *owner_text(request *self, const uint8_t owner[KEY_BYTES]) {
+    cluster_member user;
+    char key[CASTOR_PUBLIC_KEY_TEXT];
+    if (daemon_identify(self->daemon, &user, owner))
+        return region_text(&self->memory, user.name);
+    key_to_text(key, owner);
+    return region_text(&self->memory, key);
+}
+
+static void list_model(void *context, const manifest *model, const char *problem) {
+    listing_draft *draft = context;
+    region *memory = &draft->request->memory;
+    Wire__Listed listed = WIRE__LISTED__INIT;
+    listed.name = region_text(memory, model->name);
+    if (problem) {
+        listed.problem = region_text(memory, problem);
+    } else {
+        listed.owner = owner_text(draft->request, model->owner);
+        listed.upload =
+            message_bytes(region_copy(memory, model->id, 1, UPLOAD_ID_BYTES), UPLOAD_ID_BYTES);
+        listed.parameters = model->parameters;
+        listed.stored_at = model->stored_at;
+        listed.public_weights = model->public_weights;
+    }
+    Wire__Listed *kept = region_copy(memory, &listed, 1, sizeof listed);
+    Wire__Listed **models =
+        region_grow(memory, (void *)draft->listing.models, draft->listing.n_models, sizeof kept);
+    if (!kept || !models || !listed.name || !listed.owner || (!problem && !listed.upload.data)) {
+        draft->incomplete = true;
+        return;
+    }
+    models[draft->listing.n_models++] = kept;
+    draft->listing.models = models;
+}
+
+castor_status serve_list(request *self) {
+    listing_draft draft = {.request = self, .listing = WIRE__LISTING__INIT};
+    store_each(self->daemon->store, list_model, &draft);
+    if (draft.incomplete)
+        return FAIL_NO_MEMORY();
+    return message_send(self->caller, MESSAGE(LISTING, .listing = &draft.listing));
+}
+
+castor_status serve_describe(request *self) {
+    store_lease lease;
+    TRY(store_borrow(&lease, self->daemon->store, self->first->describe, NULL));
+    Wire__Opened opened = WIRE__OPENED__INIT;
+    opened.graph = message_bytes(lease.outline.graph, lease.outline.manifest.graph_bytes);
+    castor_status status = message_send(self->caller, MESSAGE(OPENED, .opened = &opened));
+    store_return(self->daemon->store, &lease);
+    return status;
+}

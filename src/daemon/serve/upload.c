@@ -1,0 +1,216 @@
+/* A daemon's side of putting and removing models. store.h says why the steps are in this order. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "daemon/daemon.h"
+#include "graph/model.h"
+
+enum {
+    OWNER_SECONDS = 300, /* an owner falls silent while another daemon's disk catches up */
+    INQUIRY_LIMIT = 256,
+};
+
+/* Each daemon derives the id, so the same id cannot stand for another name or owner elsewhere. */
+static void name_upload(manifest *about, const uint8_t nonce[NONCE_BYTES]) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, nonce, NONCE_BYTES, UPLOAD_ID_BYTES);
+    crypto_generichash_update(&state, about->owner, sizeof about->owner);
+    crypto_generichash_update(&state, (const uint8_t *)about->name, sizeof about->name);
+    crypto_generichash_final(&state, about->id, UPLOAD_ID_BYTES);
+}
+
+static castor_status check_graph(const outline *upload) {
+    castor_model *model = NULL;
+    TRY(model_unpack(&model, upload->graph, upload->manifest.graph_bytes));
+    bool same = model->weight_count == upload->manifest.weight_count &&
+                model->public_weights == upload->manifest.public_weights;
+    for (size_t i = 0; same && i < model->weight_count; i++)
+        same = model_weight_words(model, i) == upload->counts[i];
+    castor_model_free(model);
+    return same ? CASTOR_OK : FAIL(CASTOR_INVALID, "the weights are not those of the graph");
+}
+
+static castor_status receive_outline(outline *out, request *self) {
+    const Wire__Put *put = self->first->put;
+    bool dealer = self->daemon->role == ROLE_DEALER;
+    TRY(model_name_check(put->name));
+    if (put->nonce.len != NONCE_BYTES || (dealer && put->graph_bytes > 0))
+        return message_reject(self->caller);
+    manifest *about = &out->manifest;
+    *about = (manifest){.stored_at = time(NULL),
+                        .role = self->daemon->role,
+                        .parties = self->daemon->cluster->parties,
+                        .public_weights = put->public_weights != 0,
+                        .weight_count = put->weight_count,
+                        .parameters = put->parameters,
+                        .graph_bytes = put->graph_bytes};
+    memcpy(about->name, put->name, strlen(put->name));
+    memcpy(about->owner, channel_peer(self->caller)->public_key, sizeof about->owner);
+    name_upload(about, put->nonce.data);
+    TRY(outline_allocate(out));
+    TRY(channel_read(self->caller, out->counts, about->weight_count * sizeof *out->counts));
+    TRY(channel_read(self->caller, out->graph, about->graph_bytes));
+    return dealer ? CASTOR_OK : check_graph(out);
+}
+
+static castor_status secrets_to_disk(store_change *change, channel *owner, const outline *upload) {
+    enum { PIECE_BYTES = PIECE_WORDS * sizeof(uint64_t) };
+    uint64_t left = outline_secret_bytes(upload);
+    size_t room = MIN(left, PIECE_BYTES);
+    void *piece = malloc(room + 1);
+    castor_status status = piece ? CASTOR_OK : FAIL_NO_MEMORY();
+    while (status == CASTOR_OK && left > 0) {
+        size_t bytes = MIN(left, room);
+        left -= bytes;
+        status = channel_read(owner, piece, bytes);
+        if (status == CASTOR_OK)
+            status = record_write(&change->cursor, piece, bytes);
+    }
+    if (piece)
+        sodium_memzero(piece, room);
+    free(piece);
+    return status;
+}
+
+typedef struct {
+    channel *owner;
+    const outline *upload;
+} weight_source;
+
+static castor_status read_from_owner(void *owner, void *data, size_t bytes) {
+    return channel_read(owner, data, bytes);
+}
+
+static castor_status load_from_owner(weight_set **out, backend *device, void *context) {
+    const weight_source *source = context;
+    return weights_stream(out, device, source->upload, read_from_owner, source->owner);
+}
+
+static castor_status secrets_to_device(request *self, const outline *upload) {
+    ticket held = {0};
+    const weight_set *weights = NULL;
+    castor_status status = capacity_enter(&held, self->daemon->capacity, upload);
+    if (status == CASTOR_OK)
+        status = capacity_weights(&weights, &held, load_from_owner,
+                                  &(weight_source){self->caller, upload});
+    capacity_leave(self->daemon->capacity, &held);
+    return status;
+}
+
+/* Waits for the owner's word. Party 0 then decides, and the others ask it what it decided. */
+static castor_status conclude(request *self, store_change *change) {
+    castor_daemon *daemon = self->daemon;
+    TRY(signal_expect(self->caller, WIRE__SIGNAL__COMMIT));
+    if (daemon->role == 0)
+        TRY(store_commit(daemon->store, change));
+    store_end(daemon->store, change);
+    /* The change stands even if this fails, and the chores will try again. */
+    (void)daemon_settle(daemon);
+    return signal_send(self->caller, WIRE__SIGNAL__DONE);
+}
+
+static castor_status take_upload(request *self, store_change *change, outline *upload) {
+    castor_daemon *daemon = self->daemon;
+    channel_set_patience(self->caller, OWNER_SECONDS);
+    TRY(receive_outline(upload, self));
+    TRY(store_begin_put(change, daemon->store, upload));
+    TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
+    TRY(daemon->throwaway ? secrets_to_device(self, upload)
+                          : secrets_to_disk(change, self->caller, upload));
+    TRY(store_prepare(daemon->store, change));
+    TRY(signal_send(self->caller, WIRE__SIGNAL__STORED));
+    return conclude(self, change);
+}
+
+static void log_change(request *self, const char *verb, const char *name, castor_status status) {
+    daemon_log(self->daemon, "%s model=%s user=%s %s%s", verb,
+               model_name_is_valid(name) ? name : "-", channel_peer(self->caller)->name,
+               status == CASTOR_OK ? "ok" : "failed: ", status == CASTOR_OK ? "" : castor_error());
+}
+
+castor_status serve_put(request *self) {
+    store_change change = {0};
+    outline upload = {0};
+    castor_status status = take_upload(self, &change, &upload);
+    store_end(self->daemon->store, &change);
+    outline_free(&upload);
+    log_change(self, "put", self->first->put->name, status);
+    return status;
+}
+
+static castor_status take_removal(request *self, store_change *change) {
+    channel_set_patience(self->caller, OWNER_SECONDS);
+    TRY(store_begin_removal(change, self->daemon->store, self->first->remove,
+                            channel_peer(self->caller)->public_key));
+    TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
+    return conclude(self, change);
+}
+
+castor_status serve_removal(request *self) {
+    store_change change = {0};
+    castor_status status = take_removal(self, &change);
+    store_end(self->daemon->store, &change);
+    log_change(self, "remove", self->first->remove, status);
+    return status;
+}
+
+castor_status serve_inquiry(request *self) {
+    ProtobufCBinaryData ids = self->first->inquiry;
+    size_t count = ids.len / UPLOAD_ID_BYTES;
+    uint8_t verdicts[INQUIRY_LIMIT];
+    if (count > INQUIRY_LIMIT || ids.len % UPLOAD_ID_BYTES != 0)
+        return message_reject(self->caller);
+    store_judge(verdicts, self->daemon->store, ids.data, count);
+    return message_send(self->caller,
+                        MESSAGE(VERDICTS, .verdicts = message_bytes(verdicts, count)));
+}
+
+/* Sets *promoted if an upload became current, which may have left the one before it pending. */
+static castor_status inquire(bool *promoted, castor_daemon *self, channel_group *group,
+                             region *memory, const uint8_t *ids, size_t count) {
+    channel *leader = NULL;
+    Wire__Message *reply = NULL;
+    TRY(channel_dial(&leader, NULL, group, &self->key, cluster_daemon(self->cluster, 0), 1));
+    channel_set_patience(leader, REQUEST_SECONDS);
+    TRY(message_send_first(leader,
+                           MESSAGE(INQUIRY, .inquiry = message_bytes(ids, count * UPLOAD_ID_BYTES)),
+                           self->cluster));
+    TRY(message_expect(&reply, memory, leader, WIRE__MESSAGE__BODY_VERDICTS, SMALL_MESSAGE_BYTES));
+    if (reply->verdicts.len != count)
+        return message_reject(leader);
+    for (size_t i = 0; i < count; i++) {
+        uint8_t decided = reply->verdicts.data[i];
+        if (decided > VERDICT_DEAD)
+            return message_reject(leader);
+        TRY(store_settle(self->store, ids + i * UPLOAD_ID_BYTES, decided));
+        *promoted |= decided == VERDICT_CURRENT;
+    }
+    return CASTOR_OK;
+}
+
+static castor_status settle_once(bool *promoted, castor_daemon *self) {
+    uint8_t ids[INQUIRY_LIMIT * UPLOAD_ID_BYTES];
+    size_t count = store_undecided(ids, INQUIRY_LIMIT, self->store);
+    *promoted = false;
+    if (count == 0)
+        return CASTOR_OK;
+    channel_group *group = NULL;
+    region memory = {0};
+    TRY(channel_group_create(&group, self->role));
+    castor_status status = inquire(promoted, self, group, &memory, ids, count);
+    channel_group_close(group, status);
+    region_free(&memory);
+    return status;
+}
+
+castor_status daemon_settle(castor_daemon *self) {
+    bool promoted = false;
+    pthread_mutex_lock(&self->settling);
+    castor_status status = settle_once(&promoted, self);
+    if (status == CASTOR_OK && promoted)
+        status = settle_once(&promoted, self);
+    pthread_mutex_unlock(&self->settling);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* What a check finds: graph/check/check.c gathers it, and graph/check/findings.c judges and reports
+ * it. */
+#ifndef CASTOR_GRAPH_CHECK_CHECK_H
+#define CASTOR_GRAPH_CHECK_CHECK_H
+
+#include <jansson.h>
+
+#include "graph/model.h"
+
+/* One tensor of the plan against float64. */
+typedef struct {
+    bool real;     /* it is a secret float */
+    bool whole;    /* it is a secret integer or boolean */
+    bool seen;     /* the plan computes it, so `error` has been measured */
+    bool unusable; /* in float64 it holds a NaN or an infinity */
+    bool outgrown; /* it holds an integer that its type cannot, where ONNX would wrap around */
+    castor_dtype dtype;
+    double largest, error;
+} finding;
+
+static inline bool finding_is_secret(const finding *self) {
+    return self->real || self->whole;
+}
+
+typedef struct {
+    const castor_model *model;
+    finding *edges, *outputs;
+    double *headroom; /* by node: the fewest bits to spare, or infinity if nothing was measured */
+} findings;
+
+/* Fails with CASTOR_INVALID, naming the node, on overflow or too much error. */
+castor_status findings_judge(const findings *self);
+
+json_t *findings_json(const findings *self, bool passed);
+
+#endif

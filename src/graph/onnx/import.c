@@ -1,0 +1,399 @@
+#include "graph/onnx/import.h"
+
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/passes/fused.h"
+#include "graph/passes/passes.h"
+#include "graph/proto.h"
+
+enum { MAX_FUNCTIONS = 1024, MAX_CALL_DEPTH = 32, MAX_OPSETS = 64 };
+
+/* A constant that is read only once the graph is known to need it. It has one of the sources. */
+typedef struct pending {
+    struct pending *next;
+    graph_edge *edge;
+    const TensorProto *tensor;
+    const SparseTensorProto *sparse;
+    const AttributeProto *attribute;
+} pending;
+
+typedef struct {
+    graph *g;
+    const ModelProto *model;
+    const char *folder;
+    pending *constants;
+    size_t node_count;
+    region branches; /* the parsed branches of If nodes */
+} importer;
+
+typedef struct {
+    const char *name;
+    graph_edge *edge;
+} binding;
+
+/* The main graph, or one call of a local function. */
+typedef struct scope {
+    void *bindings; /* a tsearch tree */
+    const struct scope *caller;
+    const NodeProto *call;
+    const FunctionProto *function;
+    const char *name; /* of the call */
+    int depth;
+} scope;
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const binding *)a)->name, ((const binding *)b)->name);
+}
+
+static void leave_binding(void *item) {
+    (void)item;
+}
+
+/* *out is NULL for the empty name, which marks what is left out. A name met for the first time is
+ * bound to a fresh edge, since a file may use a value before the node that gives it. */
+static castor_status look_up(graph_edge **out, importer *self, scope *in, const char *name) {
+    *out = NULL;
+    if (!name || !*name)
+        return CASTOR_OK;
+    binding **found = tfind(&(binding){name, NULL}, &in->bindings, by_name);
+    if (!found) {
+        binding fresh = {name, graph_add_edge(self->g, name)};
+        binding *kept = graph_copy(self->g, &fresh, 1, sizeof fresh);
+        TRY(graph_status(self->g));
+        found = tsearch(kept, &in->bindings, by_name);
+    }
+    if (!found)
+        return FAIL_NO_MEMORY();
+    *out = (*found)->edge;
+    return CASTOR_OK;
+}
+
+/* Makes `name` stand for `edge`, or for nothing. */
+static castor_status bind(importer *self, scope *in, const char *name, graph_edge *edge) {
+    binding *fresh = graph_copy(self->g, &(binding){name, edge}, 1, sizeof *fresh);
+    TRY(graph_status(self->g));
+    binding **found = tsearch(fresh, &in->bindings, by_name);
+    if (!found)
+        return FAIL_NO_MEMORY();
+    return *found == fresh ? CASTOR_OK : FAIL(CASTOR_INVALID, "'%s' is defined twice", name);
+}
+
+static castor_status define(graph_edge **out, importer *self, scope *in, const char *name) {
+    TRY(look_up(out, self, in, name));
+    if (*out && ((*out)->kind != EDGE_RESULT || (*out)->producer))
+        return FAIL(CASTOR_INVALID, "'%s' is defined twice", name);
+    return CASTOR_OK;
+}
+
+static castor_status add_constant(importer *self, scope *in, const char *name, pending source) {
+    TRY(define(&source.edge, self, in, name));
+    if (!source.edge)
+        return CASTOR_OK;
+    source.edge->kind = EDGE_CONSTANT;
+    source.next = self->constants;
+    self->constants = graph_copy(self->g, &source, 1, sizeof source);
+    return graph_status(self->g);
+}
+
+static castor_status add_initializers(importer *self, scope *in, const GraphProto *source) {
+    for (size_t i = 0; i < source->n_initializer; i++) {
+        const TensorProto *tensor = source->initializer[i];
+        TRY(add_constant(self, in, tensor->name, (pending){.tensor = tensor}));
+    }
+    for (size_t i = 0; i < source->n_sparse_initializer; i++) {
+        const SparseTensorProto *sparse = source->sparse_initializer[i];
+        TRY(add_constant(self, in, sparse->values ? sparse->values->name : NULL,
+                         (pending){.sparse = sparse}));
+    }
+    return CASTOR_OK;
+}
+
+static const char *domain_of(const char *domain) {
+    return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+}
+
+static int find_opset(OpsetProto *const *opsets, size_t count, const char *domain) {
+    for (size_t i = 0; i < MIN(count, MAX_OPSETS); i++)
+        if (strcmp(domain_of(opsets[i]->domain), domain) == 0)
+            return (int)MAX(0, MIN(opsets[i]->version, INT16_MAX));
+    return 0;
+}
+
+static int opset_of(const importer *self, const scope *in, const char *domain) {
+    const FunctionProto *function = in->function;
+    int opset = function ? find_opset(function->opset_import, function->n_opset_import, domain) : 0;
+    return opset ? opset
+                 : find_opset(self->model->opset_import, self->model->n_opset_import, domain);
+}
+
+static const AttributeProto *find_attribute(AttributeProto *const *list, size_t count,
+                                            const char *name) {
+    for (size_t i = 0; i < MIN(count, NODE_MAX_ATTRIBUTES); i++)
+        if (strcmp(proto_text(list[i]->name), name) == 0)
+            return list[i];
+    return NULL;
+}
+
+/* Follows a reference to the calling node's attribute. NULL if that has none and no default. */
+static const AttributeProto *resolve(const scope *in, const AttributeProto *attribute) {
+    const char *name = proto_text(attribute->ref_attr_name);
+    if (!*name || !in->call)
+        return attribute;
+    const AttributeProto *given = find_attribute(in->call->attribute, in->call->n_attribute, name);
+    given = given ? resolve(in->caller, given) : NULL;
+    return given ? given
+                 : find_attribute(in->function->attribute_proto, in->function->n_attribute_proto,
+                                  name);
+}
+
+/* A node with no name goes by its first output. */
+static const char *name_of(importer *self, const scope *in, const NodeProto *node) {
+    const char *name = proto_text(node->name);
+    if (!*name && node->n_output)
+        name = node->output[0];
+    char path[256];
+    snprintf(path, sizeof path, "%s%s%s", proto_text(in->name), in->name ? "/" : "", name);
+    return graph_text(self->g, path);
+}
+
+static castor_status add_attributes(importer *self, graph_node *node, const scope *in,
+                                    const NodeProto *source) {
+    for (size_t i = 0; i < source->n_attribute; i++) {
+        const char *name = proto_text(source->attribute[i]->name);
+        const AttributeProto *attribute = resolve(in, source->attribute[i]);
+        castor_status status =
+            attribute ? import_attribute(self->g, node, name, attribute, self->folder) : CASTOR_OK;
+        if (status != CASTOR_OK)
+            return node_blame(node, FAIL(status, "attribute %s: %s", name, castor_error()));
+    }
+    return CASTOR_OK;
+}
+
+static castor_status add_operator(importer *self, scope *in, const NodeProto *source) {
+    const char *domain = domain_of(source->domain), *name = name_of(self, in, source);
+    graph_node *node = graph_add_node(self->g, NULL, domain, proto_text(source->op_type),
+                                      opset_of(self, in, domain), NULL, 0, 0);
+    graph_edge **edges =
+        graph_alloc(self->g, source->n_input + source->n_output, sizeof(graph_edge *));
+    TRY(graph_status(self->g));
+    node->name = name;
+    node->in = edges;
+    node->out = edges + source->n_input;
+    node->out_count = source->n_output;
+    if (strcmp(domain, FUSED_DOMAIN) == 0)
+        node->row = NULL;
+    for (size_t i = 0; i < source->n_input; i++) {
+        TRY(look_up(&node->in[i], self, in, source->input[i]));
+        node->in_count = node->in[i] ? i + 1 : node->in_count;
+    }
+    for (size_t i = 0; i < source->n_output; i++) {
+        TRY(define(&node->out[i], self, in, source->output[i]));
+        if (node->out[i])
+            node->out[i]->producer = node;
+    }
+    return node->row ? add_attributes(self, node, in, source) : CASTOR_OK;
+}
+
+static castor_status add_nodes(importer *self, scope *in, NodeProto *const *nodes, size_t count);
+
+static castor_status add_body(importer *self, scope *outer, scope *inner) {
+    const NodeProto *call = inner->call;
+    const FunctionProto *function = inner->function;
+    for (size_t i = 0; i < function->n_input; i++) {
+        graph_edge *given = NULL;
+        TRY(look_up(&given, self, outer, i < call->n_input ? call->input[i] : NULL));
+        TRY(bind(self, inner, function->input[i], given));
+    }
+    TRY(add_nodes(self, inner, function->node, function->n_node));
+    for (size_t i = 0; i < MIN(function->n_output, call->n_output); i++) {
+        graph_edge *result = NULL, *named = NULL;
+        TRY(look_up(&result, self, inner, function->output[i]));
+        TRY(define(&named, self, outer, call->output[i]));
+        if (!named || !result)
+            continue;
+        graph_node *link =
+            graph_add_node(self->g, NULL, "", "Identity", FUSED_OPSET, &result, 1, 1);
+        TRY(graph_status(self->g));
+        link->out[0] = named;
+        named->producer = link;
+    }
+    return CASTOR_OK;
+}
+
+static castor_status add_call(importer *self, scope *outer, const NodeProto *call,
+                              const FunctionProto *function) {
+    if (outer->depth == MAX_CALL_DEPTH)
+        return FAIL(CASTOR_INVALID, "function %s is called more than %d deep",
+                    proto_text(function->name), MAX_CALL_DEPTH);
+    scope inner = {NULL, outer, call, function, name_of(self, outer, call), outer->depth + 1};
+    castor_status status = add_body(self, outer, &inner);
+    tdestroy(inner.bindings, leave_binding);
+    return status;
+}
+
+static const FunctionProto *find_function(const ModelProto *model, const NodeProto *node) {
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const FunctionProto *function = model->functions[i];
+        if (strcmp(proto_text(function->name), proto_text(node->op_type)) == 0 &&
+            strcmp(domain_of(function->domain), domain_of(node->domain)) == 0 &&
+            strcmp(proto_text(function->overload), proto_text(node->overload)) == 0)
+            return function;
+    }
+    return NULL;
+}
+
+/* The Squeeze takes the If's place, and its condition as a third input. */
+static castor_status add_squeeze_if(importer *self, scope *in, const NodeProto *node,
+                                    const GraphProto *branch) {
+    NodeProto squeeze = *branch->node[branch->n_node - 1];
+    squeeze.name = node->name;
+    squeeze.output = node->output;
+    TRY(add_initializers(self, in, branch));
+    TRY(add_nodes(self, in, branch->node, branch->n_node - 1));
+    TRY(add_operator(self, in, &squeeze));
+    graph_node *added = self->g->last;
+    graph_attribute *attributes = added->attributes;
+    graph_edge *condition = NULL;
+    TRY(look_up(&condition, self, in, node->input[0]));
+    node_become(self->g, added, FUSED_DOMAIN, "SqueezeIf", added->opset);
+    node_set_input(self->g, added, 2, condition);
+    added->attributes = attributes;
+    return graph_status(self->g);
+}
+
+static castor_status add_node(importer *self, scope *in, const NodeProto *node) {
+    const char *type = proto_text(node->op_type);
+    if (++self->node_count > GRAPH_MAX_NODES)
+        return FAIL(CASTOR_INVALID, "it has over %d nodes", GRAPH_MAX_NODES);
+    if (MAX(node->n_input, node->n_output) > NODE_MAX_EDGES ||
+        node->n_attribute > NODE_MAX_ATTRIBUTES)
+        return FAIL(CASTOR_INVALID, "a %s node has over %d inputs or outputs, or %d attributes",
+                    type, NODE_MAX_EDGES, NODE_MAX_ATTRIBUTES);
+    const FunctionProto *function = find_function(self->model, node);
+    if (function)
+        return add_call(self, in, node, function);
+    const GraphProto *branch =
+        *domain_of(node->domain) ? NULL : squeeze_branch(&self->branches, node);
+    if (branch)
+        return add_squeeze_if(self, in, node, branch);
+    if (*domain_of(node->domain) || strcmp(type, "Constant") != 0)
+        return add_operator(self, in, node);
+    const AttributeProto *held = node->n_attribute == 1 ? resolve(in, node->attribute[0]) : NULL;
+    if (!held || node->n_output != 1)
+        return FAIL(CASTOR_INVALID, "Constant '%s' must have one value and one output",
+                    proto_text(node->name));
+    return add_constant(self, in, node->output[0], (pending){.attribute = held});
+}
+
+static castor_status add_nodes(importer *self, scope *in, NodeProto *const *nodes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(add_node(self, in, nodes[i]));
+    return CASTOR_OK;
+}
+
+/* The type is left for graph_validate to judge, after the operators. */
+static castor_status read_port(castor_port *out, const ValueInfoProto *info) {
+    *out = (castor_port){.name = proto_text(info->name), .shape.rank = CASTOR_FREE};
+    const TensorTypeProto *tensor = info->type ? info->type->tensor_type : NULL;
+    if (!*out->name)
+        return FAIL(CASTOR_INVALID, "an input or output has no name");
+    out->dtype = tensor ? (castor_dtype)tensor->elem_type : 0;
+    if (!tensor || !tensor->shape)
+        return CASTOR_OK;
+    if (tensor->shape->n_dim > CASTOR_MAX_RANK)
+        return FAIL(CASTOR_INVALID, "'%s' has over %d axes", out->name, CASTOR_MAX_RANK);
+    out->shape.rank = (int)tensor->shape->n_dim;
+    for (int axis = 0; axis < out->shape.rank; axis++) {
+        const DimensionProto *dim = tensor->shape->dim[axis];
+        out->shape.dims[axis] = dim->dim_value > 0 ? dim->dim_value : CASTOR_FREE;
+        if (dim->dim_value <= 0 && *proto_text(dim->dim_param))
+            out->dim_names[axis] = dim->dim_param;
+    }
+    return CASTOR_OK;
+}
+
+static castor_status add_input(importer *self, scope *in, const ValueInfoProto *info) {
+    castor_port port;
+    TRY(read_port(&port, info));
+    binding **known = tfind(&(binding){port.name, NULL}, &in->bindings, by_name);
+    if (known && (*known)->edge->kind == EDGE_CONSTANT)
+        return CASTOR_OK;
+    return bind(self, in, port.name, graph_add_input(self->g, &port));
+}
+
+static castor_status add_output(importer *self, scope *in, const ValueInfoProto *info) {
+    castor_port port;
+    TRY(read_port(&port, info));
+    /* ZipMap is the one supported operator that gives a sequence. */
+    if (info->type && info->type->has_sequence_type)
+        port = (castor_port){port.name, CASTOR_FLOAT32, {2, {CASTOR_FREE, CASTOR_FREE}}, {0}};
+    graph_edge *edge = NULL;
+    TRY(look_up(&edge, self, in, port.name));
+    graph_add_output(self->g, &port, edge);
+    return graph_status(self->g);
+}
+
+static castor_status add_graph(importer *self, scope *in, const GraphProto *source) {
+    TRY(add_initializers(self, in, source));
+    for (size_t i = 0; i < source->n_input; i++)
+        TRY(add_input(self, in, source->input[i]));
+    TRY(add_nodes(self, in, source->node, source->n_node));
+    for (size_t i = 0; i < source->n_output; i++)
+        TRY(add_output(self, in, source->output[i]));
+    return CASTOR_OK;
+}
+
+static castor_status read_constant(importer *self, const pending *source) {
+    castor_array array;
+    castor_status status;
+    if (source->tensor)
+        status = import_tensor(&array, self->g, source->tensor, self->folder);
+    else if (source->sparse)
+        status = import_sparse_tensor(&array, self->g, source->sparse, self->folder);
+    else
+        status = import_constant(&array, self->g, source->attribute, self->folder);
+    if (status != CASTOR_OK)
+        return FAIL(status, "constant '%s': %s", source->edge->name, castor_error());
+    edge_set_constant(self->g, source->edge, &array, SECRECY_UNDECIDED);
+    return CASTOR_OK;
+}
+
+static castor_status add_model(importer *self) {
+    const ModelProto *model = self->model;
+    if (!model)
+        return FAIL(CASTOR_INVALID, "it is cut off, damaged or not an ONNX model");
+    if (!model->graph || !model->n_opset_import)
+        return FAIL(CASTOR_INVALID, "it is cut off or not an ONNX model: it has no %s",
+                    model->graph ? "opset" : "graph");
+    if (model->n_functions > MAX_FUNCTIONS)
+        return FAIL(CASTOR_INVALID, "it has over %d local functions", MAX_FUNCTIONS);
+    scope top = {0};
+    castor_status status = add_graph(self, &top, model->graph);
+    tdestroy(top.bindings, leave_binding);
+    TRY(status);
+    TRY(graph_sort(self->g));
+    if (!graph_is_supported(self->g))
+        return CASTOR_OK;
+    for (const pending *source = self->constants; source; source = source->next)
+        if (source->edge->uses)
+            TRY(read_constant(self, source));
+    return CASTOR_OK;
+}
+
+castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *folder) {
+    if (size == 0)
+        return FAIL(CASTOR_INVALID, "it is empty, not an ONNX model");
+    if (size > ONNX_MAX_BYTES)
+        return FAIL(CASTOR_INVALID, "it is over 2 GiB, which no ONNX file is");
+    region memory = {0};
+    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size),
+                     .folder = folder};
+    castor_status status = add_model(&self);
+    region_free(&self.branches);
+    region_free(&memory);
+    return status;
+}

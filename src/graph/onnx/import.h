@@ -1,0 +1,33 @@
+/* From an ONNX file's bytes to a graph, in order and without its dead nodes. */
+#ifndef CASTOR_GRAPH_ONNX_IMPORT_H
+#define CASTOR_GRAPH_ONNX_IMPORT_H
+
+#include "graph/graph.h"
+#include "proto/onnx.pb-c.h"
+
+/* Protocol buffers go no further. Larger models keep their weights in external files. */
+#define ONNX_MAX_BYTES ((size_t)INT32_MAX)
+
+/* External data is read from inside `folder`, or refused if that is NULL. If an operator is not
+ * supported, its node has no row and no constant is read. */
+castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *folder);
+
+/* The caller frees *out. */
+castor_status import_tensor(castor_array *out, graph *g, const TensorProto *tensor,
+                            const char *folder);
+castor_status import_sparse_tensor(castor_array *out, graph *g, const SparseTensorProto *sparse,
+                                   const char *folder);
+
+/* Gives `node` this attribute under `name`. */
+castor_status import_attribute(graph *g, graph_node *node, const char *name,
+                               const AttributeProto *attribute, const char *folder);
+
+/* The value of a Constant node, from its one attribute. The caller frees *out. */
+castor_status import_constant(castor_array *out, graph *g, const AttributeProto *attribute,
+                              const char *folder);
+
+/* TorchScript writes squeeze(axis) on a free size as an If between Squeeze and Identity. If `node`
+ * is such an If, this is its first branch: constants, then the Squeeze. Otherwise NULL. */
+const GraphProto *squeeze_branch(region *memory, const NodeProto *node);
+
+#endif

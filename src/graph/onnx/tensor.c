@@ -1,0 +1,261 @@
+/* The values in an ONNX file: dense, sparse and external tensors, and attributes. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/onnx/import.h"
+#include "graph/proto.h"
+#include "io/tensor_proto.h"
+
+enum { LOCATION_EXTERNAL = 1 };
+
+/* AttributeProto.AttributeType */
+enum {
+    TYPE_FLOAT = 1,
+    TYPE_INT = 2,
+    TYPE_STRING = 3,
+    TYPE_TENSOR = 4,
+    TYPE_FLOATS = 6,
+    TYPE_INTS = 7,
+    TYPE_STRINGS = 8,
+    TYPE_SPARSE_TENSOR = 11
+};
+
+static castor_status make_array(castor_array *out, const graph *g, castor_dtype dtype,
+                                const castor_shape *shape) {
+    TRY(graph_fits(g, shape));
+    return castor_array_zeros(out, dtype, shape);
+}
+
+static castor_status read_dims(castor_shape *out, const int64_t *dims, size_t rank) {
+    if (rank >= CASTOR_MAX_RANK)
+        return FAIL(CASTOR_INVALID, "it has %zu axes, and the limit is %d", rank,
+                    CASTOR_MAX_RANK - 1);
+    out->rank = (int)rank;
+    for (size_t axis = 0; axis < rank; axis++)
+        out->dims[axis] = dims[axis];
+    if (castor_shape_count(out) < 0)
+        return FAIL(CASTOR_INVALID, "its shape %s is invalid", shape_format(out).text);
+    return CASTOR_OK;
+}
+
+static const char **copy_texts(graph *g, const ProtobufCBinaryData *items, size_t count) {
+    const char **texts = graph_alloc(g, count, sizeof *texts);
+    for (size_t i = 0; texts && i < count; i++) {
+        char *text = graph_alloc(g, items[i].len + 1, 1);
+        if (!text)
+            return NULL;
+        texts[i] = items[i].len ? memcpy(text, items[i].data, items[i].len) : text;
+    }
+    return texts;
+}
+
+static castor_status read_texts(castor_array *out, graph *g, const ProtobufCBinaryData *items,
+                                size_t count, castor_shape shape) {
+    if (castor_shape_count(&shape) != (int64_t)count)
+        return FAIL(CASTOR_INVALID, "it has %zu strings for the shape %s", count,
+                    shape_format(&shape).text);
+    const char **texts = copy_texts(g, items, count);
+    const graph_edge *list = texts ? graph_add_texts(g, "", texts, count) : NULL;
+    if (!list)
+        return graph_status(g);
+    shape.dims[shape.rank++] = list->constant.shape.dims[1];
+    TRY(make_array(out, g, CASTOR_TEXT, &shape));
+    memcpy(out->values, list->constant.values, (size_t)castor_shape_count(&shape) * sizeof(double));
+    return CASTOR_OK;
+}
+
+static castor_status read_numbers(castor_array *out, const graph *g, const TensorProto *tensor) {
+    castor_dtype dtype;
+    castor_shape shape;
+    TRY(tensor_proto_describe(&dtype, &shape, tensor));
+    TRY(make_array(out, g, dtype, &shape));
+    tensor_proto_values(out->values, tensor);
+    return CASTOR_OK;
+}
+
+static const char *external_entry(const TensorProto *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        if (strcmp(proto_text(tensor->external_data[i]->key), key) == 0)
+            return tensor->external_data[i]->value;
+    return NULL;
+}
+
+/* Leaves *number as it is if there is no such entry. */
+static castor_status external_number(size_t *number, const TensorProto *tensor, const char *key) {
+    const char *text = external_entry(tensor, key);
+    if (!text)
+        return CASTOR_OK;
+    char *end = NULL;
+    errno = 0;
+    long long parsed = strtoll(text, &end, 10);
+    if (errno || end == text || *end || parsed < 0)
+        return FAIL(CASTOR_INVALID, "its external data has the %s '%s'", key, text);
+    *number = (size_t)parsed;
+    return CASTOR_OK;
+}
+
+/* Judges the path with every link resolved, so that a model cannot read the owner's other files. */
+static castor_status load_inside(file_bytes *out, const char *folder, const char *location) {
+    if (!folder)
+        return FAIL(CASTOR_INVALID, "a model in memory cannot have external data");
+    char root[PATH_MAX], joined[2 * PATH_MAX], real[PATH_MAX];
+    if (!realpath(folder, root))
+        return file_fail("read", folder);
+    if (location[0] == '/' || strlen(location) >= PATH_MAX)
+        return FAIL(CASTOR_INVALID, "external data %s is outside the model's folder", location);
+    snprintf(joined, sizeof joined, "%s/%s", root, location);
+    if (!realpath(joined, real))
+        return file_fail("read external data", joined);
+    size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    if (strncmp(real, root, length) != 0 || real[length] != '/')
+        return FAIL(CASTOR_INVALID, "external data %s is outside the model's folder", location);
+    struct stat info;
+    if (stat(real, &info) != 0 || !S_ISREG(info.st_mode))
+        return FAIL(CASTOR_INVALID, "external data %s is not a regular file", location);
+    return file_load(out, real, SIZE_MAX);
+}
+
+static castor_status read_part(castor_array *out, const graph *g, const TensorProto *tensor,
+                               const file_bytes *file, const char *location) {
+    size_t offset = 0;
+    TRY(external_number(&offset, tensor, "offset"));
+    size_t rest = file->size - MIN(offset, file->size), length = rest;
+    TRY(external_number(&length, tensor, "length"));
+    if (offset > file->size || length > rest)
+        return FAIL(CASTOR_INVALID, "external data %s is cut off: it has %zu bytes, and needs %zu",
+                    location, file->size, offset + length);
+    TensorProto whole = *tensor;
+    whole.data_location = 0;
+    whole.has_raw_data = true;
+    whole.raw_data = (ProtobufCBinaryData){length, (uint8_t *)file->data + offset};
+    return read_numbers(out, g, &whole);
+}
+
+castor_status import_tensor(castor_array *out, graph *g, const TensorProto *tensor,
+                            const char *folder) {
+    *out = (castor_array){0};
+    if (!tensor)
+        return FAIL(CASTOR_INVALID, "its tensor is missing");
+    if (tensor->data_type == CASTOR_TEXT) {
+        castor_shape shape;
+        TRY(read_dims(&shape, tensor->dims, tensor->n_dims));
+        return read_texts(out, g, tensor->string_data, tensor->n_string_data, shape);
+    }
+    if (tensor->data_location != LOCATION_EXTERNAL)
+        return read_numbers(out, g, tensor);
+    const char *location = external_entry(tensor, "location");
+    if (!location || !*location)
+        return FAIL(CASTOR_INVALID, "its external data has no location");
+    file_bytes file = {0};
+    TRY(load_inside(&file, folder, location));
+    castor_status status = read_part(out, g, tensor, &file, location);
+    file_unload(&file);
+    return status;
+}
+
+/* `indices` has a flat position for each value, or a row of coordinates. */
+static castor_status scatter(castor_array *dense, const castor_array *values,
+                             const castor_array *indices) {
+    int64_t count = castor_shape_count(&values->shape);
+    castor_shape space =
+        indices->shape.rank == 2 ? dense->shape : *SHAPE(castor_shape_count(&dense->shape));
+    if (values->dtype == CASTOR_TEXT || castor_shape_count(&indices->shape) != count * space.rank)
+        return FAIL(CASTOR_INVALID, "its sparse indices do not match its values");
+    for (int64_t i = 0; i < count; i++) {
+        int64_t position = 0;
+        for (int axis = 0; axis < space.rank; axis++) {
+            double index = indices->values[i * space.rank + axis];
+            if (!(index >= 0 && index < (double)space.dims[axis]))
+                return FAIL(CASTOR_INVALID, "a sparse index is out of range");
+            position = position * space.dims[axis] + (int64_t)index;
+        }
+        dense->values[position] = values->values[i];
+    }
+    return CASTOR_OK;
+}
+
+castor_status import_sparse_tensor(castor_array *out, graph *g, const SparseTensorProto *sparse,
+                                   const char *folder) {
+    enum { MOST_ELEMENTS = 1 << 26 }; /* since the file's size does not bound them */
+    *out = (castor_array){0};
+    if (!sparse)
+        return FAIL(CASTOR_INVALID, "its tensor is missing");
+    castor_shape shape;
+    TRY(read_dims(&shape, sparse->dims, sparse->n_dims));
+    if (castor_shape_count(&shape) > MOST_ELEMENTS)
+        return FAIL(CASTOR_INVALID, "it is sparse and has over %d elements", MOST_ELEMENTS);
+    castor_array values, indices = {0};
+    castor_status status = import_tensor(&values, g, sparse->values, folder);
+    if (status == CASTOR_OK)
+        status = import_tensor(&indices, g, sparse->indices, folder);
+    if (status == CASTOR_OK)
+        status = make_array(out, g, values.dtype, &shape);
+    if (status == CASTOR_OK)
+        status = scatter(out, &values, &indices);
+    castor_array_free(&values);
+    castor_array_free(&indices);
+    if (status != CASTOR_OK)
+        castor_array_free(out);
+    return status;
+}
+
+castor_status import_constant(castor_array *out, graph *g, const AttributeProto *attribute,
+                              const char *folder) {
+    const AttributeProto *a = attribute;
+    *out = (castor_array){0};
+    switch (a->type) {
+    case TYPE_TENSOR:
+        return import_tensor(out, g, a->t, folder);
+    case TYPE_SPARSE_TENSOR:
+        return import_sparse_tensor(out, g, a->sparse_tensor, folder);
+    case TYPE_STRING:
+        return read_texts(out, g, &a->s, 1, *SCALAR_SHAPE);
+    case TYPE_STRINGS:
+        return read_texts(out, g, a->strings, a->n_strings, *SHAPE((int64_t)a->n_strings));
+    case TYPE_FLOAT:
+    case TYPE_INT:
+        TRY(make_array(out, g, a->type == TYPE_INT ? CASTOR_INT64 : CASTOR_FLOAT32, SCALAR_SHAPE));
+        out->values[0] = a->type == TYPE_INT ? (double)a->i : a->f;
+        return CASTOR_OK;
+    case TYPE_FLOATS:
+        TRY(make_array(out, g, CASTOR_FLOAT32, SHAPE((int64_t)a->n_floats)));
+        for (size_t i = 0; i < a->n_floats; i++)
+            out->values[i] = a->floats[i];
+        return CASTOR_OK;
+    case TYPE_INTS:
+        TRY(make_array(out, g, CASTOR_INT64, SHAPE((int64_t)a->n_ints)));
+        for (size_t i = 0; i < a->n_ints; i++)
+            out->values[i] = (double)a->ints[i];
+        return CASTOR_OK;
+    default:
+        return FAIL(CASTOR_INVALID, "it holds neither numbers, text nor a tensor");
+    }
+}
+
+castor_status import_attribute(graph *g, graph_node *node, const char *name,
+                               const AttributeProto *attribute, const char *folder) {
+    bool single = attribute->type == TYPE_INT || attribute->type == TYPE_STRING;
+    if (attribute->type == TYPE_INT || attribute->type == TYPE_INTS) {
+        node_set_ints(g, node, name, single ? &attribute->i : attribute->ints,
+                      single ? 1 : attribute->n_ints);
+    } else if (attribute->type == TYPE_STRING || attribute->type == TYPE_STRINGS) {
+        size_t count = single ? 1 : attribute->n_strings;
+        const char **texts = copy_texts(g, single ? &attribute->s : attribute->strings, count);
+        if (texts)
+            node_set_texts(g, node, name, texts, count);
+    } else {
+        castor_array array;
+        TRY(import_constant(&array, g, attribute, folder));
+        if (attribute->type == TYPE_FLOAT || attribute->type == TYPE_FLOATS)
+            node_set_floats(g, node, name, array.values, (size_t)castor_shape_count(&array.shape));
+        else
+            node_set_tensor(g, node, name, &array);
+        castor_array_free(&array);
+    }
+    return graph_status(g);
+}

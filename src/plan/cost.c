@@ -1,0 +1,107 @@
+#include "plan/cost.h"
+
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "plan/arena.h"
+#include "plan/route.h"
+
+typedef struct {
+    plan_cost *total, *nodes;
+    size_t node_count;
+    int parties;
+} ledger;
+
+static void add_cost(plan_cost *sum, const plan_cost *part) {
+    sum->rounds += part->rounds;
+    for (int party = 0; party < MAX_PARTIES; party++)
+        sum->party_bytes[party] += part->party_bytes[party];
+    sum->dealer_bytes += part->dealer_bytes;
+    sum->live_bytes = MAX(sum->live_bytes, part->live_bytes);
+    sum->multiply_adds += part->multiply_adds;
+    sum->prg_bytes += part->prg_bytes;
+}
+
+static void enter(ledger *self, const step *s, const plan_cost *part) {
+    add_cost(self->total, part);
+    if (self->nodes && s->node >= 0 && (size_t)s->node < self->node_count)
+        add_cost(&self->nodes[s->node], part);
+}
+
+static uint64_t multiply_adds(const plan *p, const step *s) {
+    const conv_params *c = &s->params.conv;
+    int64_t depth = 0;
+    if (s->kind == STEP_GEMM)
+        depth = s->params.gemm.k;
+    if (s->kind == STEP_CONV)
+        depth = c->channels / c->groups * c->window[0] * c->window[1] * c->window[2];
+    return (uint64_t)depth * (uint64_t)p->tensors[s->out[0]].count;
+}
+
+static plan_cost step_cost(const plan *p, const step *s, uint64_t parties) {
+    uint64_t stream = step_stream_bytes(s), pairs = parties * (s->in[2] ? 2 : 1) + (s->in[4] != 0);
+    plan_cost cost = {.multiply_adds = pairs * multiply_adds(p, s)};
+    if (type_of(s)->family == FAMILY_DEALT) {
+        cost.dealer_bytes = transport_wire_bytes(stream);
+        parties--; /* one is sent its share */
+    }
+    cost.prg_bytes = 2 * parties * stream;
+    return cost;
+}
+
+static void enter_pass(ledger *self, const step *first, const step *end, int pass) {
+    uint64_t messages[MAX_PARTIES][MAX_PARTIES] = {0};
+    plan_cost shared = {0};
+    for (const step *s = first; s < end; s++) {
+        route way = route_of(s, self->parties);
+        plan_cost own = {0};
+        shared.rounds |= pass < way.passes;
+        for (int from = 0; from < self->parties; from++)
+            for (int to = 0; to < self->parties; to++) {
+                size_t bytes = route_sent(&way, pass, from, to).bytes;
+                own.party_bytes[from] += bytes;
+                messages[from][to] += bytes;
+            }
+        enter(self, s, &own);
+    }
+    for (int from = 0; from < self->parties; from++)
+        for (int to = 0; to < self->parties; to++)
+            shared.party_bytes[from] +=
+                transport_wire_bytes(messages[from][to]) - messages[from][to];
+    enter(self, first, &shared);
+}
+
+castor_status plan_predict(plan_cost *total, plan_cost *nodes, size_t node_count, const plan *self,
+                           int parties) {
+    ledger book = {total, nodes, node_count, parties};
+    region memory = {0};
+    arena_layout layout;
+    *total = (plan_cost){0};
+    if (nodes)
+        memset(nodes, 0, node_count * sizeof *nodes);
+    castor_status status = arena_lay_out(&layout, &memory, self, 0, parties, 0);
+    for (size_t first = 0, end = 0; status == CASTOR_OK && first < self->step_count; first = end) {
+        end = round_end(self, first);
+        for (size_t at = first; at < end; at++) {
+            plan_cost cost = step_cost(self, &self->steps[at], (uint64_t)parties);
+            cost.live_bytes = layout.live[at];
+            enter(&book, &self->steps[at], &cost);
+        }
+        for (int pass = 0; pass < 2 && self->steps[first].kind == STEP_OPEN; pass++)
+            enter_pass(&book, self->steps + first, self->steps + end, pass);
+    }
+    region_free(&memory);
+    return status;
+}
+
+castor_status plan_device_bytes(uint64_t *out, const plan *self, const backend *device, int parties,
+                                int role) {
+    region memory = {0};
+    arena_layout layout;
+    castor_status status =
+        arena_lay_out(&layout, &memory, self, device->chunk_bytes, parties, role);
+    *out = layout.bytes;
+    region_free(&memory);
+    return status;
+}

@@ -1,0 +1,73 @@
+/* The steps in which the dealer shares functions of its masks. All parties but one expand their
+ * shares from their seeds, and the dealer sends that one the difference. They take turns. */
+#include "base/status.h"
+#include "runtime/runner.h"
+
+static int recipient(const job *self, const stream_pass *pass) {
+    return (int)(pass->stream % (uint64_t)self->config.parties);
+}
+
+static castor_status draw_the_others(job *self, stream_pass *pass) {
+    size_t buffer = 0;
+    for (int party = 0; party < self->config.parties; party++)
+        if (party != recipient(self, pass))
+            stream_draw(self, pass, party, buffer++);
+    return CASTOR_OK;
+}
+
+static castor_status send_difference(job *self, stream_pass *pass) {
+    backend *device = self->config.device;
+    transport *network = self->config.network;
+    uint8_t *host = device->host_memory ? pass->args.sent : self->staging;
+    TRY(job_to_host(self, host, pass->args.sent, pass->bytes));
+    job_charge(self, PHASE_COMPUTE);
+    TRY(network->deal(network, recipient(self, pass), host, pass->bytes, pass->last));
+    job_charge(self, PHASE_DEALER);
+    if (pass->last)
+        self->spent.sent_bytes += transport_wire_bytes(pass->offset + pass->bytes);
+    return CASTOR_OK;
+}
+
+static castor_status fetch_shares(job *self, stream_pass *pass) {
+    backend *device = self->config.device;
+    transport *network = self->config.network;
+    if (self->config.role != recipient(self, pass)) {
+        stream_draw(self, pass, self->config.role, 0);
+        return CASTOR_OK;
+    }
+    TRY(network->take(network, device->host_memory ? job_buffer(self, 0) : self->staging,
+                      pass->bytes));
+    job_charge(self, PHASE_DEALER);
+    if (!device->host_memory)
+        device->ops->upload(device, job_buffer(self, 0), self->staging, pass->bytes);
+    return CASTOR_OK;
+}
+
+/* A lone party's shares are the dealer's values, and the dealer's part of any sum is zero. */
+static castor_status deal_to_self(job *self, stream_pass *pass) {
+    backend *device = self->config.device;
+    element_args args = pass->args;
+    args.streams = 0;
+    args.sent = job_buffer(self, 0);
+    if (pass->kernel == ELEMENT_settle)
+        device->ops->zero(device, args.sent, pass->bytes);
+    else
+        device->ops->element(device, dealers_half(pass->kernel), &args,
+                             pass->bytes / args.record_bytes);
+    return CASTOR_OK;
+}
+
+castor_status run_dealt(job *self, const step *s) {
+    stream_pass pass = {
+        .kernel = type_of(s)->kernel, .args = job_element_args(self, s), .fetch = fetch_shares};
+    if (self->config.role == ROLE_REHEARSAL)
+        pass.fetch = deal_to_self;
+    if (self->config.role == ROLE_DEALER) {
+        pass.kernel = dealers_half(pass.kernel);
+        pass.args.streams = (uint64_t)self->config.parties - 1;
+        pass.args.sent = job_buffer(self, pass.args.streams);
+        pass.fetch = draw_the_others;
+        pass.ship = send_difference;
+    }
+    return stream_run(self, &pass);
+}

@@ -1,0 +1,262 @@
+#include "store/model_file.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "net/transport.h"
+
+enum { CHECKSUM_BYTES = 32, SECTIONS = 3 };
+
+typedef struct {
+    char magic[12];
+    uint32_t version;
+} preamble;
+
+static const preamble current = {"castor model", RECORD_VERSION};
+enum { OUTLINE_OFFSET = sizeof(preamble) + sizeof(manifest) + CHECKSUM_BYTES };
+
+_Static_assert(sizeof(manifest) == 160, "the manifest is a stored format");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records hold little-endian numbers");
+
+bool model_name_is_valid(const char *name) {
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
+    size_t length = strnlen(name, CASTOR_MAX_NAME + 1);
+    return length <= CASTOR_MAX_NAME && strspn(name, allowed) == length &&
+           isalnum((unsigned char)name[0]) &&
+           (length < 5 || strcasecmp(name + length - 5, ".onnx") != 0);
+}
+
+castor_status model_name_check(const char *name) {
+    if (model_name_is_valid(name))
+        return CASTOR_OK;
+    return FAIL(CASTOR_INVALID,
+                "a model's name is 1 to %d letters, digits, dots, hyphens and underscores, starts "
+                "with a letter or a digit, and does not end in .onnx",
+                CASTOR_MAX_NAME);
+}
+
+static castor_status manifest_check(const manifest *self) {
+    if (!memchr(self->name, 0, sizeof self->name))
+        return FAIL(CASTOR_INVALID, "the model's name has no end");
+    TRY(model_name_check(self->name));
+    if (self->parties < MIN_PARTIES || self->parties > MAX_PARTIES || self->role < ROLE_DEALER ||
+        self->role >= self->parties)
+        return FAIL(CASTOR_INVALID, "the model is for a role that no cluster has");
+    if (self->graph_bytes > MAX_GRAPH_BYTES)
+        return FAIL(CASTOR_INVALID, "the model's public graph is over %d MiB",
+                    MAX_GRAPH_BYTES >> 20);
+    if (self->weight_count > MAX_WEIGHTS || self->parameters > MAX_PARAMETERS)
+        return FAIL(CASTOR_INVALID, "the model has over 2^20 weights or 2^36 parameters");
+    return CASTOR_OK;
+}
+
+castor_status outline_allocate(outline *self) {
+    TRY(manifest_check(&self->manifest));
+    self->counts = malloc((self->manifest.weight_count + 1) * sizeof *self->counts);
+    self->graph = malloc(self->manifest.graph_bytes + 1);
+    return self->counts && self->graph ? CASTOR_OK : FAIL_NO_MEMORY();
+}
+
+castor_status outline_check(const outline *self) {
+    TRY(manifest_check(&self->manifest));
+    uint64_t parameters = 0;
+    for (size_t i = 0; i < self->manifest.weight_count; i++) {
+        if (self->counts[i] < 0 || self->counts[i] > CASTOR_MAX_ELEMENTS)
+            return FAIL(CASTOR_INVALID, "weight %zu has an impossible size", i);
+        parameters += (uint64_t)self->counts[i];
+    }
+    if (parameters != self->manifest.parameters)
+        return FAIL(CASTOR_INVALID, "the sizes of the weights do not add up");
+    return CASTOR_OK;
+}
+
+weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BYTES]) {
+    const manifest *about = &self->manifest;
+    bool dealer = about->role == ROLE_DEALER;
+    int masks = dealer ? about->parties : 1;
+    return (weight_layout){.counts = self->counts,
+                           .weight_count = about->weight_count,
+                           .has_values = !dealer,
+                           .seeds = seeds,
+                           .seed_count = about->public_weights ? 0 : masks};
+}
+
+static uint64_t outline_bytes(const manifest *self) {
+    return self->weight_count * sizeof(int64_t) + self->graph_bytes;
+}
+
+uint64_t outline_secret_bytes(const outline *self) {
+    weight_layout layout = outline_layout(self, NULL);
+    uint64_t words = layout.has_values ? self->manifest.parameters : 0;
+    return (uint64_t)layout.seed_count * SEED_BYTES + words * sizeof(uint64_t);
+}
+
+uint64_t record_bytes(const outline *self) {
+    return sizeof(preamble) + sizeof(manifest) + outline_bytes(&self->manifest) +
+           outline_secret_bytes(self) + (uint64_t)SECTIONS * CHECKSUM_BYTES;
+}
+
+static void cursor_start(record_cursor *self, int file, uint64_t offset) {
+    self->file = file;
+    self->offset = offset;
+    crypto_generichash_init(&self->checksum, NULL, 0, CHECKSUM_BYTES);
+}
+
+castor_status record_write(record_cursor *self, const void *data, size_t bytes) {
+    crypto_generichash_update(&self->checksum, data, bytes);
+    for (size_t done = 0; done < bytes;) {
+        ssize_t count =
+            pwrite(self->file, (const char *)data + done, bytes - done, (off_t)self->offset);
+        if (count < 0)
+            return FAIL(CASTOR_IO, "cannot write to the model store: %s", strerror(errno));
+        done += (size_t)count;
+        self->offset += (uint64_t)count;
+    }
+    return CASTOR_OK;
+}
+
+static void cursor_sum(uint8_t sum[CHECKSUM_BYTES], record_cursor *self) {
+    crypto_generichash_final(&self->checksum, sum, CHECKSUM_BYTES);
+    cursor_start(self, self->file, self->offset);
+}
+
+castor_status record_seal(record_cursor *self) {
+    uint8_t sum[CHECKSUM_BYTES];
+    cursor_sum(sum, self);
+    TRY(record_write(self, sum, sizeof sum));
+    cursor_start(self, self->file, self->offset);
+    return CASTOR_OK;
+}
+
+castor_status record_begin(record_cursor *out, int file, const outline *self) {
+    cursor_start(out, file, 0);
+    TRY(record_write(out, &current, sizeof current));
+    TRY(record_write(out, &self->manifest, sizeof self->manifest));
+    TRY(record_seal(out));
+    TRY(record_write(out, self->counts, self->manifest.weight_count * sizeof *self->counts));
+    TRY(record_write(out, self->graph, self->manifest.graph_bytes));
+    return record_seal(out);
+}
+
+static castor_status cursor_read(void *context, void *data, size_t bytes) {
+    record_cursor *self = context;
+    for (size_t done = 0; done < bytes;) {
+        ssize_t count = pread(self->file, (char *)data + done, bytes - done, (off_t)self->offset);
+        if (count <= 0)
+            return FAIL(CASTOR_IO, "%s", count ? strerror(errno) : "the file is cut short");
+        done += (size_t)count;
+        self->offset += (uint64_t)count;
+    }
+    crypto_generichash_update(&self->checksum, data, bytes);
+    return CASTOR_OK;
+}
+
+static castor_status cursor_verify(record_cursor *self) {
+    uint8_t found[CHECKSUM_BYTES], stored[CHECKSUM_BYTES];
+    cursor_sum(found, self);
+    TRY(cursor_read(self, stored, sizeof stored));
+    if (memcmp(found, stored, sizeof found) != 0)
+        return FAIL(CASTOR_IO, "a checksum is wrong");
+    return CASTOR_OK;
+}
+
+castor_status record_read_manifest(manifest *out, int file) {
+    record_cursor cursor;
+    preamble found;
+    cursor_start(&cursor, file, 0);
+    TRY(cursor_read(&cursor, &found, sizeof found));
+    if (memcmp(found.magic, current.magic, sizeof found.magic) != 0)
+        return FAIL(CASTOR_IO, "it is not a castor model file");
+    if (found.version != RECORD_VERSION)
+        return FAIL(CASTOR_IO, "it has format version %u, and this castor reads version %d",
+                    found.version, RECORD_VERSION);
+    TRY(cursor_read(&cursor, out, sizeof *out));
+    TRY(cursor_verify(&cursor));
+    return manifest_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
+}
+
+static castor_status read_outline(outline *out, int file) {
+    TRY(record_read_manifest(&out->manifest, file));
+    TRY(outline_allocate(out));
+    record_cursor cursor;
+    cursor_start(&cursor, file, OUTLINE_OFFSET);
+    TRY(cursor_read(&cursor, out->counts, out->manifest.weight_count * sizeof *out->counts));
+    TRY(cursor_read(&cursor, out->graph, out->manifest.graph_bytes));
+    TRY(cursor_verify(&cursor));
+    return outline_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
+}
+
+castor_status record_read_outline(outline *out, int file) {
+    *out = (outline){0};
+    castor_status status = read_outline(out, file);
+    if (status != CASTOR_OK)
+        outline_free(out);
+    return status;
+}
+
+void outline_free(outline *self) {
+    free(self->counts);
+    free(self->graph);
+    *self = (outline){0};
+}
+
+static castor_status stream_values(weight_set *set, uint64_t *piece, backend *device,
+                                   const outline *self, secret_reader *read, void *context) {
+    for (size_t index = 0; index < self->manifest.weight_count; index++) {
+        size_t total = (size_t)self->counts[index];
+        for (size_t first = 0; first < total; first += PIECE_WORDS) {
+            size_t count = MIN(total - first, PIECE_WORDS);
+            TRY(read(context, piece, count * sizeof *piece));
+            TRY(weight_set_write(set, device, index, first, piece, count));
+        }
+    }
+    return CASTOR_OK;
+}
+
+castor_status weights_stream(weight_set **out, backend *device, const outline *self,
+                             secret_reader *read, void *context) {
+    uint8_t seeds[MAX_PARTIES][SEED_BYTES];
+    weight_layout layout = outline_layout(self, (const uint8_t(*)[SEED_BYTES])seeds);
+    size_t piece_bytes = (MIN(self->manifest.parameters, PIECE_WORDS) + 1) * sizeof(uint64_t);
+    uint64_t *piece = malloc(piece_bytes);
+    *out = NULL;
+    if (!piece)
+        return FAIL_NO_MEMORY();
+    castor_status status = read(context, seeds, (size_t)layout.seed_count * SEED_BYTES);
+    if (status == CASTOR_OK)
+        status = weight_set_create(out, device, &layout);
+    if (status == CASTOR_OK && layout.has_values)
+        status = stream_values(*out, piece, device, self, read, context);
+    if (status == CASTOR_OK)
+        status = device->ops->sync(device);
+    sodium_memzero(seeds, sizeof seeds);
+    sodium_memzero(piece, piece_bytes);
+    free(piece);
+    if (status != CASTOR_OK) {
+        weight_set_free(*out, device);
+        *out = NULL;
+    }
+    return status;
+}
+
+castor_status record_read_weights(weight_set **out, backend *device, int file,
+                                  const outline *self) {
+    record_cursor cursor;
+    cursor_start(&cursor, file, OUTLINE_OFFSET + outline_bytes(&self->manifest) + CHECKSUM_BYTES);
+    castor_status status = weights_stream(out, device, self, cursor_read, &cursor);
+    if (status == CASTOR_OK)
+        status = cursor_verify(&cursor);
+    sodium_memzero(&cursor, sizeof cursor);
+    if (status != CASTOR_OK) {
+        weight_set_free(*out, device);
+        *out = NULL;
+    }
+    return status;
+}

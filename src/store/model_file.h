@@ -1,0 +1,81 @@
+/* The file in which one daemon keeps its part of one upload. docs/formats.md gives the layout. */
+#ifndef CASTOR_STORE_MODEL_FILE_H
+#define CASTOR_STORE_MODEL_FILE_H
+
+#include <sodium.h>
+
+#include "castor/client.h"
+#include "runtime/weights.h"
+
+enum {
+    RECORD_VERSION = 1,
+    UPLOAD_ID_BYTES = 16,
+    OWNER_KEY_BYTES = 32,
+    MAX_GRAPH_BYTES = 64 << 20,
+    MAX_WEIGHTS = 1 << 20,
+    PIECE_WORDS = 1 << 17, /* weights and shares pass through host memory this much at a time */
+};
+#define MAX_PARAMETERS ((uint64_t)1 << 36)
+
+/* Stored as it is, so it has no padding. */
+typedef struct {
+    uint8_t id[UPLOAD_ID_BYTES];
+    uint8_t owner[OWNER_KEY_BYTES];
+    char name[CASTOR_MAX_NAME + 8];
+    int64_t stored_at;
+    int32_t role, parties; /* whose part this is */
+    uint32_t public_weights;
+    uint32_t weight_count;
+    uint64_t parameters;  /* words in all the weights together */
+    uint64_t graph_bytes; /* 0 for the dealer */
+} manifest;
+
+/* All that is public of an upload. */
+typedef struct {
+    manifest manifest;
+    int64_t *counts; /* words in each weight */
+    uint8_t *graph;
+} outline;
+
+castor_status model_name_check(const char *name);
+
+/* The same, but leaves castor_error() as it was. */
+bool model_name_is_valid(const char *name);
+
+/* Checks the manifest, and makes room for the counts and the graph. Free them even on failure. */
+castor_status outline_allocate(outline *self);
+void outline_free(outline *self);
+
+/* Refuses what is malformed or past the limits. */
+castor_status outline_check(const outline *self);
+
+/* Points at `self` and at `seeds`, which may be NULL if only sizes are wanted. */
+weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BYTES]);
+
+/* The size of the seeds and masked weights, and of the whole record. */
+uint64_t outline_secret_bytes(const outline *self);
+uint64_t record_bytes(const outline *self);
+
+/* A place in an open record, and the checksum of its section so far. Borrows `file`. */
+typedef struct {
+    crypto_generichash_state checksum;
+    int file;
+    uint64_t offset;
+} record_cursor;
+
+/* Writes the outline. The secrets follow through record_write, seeds first, then record_seal. */
+castor_status record_begin(record_cursor *out, int file, const outline *self);
+castor_status record_write(record_cursor *self, const void *data, size_t bytes);
+castor_status record_seal(record_cursor *self);
+
+/* These fail with CASTOR_IO if the section that they read is damaged. */
+castor_status record_read_manifest(manifest *out, int file);
+castor_status record_read_outline(outline *out, int file);
+castor_status record_read_weights(weight_set **out, backend *device, int file, const outline *self);
+
+/* Makes a weight set from the secrets of an upload, which `read` gives in order. */
+typedef castor_status secret_reader(void *context, void *data, size_t bytes);
+castor_status weights_stream(weight_set **out, backend *device, const outline *self,
+                             secret_reader *read, void *context);
+
+#endif

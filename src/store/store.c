@@ -1,0 +1,355 @@
+/* One lock guards the entries and every rename, so the catalogue and the directory always agree.
+ * Weights are written, synced and read outside it, through descriptors that a change or a lease
+ * owns. An entry is freed when it is gone and neither holds it. */
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/saved_error.h"
+#include "store/store_entry.h"
+
+static bool leads(const store *self) {
+    return self->config.role == 0;
+}
+
+static store_entry *find_id(store *self, const uint8_t id[UPLOAD_ID_BYTES]) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        if (memcmp(entry->manifest.id, id, UPLOAD_ID_BYTES) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+static store_entry *find_name(store *self, const char *name) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        if (entry->state == ENTRY_COMMITTED && strcmp(entry->manifest.name, name) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+static void free_if_unheld(store *self, store_entry *entry) {
+    if (entry->state != ENTRY_GONE || entry->leases > 0 || entry->changes > 0)
+        return;
+    if (self->config.forget)
+        self->config.forget(self->config.context, entry->manifest.id);
+    entry_free(self, entry);
+}
+
+static castor_status discard(store *self, store_entry *entry) {
+    TRY(entry_move(self, entry, ENTRY_GONE));
+    free_if_unheld(self, entry);
+    return CASTOR_OK;
+}
+
+/* An upload that no change holds can never be finished, nor at party 0 committed. */
+static bool is_abandoned(const store *self, const store_entry *entry) {
+    return entry->changes == 0 &&
+           (entry->state == ENTRY_WRITING || (entry->state == ENTRY_PENDING && leads(self)));
+}
+
+static castor_status recover(store *self) {
+    TRY(entries_scan(self));
+    for (store_entry *entry = LIST_FIRST(&self->entries), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        if (is_abandoned(self, entry))
+            TRY(discard(self, entry));
+    }
+    return CASTOR_OK;
+}
+
+castor_status store_open(store **out, const store_config *config) {
+    store *self = malloc(sizeof *self);
+    *out = NULL;
+    if (!self)
+        return FAIL_NO_MEMORY();
+    *self = (store){.config = *config, .directory = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    castor_status status = config->directory ? recover(self) : CASTOR_OK;
+    if (status == CASTOR_OK)
+        *out = self;
+    else
+        store_close(self);
+    return status;
+}
+
+void store_close(store *self) {
+    if (!self)
+        return;
+    for (store_entry *entry = LIST_FIRST(&self->entries), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        entry_free(self, entry);
+    }
+    if (self->directory >= 0)
+        close(self->directory);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+static castor_status no_such_model(const char *name) {
+    return FAIL(CASTOR_INVALID, "there is no model named %s", name);
+}
+
+static castor_status damaged(const char *name, const char *problem) {
+    return FAIL(CASTOR_IO, "the file of model %s is damaged (%s); put the model again", name,
+                problem);
+}
+
+static castor_status borrow(store_lease *out, store *self, const char *name, const uint8_t *id) {
+    store_entry *named = find_name(self, name), *entry = id ? find_id(self, id) : named;
+    if (!entry && named && named->problem[0])
+        entry = named;
+    if (entry && entry->problem[0])
+        return damaged(name, entry->problem);
+    if (!entry && !id)
+        return no_such_model(name);
+    if (!entry || entry->state == ENTRY_WRITING || entry->state == ENTRY_GONE ||
+        strcmp(entry->manifest.name, name) != 0)
+        return FAIL(CASTOR_IO, "it has lost its part of model %s; put the model again", name);
+    if (entry_open(&out->file, self, entry) != CASTOR_OK)
+        return FAIL(CASTOR_IO, "model %s: %s", name, castor_error());
+    entry->leases++;
+    out->entry = entry;
+    return CASTOR_OK;
+}
+
+static castor_status read_outline(store_lease *lease) {
+    TRY(record_read_outline(&lease->outline, lease->file));
+    if (memcmp(&lease->outline.manifest, &lease->entry->manifest, sizeof(manifest)) != 0)
+        return FAIL(CASTOR_IO, "another file has taken its place");
+    return CASTOR_OK;
+}
+
+castor_status store_borrow(store_lease *out, store *self, const char *name, const uint8_t *id) {
+    *out = (store_lease){0};
+    TRY(model_name_check(name));
+    pthread_mutex_lock(&self->lock);
+    castor_status status = borrow(out, self, name, id);
+    pthread_mutex_unlock(&self->lock);
+    TRY(status);
+    status = read_outline(out);
+    if (status != CASTOR_OK)
+        store_return(self, out);
+    return status == CASTOR_IO ? damaged(name, castor_error()) : status;
+}
+
+castor_status store_load(weight_set **out, backend *device, const store_lease *lease) {
+    castor_status status = record_read_weights(out, device, lease->file, &lease->outline);
+    return status == CASTOR_IO ? damaged(lease->outline.manifest.name, castor_error()) : status;
+}
+
+void store_return(store *self, store_lease *lease) {
+    if (!lease->entry)
+        return;
+    close(lease->file);
+    outline_free(&lease->outline);
+    pthread_mutex_lock(&self->lock);
+    lease->entry->leases--;
+    free_if_unheld(self, lease->entry);
+    pthread_mutex_unlock(&self->lock);
+    lease->entry = NULL;
+}
+
+void store_each(store *self, store_visitor *visit, void *context) {
+    pthread_mutex_lock(&self->lock);
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        if (entry->state == ENTRY_COMMITTED)
+            visit(context, &entry->manifest, entry->problem[0] ? entry->problem : NULL);
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* A damaged file's owner is unknown, so any owner may clear it away. */
+static castor_status check_owner(const store_entry *entry, const uint8_t owner[OWNER_KEY_BYTES]) {
+    if (entry && !entry->problem[0] && memcmp(entry->manifest.owner, owner, OWNER_KEY_BYTES) != 0)
+        return FAIL(CASTOR_DENIED, "model %s belongs to another owner", entry->manifest.name);
+    return CASTOR_OK;
+}
+
+static castor_status begin_put(store_change *out, store *self, const manifest *about) {
+    store_entry *holder = find_name(self, about->name);
+    if (leads(self))
+        TRY(check_owner(holder, about->owner));
+    if (find_id(self, about->id))
+        return FAIL(CASTOR_INVALID, "an upload's id may not be used twice");
+    if (self->entry_count >= (holder ? 2 * MAX_MODELS : MAX_MODELS))
+        return FAIL(CASTOR_BUSY, "the store is at its limit of %d models", MAX_MODELS);
+    out->entry = entry_add(self, about, ENTRY_WRITING);
+    if (!out->entry)
+        return FAIL_NO_MEMORY();
+    out->entry->changes++;
+    return entry_open(&out->cursor.file, self, out->entry);
+}
+
+castor_status store_begin_put(store_change *out, store *self, const outline *upload) {
+    *out = (store_change){.cursor.file = -1};
+    TRY(outline_check(upload));
+    pthread_mutex_lock(&self->lock);
+    castor_status status = begin_put(out, self, &upload->manifest);
+    pthread_mutex_unlock(&self->lock);
+    /* Finds a full disk before any weight is sent, on the file systems that can tell. */
+    if (status == CASTOR_OK && self->directory >= 0 &&
+        fallocate(out->cursor.file, 0, 0, (off_t)record_bytes(upload)) != 0 && errno != EOPNOTSUPP)
+        status = FAIL(CASTOR_IO, "the model store cannot take %.1f MB more: %s",
+                      (double)record_bytes(upload) / 1e6, strerror(errno));
+    if (status == CASTOR_OK)
+        status = record_begin(&out->cursor, out->cursor.file, upload);
+    if (status != CASTOR_OK)
+        store_end(self, out);
+    return status;
+}
+
+static castor_status begin_removal(store_change *out, store *self, const char *name,
+                                   const uint8_t owner[OWNER_KEY_BYTES]) {
+    store_entry *entry = find_name(self, name);
+    if (leads(self) && !entry)
+        return no_such_model(name);
+    if (leads(self))
+        TRY(check_owner(entry, owner));
+    /* A verdict that is on its way may predate this removal. */
+    store_entry *other = NULL;
+    LIST_FOREACH(other, &self->entries, link) {
+        if (strcmp(other->manifest.name, name) == 0)
+            other->asked = false;
+    }
+    if (!entry || check_owner(entry, owner) != CASTOR_OK)
+        return CASTOR_OK;
+    if (!leads(self) && entry->problem[0])
+        return discard(self, entry);
+    if (!leads(self))
+        TRY(entry_move(self, entry, ENTRY_PENDING));
+    entry->changes++;
+    out->entry = entry;
+    return CASTOR_OK;
+}
+
+castor_status store_begin_removal(store_change *out, store *self, const char *name,
+                                  const uint8_t owner[OWNER_KEY_BYTES]) {
+    *out = (store_change){.removal = true, .cursor.file = -1};
+    TRY(model_name_check(name));
+    pthread_mutex_lock(&self->lock);
+    castor_status status = begin_removal(out, self, name, owner);
+    pthread_mutex_unlock(&self->lock);
+    if (status == CASTOR_OK)
+        status = entries_sync(self);
+    if (status != CASTOR_OK)
+        store_end(self, out);
+    return status;
+}
+
+castor_status store_prepare(store *self, store_change *change) {
+    TRY(record_seal(&change->cursor));
+    if (self->directory >= 0 && fsync(change->cursor.file) != 0)
+        return FAIL(CASTOR_IO, "cannot sync the model store: %s", strerror(errno));
+    pthread_mutex_lock(&self->lock);
+    castor_status status = entry_move(self, change->entry, ENTRY_PENDING);
+    pthread_mutex_unlock(&self->lock);
+    return status == CASTOR_OK ? entries_sync(self) : status;
+}
+
+/* One rename puts `entry` in place of the model's present upload, `holder`, which may be NULL. */
+static castor_status replace(store *self, store_entry *holder, store_entry *entry) {
+    TRY(entry_move(self, entry, ENTRY_COMMITTED));
+    if (holder) {
+        holder->state = ENTRY_GONE;
+        free_if_unheld(self, holder);
+    }
+    return CASTOR_OK;
+}
+
+static castor_status commit(store *self, const store_change *change) {
+    store_entry *entry = change->entry, *holder = find_name(self, entry->manifest.name);
+    if (!change->removal) {
+        TRY(check_owner(holder, entry->manifest.owner));
+        TRY(replace(self, holder, entry));
+    } else if (holder == entry) {
+        TRY(discard(self, entry));
+    }
+    /* Under the lock, so that no verdict rests on what a power cut could undo. */
+    castor_status status = entries_sync(self);
+    self->in_doubt = status != CASTOR_OK;
+    return status;
+}
+
+castor_status store_commit(store *self, store_change *change) {
+    pthread_mutex_lock(&self->lock);
+    castor_status status = commit(self, change);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+void store_end(store *self, store_change *change) {
+    store_entry *entry = change->entry;
+    if (!entry)
+        return;
+    saved_error why = error_save();
+    if (change->cursor.file >= 0)
+        close(change->cursor.file);
+    pthread_mutex_lock(&self->lock);
+    entry->changes--;
+    /* A file that cannot be deleted now is deleted at the next start. */
+    if (is_abandoned(self, entry) && entry_move(self, entry, ENTRY_GONE) != CASTOR_OK)
+        entry->state = ENTRY_GONE;
+    free_if_unheld(self, entry);
+    pthread_mutex_unlock(&self->lock);
+    sodium_memzero(change, sizeof *change);
+    error_restore(&why);
+}
+
+static verdict judge(const store_entry *entry) {
+    if (!entry)
+        return VERDICT_DEAD;
+    return entry->state == ENTRY_COMMITTED && entry->changes == 0 ? VERDICT_CURRENT
+                                                                  : VERDICT_IN_USE;
+}
+
+void store_judge(uint8_t *verdicts, store *self, const uint8_t *ids, size_t count) {
+    pthread_mutex_lock(&self->lock);
+    self->in_doubt = self->in_doubt && entries_sync(self) != CASTOR_OK;
+    for (size_t i = 0; i < count; i++)
+        verdicts[i] = (uint8_t)(self->in_doubt ? VERDICT_IN_USE
+                                               : judge(find_id(self, ids + i * UPLOAD_ID_BYTES)));
+    pthread_mutex_unlock(&self->lock);
+}
+
+size_t store_undecided(uint8_t *ids, size_t limit, store *self) {
+    size_t count = 0;
+    pthread_mutex_lock(&self->lock);
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        entry->asked = count < limit && entry->state == ENTRY_PENDING && entry->changes == 0;
+        if (entry->asked)
+            memcpy(ids + UPLOAD_ID_BYTES * count++, entry->manifest.id, UPLOAD_ID_BYTES);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return count;
+}
+
+static castor_status settle(store *self, store_entry *entry, verdict decided) {
+    if (!entry || !entry->asked || decided == VERDICT_IN_USE)
+        return CASTOR_OK;
+    entry->asked = false;
+    if (decided == VERDICT_DEAD)
+        return discard(self, entry);
+    if (entry->problem[0])
+        return CASTOR_OK;
+    /* Queued jobs may still want the upload that this one replaces, so it gets its own verdict. */
+    store_entry *holder = find_name(self, entry->manifest.name);
+    if (holder && !holder->problem[0] && entry_move(self, holder, ENTRY_PENDING) == CASTOR_OK)
+        holder = NULL;
+    TRY(replace(self, holder, entry));
+    return entries_sync(self);
+}
+
+castor_status store_settle(store *self, const uint8_t id[UPLOAD_ID_BYTES], verdict decided) {
+    pthread_mutex_lock(&self->lock);
+    castor_status status = settle(self, find_id(self, id), decided);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}

@@ -1,0 +1,48 @@
+/* A whole cluster inside the test's process: real daemons on loopback, each on a thread, with their
+ * stores in the folders "0", "1", ... and the dealer's last. */
+#ifndef CASTOR_TESTS_NODE_RIG_H
+#define CASTOR_TESTS_NODE_RIG_H
+
+#include <string.h>
+
+#include "client/client.h"
+#include "daemon/daemon.h"
+#include "daemon/local.h"
+#include "tests/support/folder.h"
+
+#define MUST(call) cr_assert_eq((call), CASTOR_OK, "%s", castor_error())
+#define FAILS(call, status, words)                                                        \
+    do {                                                                                  \
+        castor_status got = (call);                                                       \
+        cr_assert(got == (status) && strstr(castor_error(), words), "status %d: %s", got, \
+                  castor_error());                                                        \
+    } while (0)
+
+typedef struct {
+    castor_daemon_options options; /* for every daemon, from its next start */
+    local_roster roster;
+    key_pair keys[MAX_PARTIES + 1], user;
+    castor_daemon *daemons[MAX_PARTIES + 1];
+    pthread_t threads[MAX_PARTIES + 1];
+    local_ports ports;
+    castor_client *client; /* an owner and a client, while the daemons run */
+} rig;
+
+/* Makes the keys, which last across restarts. */
+void rig_create(rig *out, int parties);
+void rig_start(rig *self);
+void rig_stop(rig *self);
+
+/* One more client. */
+castor_client *rig_client(rig *self);
+
+/* Puts y = relu(x) * factor for rows of `width`, with the factors as secret weights. */
+castor_status rig_put(rig *self, const char *name, int64_t width, double factor);
+
+/* Rows of `width` that hold first, first + step, first + 2 step, ... */
+castor_array rig_input(int64_t rows, int64_t width, double first, double step);
+
+/* Runs such a model, and finds its factor. */
+castor_status rig_factor(double *factor, rig *self, const char *name, int64_t width);
+
+#endif
