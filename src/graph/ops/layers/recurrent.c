@@ -2,7 +2,7 @@
  * directions share their rounds. */
 #include <strings.h>
 
-#include "graph/ops/activation.h"
+#include "graph/ops/elementwise/activation.h"
 #include "graph/ops/family.h"
 
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_HIDDEN, IN_CELL, IN_PEEPHOLES };

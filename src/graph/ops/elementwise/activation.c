@@ -1,5 +1,5 @@
 /* Activation functions. */
-#include "graph/ops/activation.h"
+#include "graph/ops/elementwise/activation.h"
 
 #include "graph/ops/family.h"
 #include "plan/fixed.h"

@@ -1,6 +1,6 @@
 /* The activations that recurrent operators share with the operators of the same names. */
-#ifndef CASTOR_GRAPH_OPS_ACTIVATION_H
-#define CASTOR_GRAPH_OPS_ACTIVATION_H
+#ifndef CASTOR_GRAPH_OPS_ELEMENTWISE_ACTIVATION_H
+#define CASTOR_GRAPH_OPS_ELEMENTWISE_ACTIVATION_H
 
 #include "arith/value.h"
 
