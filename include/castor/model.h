@@ -2,6 +2,8 @@
 #ifndef CASTOR_MODEL_H
 #define CASTOR_MODEL_H
 
+#include <stdbool.h>
+
 #include "castor/array.h"
 
 /* A public graph and secret weights. It never changes, so threads may share it. */
@@ -26,12 +28,33 @@ enum {
     CASTOR_ALLOW_UNSUPPORTED = 2
 };
 
-/* Reads an ONNX file, with any external data from inside its folder. `frac_bits` is the number of
- * fractional bits in activations, or 0 for the default. The caller owns *out. */
-CASTOR_API castor_status castor_model_load(castor_model **out, const char *path, int frac_bits,
-                                           unsigned flags);
+/* As `output_bits`: no fractional bits at all, so that float outputs are whole numbers. */
+#define CASTOR_WHOLE_OUTPUTS (-1)
+
+/* Set `size` to the struct's size. A field left zero takes its default. */
+typedef struct castor_model_options {
+    size_t size;
+    int frac_bits;   /* of activations, from 12 to 22; by default 16 */
+    unsigned flags;  /* those above */
+    int output_bits; /* float outputs are multiples of 2^-output_bits; up to 40, by default 14 */
+    bool strict;     /* a job that would end with a warning about its ranges fails instead */
+    /* Constants of the file that the parties may see, which makes a job cheaper. */
+    const char *const *public_names;
+    size_t public_name_count;
+} castor_model_options;
+
+/* Reads an ONNX file, with any external data from inside its folder. `options` may be NULL, and no
+ * pointer into it is kept. The caller owns *out. */
+CASTOR_API castor_status castor_model_load_with(castor_model **out, const char *path,
+                                                const castor_model_options *options);
 
 /* The same for a model in memory, which can have no external data. Keeps no pointer to `bytes`. */
+CASTOR_API castor_status castor_model_parse_with(castor_model **out, const void *bytes, size_t size,
+                                                 const castor_model_options *options);
+
+/* Short forms of those two, with the other options at their defaults. */
+CASTOR_API castor_status castor_model_load(castor_model **out, const char *path, int frac_bits,
+                                           unsigned flags);
 CASTOR_API castor_status castor_model_parse(castor_model **out, const void *bytes, size_t size,
                                             int frac_bits, unsigned flags);
 

@@ -1,16 +1,28 @@
 #include "cli/model_file.h"
 
-#include "cli/options.h"
+#include <stdlib.h>
+
 #include "cli/output/report.h"
 
-enum { LEAST_FRAC_BITS = 12, MOST_FRAC_BITS = 22 };
+enum { LEAST_FRAC_BITS = 12, MOST_FRAC_BITS = 22, MOST_OUTPUT_BITS = 40 };
 
 int model_file_load(castor_model **out, const call *self, const char *path, unsigned flags) {
     *out = NULL;
-    int frac_bits = 0;
-    STEP(call_number(&frac_bits, self, &option_frac_bits, LEAST_FRAC_BITS, MOST_FRAC_BITS));
+    castor_model_options options = {
+        .size = sizeof options, .flags = flags, .strict = call_has(self, &option_strict)};
+    STEP(call_number(&options.frac_bits, self, &option_frac_bits, LEAST_FRAC_BITS, MOST_FRAC_BITS));
+    STEP(call_number(&options.output_bits, self, &option_output_bits, 0, MOST_OUTPUT_BITS));
+    if (call_has(self, &option_output_bits) && options.output_bits == 0)
+        options.output_bits = CASTOR_WHOLE_OUTPUTS;
     if (call_has(self, &option_public_weights))
-        flags |= CASTOR_PUBLIC_WEIGHTS;
+        options.flags |= CASTOR_PUBLIC_WEIGHTS;
+    const char **names = must(calloc((size_t)self->given_count + 1, sizeof *names));
+    for (int i = 0; i < self->given_count; i++)
+        if (self->given[i].option == &option_public)
+            names[options.public_name_count++] = self->given[i].value;
+    options.public_names = names;
     progress("reading the model");
-    return checked(castor_model_load(out, path, frac_bits, flags));
+    int status = checked(castor_model_load_with(out, path, &options));
+    free(names);
+    return status;
 }

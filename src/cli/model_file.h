@@ -3,9 +3,13 @@
 #define CASTOR_CLI_MODEL_FILE_H
 
 #include "castor/model.h"
-#include "cli/command.h"
+#include "cli/options.h"
 
-/* Loads it as --frac-bits and --public-weights say, with these further flags. */
+/* What the owner decides about a model, for a command's list of options. */
+#define MODEL_FILE_OPTIONS \
+    &option_frac_bits, &option_output_bits, &option_public, &option_public_weights
+
+/* Loads it as those options and --strict say, with these further flags. */
 int model_file_load(castor_model **out, const call *self, const char *path, unsigned flags);
 
 #endif

@@ -16,3 +16,12 @@ const option option_frac_bits = {
     .name = "frac-bits", .value = "F", .help = "fractional bits to keep (12 to 22; default 16)"};
 const option option_public_weights = {.name = "public-weights",
                                       .help = "let the parties see the weights, which is faster"};
+const option option_output_bits = {.name = "output-bits",
+                                   .value = "B",
+                                   .help = "round float outputs to multiples of 2^-B (default 14)"};
+const option option_public = {.name = "public",
+                              .value = "CONSTANT",
+                              .help = "let the parties see this constant; may be repeated",
+                              .repeats = true};
+const option option_strict = {.name = "strict",
+                              .help = "fail a job that would warn about its ranges"};

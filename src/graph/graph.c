@@ -18,6 +18,7 @@ castor_status graph_create(graph **out, int frac_bits) {
     if (!self)
         return FAIL_NO_MEMORY();
     self->frac_bits = frac_bits;
+    self->output_bits = DEFAULT_OUTPUT_BITS;
     self->memory.limit = GRAPH_MAX_BYTES;
     *out = self;
     return CASTOR_OK;

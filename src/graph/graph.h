@@ -14,7 +14,9 @@ enum {
     GRAPH_MAX_PORTS = 1024,
     GRAPH_MAX_BYTES = 1 << 30, /* without its constants */
     NODE_MAX_EDGES = 1 << 14,
-    NODE_MAX_ATTRIBUTES = 64
+    NODE_MAX_ATTRIBUTES = 64,
+    DEFAULT_OUTPUT_BITS = 14,
+    MAX_OUTPUT_BITS = 40
 };
 
 typedef struct graph_node graph_node;
@@ -22,7 +24,7 @@ typedef struct op_row op_row;
 
 typedef enum { EDGE_RESULT, EDGE_INPUT, EDGE_CONSTANT } edge_kind;
 
-/* A constant starts undecided, and graph/passes/secrecy.c settles it by its uses. */
+/* A constant starts undecided, and graph/passes/secrecy.c decides it by its uses. */
 typedef enum { SECRECY_UNDECIDED, SECRECY_PUBLIC, SECRECY_SECRET } edge_secrecy;
 
 typedef struct graph_edge {
@@ -74,6 +76,11 @@ typedef struct graph {
     region memory;
     castor_status status;
     int frac_bits;
+    int output_bits;                 /* float outputs are multiples of 2^-output_bits */
+    bool strict;                     /* a doubt about a job's ranges fails the job */
+    bool calibrated;                 /* its scales come from samples */
+    const char *const *public_names; /* constants that the owner lets out; only the owner's */
+    size_t public_name_count;
     graph_node *first, *last; /* in an order in which they can run */
     graph_edge *edges;
     size_t edge_count, constant_bytes;

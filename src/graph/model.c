@@ -1,17 +1,14 @@
-/* Loading a model, and splitting it into a public graph and stored weights. */
+/* A model's ports, and its split into a public graph and stored weights. */
 #include "graph/model.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/onnx/import.h"
 #include "graph/passes/passes.h"
 #include "plan/fixed.h"
 
@@ -122,36 +119,6 @@ castor_status model_from_graph(castor_model **out, graph *source, unsigned flags
     if (status != CASTOR_OK)
         graph_free(source);
     return status;
-}
-
-castor_status castor_model_load(castor_model **out, const char *path, int frac_bits,
-                                unsigned flags) {
-    *out = NULL;
-    graph *g = NULL;
-    TRY(graph_create(&g, frac_bits ? frac_bits : DEFAULT_FRAC_BITS));
-    file_bytes file;
-    castor_status status = file_load(&file, path, ONNX_MAX_BYTES);
-    if (status != CASTOR_OK) {
-        graph_free(g);
-        return status;
-    }
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
-    status = import_onnx(g, file.data, file.size, dirname(folder));
-    file_unload(&file);
-    g->status = status;
-    status = model_from_graph(out, g, flags);
-    return status == CASTOR_OK ? status : FAIL(status, "%s: %s", path, castor_error());
-}
-
-castor_status castor_model_parse(castor_model **out, const void *bytes, size_t size, int frac_bits,
-                                 unsigned flags) {
-    *out = NULL;
-    graph *g = NULL;
-    TRY(graph_create(&g, frac_bits ? frac_bits : DEFAULT_FRAC_BITS));
-    g->status = import_onnx(g, bytes, size, NULL);
-    castor_status status = model_from_graph(out, g, flags);
-    return status == CASTOR_OK ? status : FAIL(status, "the model: %s", castor_error());
 }
 
 /* The model lives in its graph's memory. */

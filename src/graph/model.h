@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "plan/plan.h"
 
-enum { MODEL_FORMAT_VERSION = 1, MODEL_MAX_PACKED_BYTES = 64 << 20 };
+enum { MODEL_FORMAT_VERSION = 2, MODEL_MAX_PACKED_BYTES = 64 << 20 };
 
 struct castor_model {
     graph *graph;

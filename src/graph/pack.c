@@ -127,6 +127,9 @@ static castor_status pack_graph(packer *self, const castor_model *model) {
     message->version = MODEL_FORMAT_VERSION;
     message->frac_bits = g->frac_bits;
     message->public_weights = model->public_weights;
+    message->has_output_bits = message->has_strict = true;
+    message->output_bits = (uint32_t)g->output_bits;
+    message->strict = g->strict;
     self->numbers = region_alloc(&self->memory, g->edge_count, sizeof *self->numbers);
     message->inputs = region_alloc(&self->memory, g->input_count, sizeof(void *));
     message->constants = region_alloc(&self->memory, g->edge_count, sizeof(void *));

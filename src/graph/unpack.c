@@ -135,6 +135,10 @@ static castor_status make_room(unpacker *self, const PublicGraph *source) {
 static castor_status unpack_graph(graph *g, const PublicGraph *source) {
     unpacker self = {.g = g};
     castor_port port;
+    if (source->output_bits > MAX_OUTPUT_BITS)
+        return MALFORMED("the outputs' scale");
+    g->output_bits = (int)source->output_bits;
+    g->strict = source->strict;
     TRY(make_room(&self, source));
     for (size_t i = 0; i < source->n_inputs; i++) {
         TRY(unpack_port(&port, source->inputs[i]));
@@ -162,12 +166,13 @@ static castor_status parse(const PublicGraph **out, region *memory, const uint8_
     if (size > MODEL_MAX_PACKED_BYTES)
         return FAIL(CASTOR_INVALID, "it is over %d MiB", MODEL_MAX_PACKED_BYTES >> 20);
     const PublicHeader *header = proto_parse(memory, &public_header__descriptor, bytes, size);
-    if (header && header->version != MODEL_FORMAT_VERSION)
-        return FAIL(CASTOR_INVALID, "it has format version %u, and this castor reads version %d",
+    if (header && (header->version < 1 || header->version > MODEL_FORMAT_VERSION))
+        return FAIL(CASTOR_INVALID, "it has format version %u, and this castor reads 1 to %d",
                     header->version, MODEL_FORMAT_VERSION);
     region_free(memory);
     *out = proto_parse(memory, &public_graph__descriptor, bytes, size);
-    return *out ? CASTOR_OK : FAIL(CASTOR_INVALID, "it is cut off or damaged");
+    bool whole = *out && ((*out)->version == 1 || ((*out)->has_output_bits && (*out)->has_strict));
+    return whole ? CASTOR_OK : FAIL(CASTOR_INVALID, "it is cut off or damaged");
 }
 
 castor_status model_unpack(castor_model **out, const uint8_t *bytes, size_t size) {

@@ -60,11 +60,11 @@ static int check_inputs(const call *self, const castor_model *model, inputs *giv
     STEP(inputs_read(given, model, self->operands + 1, self->operand_count - 1));
     progress("running the plan in the clear");
     char *text = NULL;
-    castor_status verdict = castor_model_check(&text, model, given->arrays, given->count);
+    castor_status outcome = castor_model_check(&text, model, given->arrays, given->count);
     if (text)
         print_report(self, text);
     free(text);
-    STEP(checked(verdict));
+    STEP(checked(outcome));
     note("no node overflows, and every output is within the margin");
     return 0;
 }
@@ -90,6 +90,6 @@ const command check_command = {
                "Exits 2, naming the node, on overflow or too much error. A cluster cannot see\n"
                "an overflow, so check a model on typical inputs before you store it.",
     .example = "castor check model.onnx input.npy",
-    .options = {&option_frac_bits, &option_public_weights, &option_json},
+    .options = {MODEL_FILE_OPTIONS, &option_json},
     .run = run_check,
 };

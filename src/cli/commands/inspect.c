@@ -200,7 +200,6 @@ const command inspect_command = {
                "like any other constant, so read the public ones before you store a model.\n"
                "Costs are for the shapes of INPUT, or with each free size as 1, in one slice.",
     .example = "castor inspect model.onnx --parties 3",
-    .options = {&option_parties, &option_frac_bits, &option_public_weights, &option_all,
-                &option_json},
+    .options = {&option_parties, MODEL_FILE_OPTIONS, &option_all, &option_json},
     .run = run_inspect,
 };

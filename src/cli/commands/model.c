@@ -96,7 +96,7 @@ const command model_put_command = {
     .details = "The weights leave this host only as shares. Every daemon stores the model, or\n"
                "none does. NAME is made of A-Za-z0-9._- and does not end in .onnx.",
     .example = "castor model put digits model.onnx --cluster cluster.ini --key admin.key",
-    .options = {&option_cluster, &option_key, &option_frac_bits, &option_public_weights},
+    .options = {&option_cluster, &option_key, MODEL_FILE_OPTIONS, &option_strict},
     .run = run_put,
 };
 

@@ -144,13 +144,13 @@ static int prepare_local(run *self) {
 }
 
 static int prepare_stored(run *self) {
-    static const option *const for_files[] = {&option_parties, &option_devices, &option_frac_bits,
-                                              &option_public_weights, NULL};
+    static const option *const for_files[] = {&option_parties, &option_devices, MODEL_FILE_OPTIONS,
+                                              NULL};
     const char *name = self->call->operands[0];
     if (!call_text(self->call, &option_cluster))
         return refuse("'%s' is no .onnx file, and a stored model needs --cluster FILE", name);
     STEP(refuse_any(self->call, for_files,
-                    "is for a .onnx file: the cluster and 'castor model put' settle it for a "
+                    "is for a .onnx file: the cluster and 'castor model put' decide it for a "
                     "stored model"));
     STEP(remote_open(&self->client, self->call));
     STEP(checked(castor_client_describe(&self->model, self->client, name)));
@@ -211,7 +211,7 @@ const command run_command = {
                "castor run model.onnx photos.npy --top 3 --labels classes.txt\n"
                "castor run risk patients.csv --cluster cluster.ini --key my.key --format csv",
     .options = {&option_output, &option_format, &option_top, &option_labels, &option_parties,
-                &option_devices, &option_frac_bits, &option_public_weights, &option_no_check,
+                &option_devices, MODEL_FILE_OPTIONS, &option_strict, &option_no_check,
                 &option_cluster, &option_key, &option_slice_rows, &option_stats, &option_profile,
                 &option_trace},
     .run = run_model,

@@ -261,10 +261,10 @@ static castor_status prepare(checker *self, size_t input_count) {
 static castor_status check(char **json, checker *self, size_t input_count) {
     TRY(prepare(self, input_count));
     TRY(check_batch(self));
-    castor_status verdict = findings_judge(&self->found);
+    castor_status outcome = findings_judge(&self->found);
     if (json)
-        TRY(json_finish(json, findings_json(&self->found, verdict == CASTOR_OK)));
-    return verdict;
+        TRY(json_finish(json, findings_json(&self->found, outcome == CASTOR_OK)));
+    return outcome;
 }
 
 castor_status castor_model_check(char **json, const castor_model *self, const castor_array *inputs,

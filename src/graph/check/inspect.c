@@ -187,6 +187,8 @@ castor_status castor_model_inspect(char **json, const castor_model *self,
         "unsupported", unsupported_json(g), "frac_bits", g->frac_bits, "public_weights",
         self->public_weights, "public_constants", constants_json(g, SECRECY_PUBLIC), "weights",
         constants_json(g, SECRECY_SECRET), "nodes", nodes_json(self), "cost", "problem");
+    json_object_set_new(report, "output_bits", json_integer(g->output_bits));
+    json_object_set_new(report, "strict", json_boolean(g->strict));
     region memory = {0};
     castor_status status = predict(report, &memory, self, shapes, parties);
     region_free(&memory);

@@ -68,7 +68,7 @@ def test_a_mistake_gets_advice(words, advice):
         ("model ''", ["put", "list", "rm", "--help"]),
         ("run m.onnx --f", ["--format", "--frac-bits"]),
         ("run m.onnx --format j", ["json"]),
-        ("model put --pub", ["--public-weights"]),
+        ("model put --pub", ["--public", "--public-weights"]),
         ("run m", []),
     ],
 )

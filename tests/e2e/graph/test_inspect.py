@@ -182,3 +182,10 @@ def test_a_shape_made_from_a_weight_or_an_input_is_refused():
     assert "depends on the weight 'w'" in refusal("inspect", "model.onnx")
     save([node("NonZero", ["x"], ["y"])], {})
     assert "depends on the secret input 'x'" in refusal("inspect", "model.onnx")
+
+
+def test_the_owners_choices_are_listed():
+    save([node("Relu", ["x"], ["y"])], {})
+    assert inspect()["output_bits"] == 14
+    assert [inspect("--output-bits", bits)["output_bits"] for bits in (0, 1, 40)] == [0, 1, 40]
+    assert "from 0 to 40" in refusal("inspect", "model.onnx", "--output-bits", 41)

@@ -97,6 +97,17 @@ Test(public, another_format_version_is_named) {
     free(seen.bytes);
 }
 
+Test(public, the_owners_choices_are_stored) {
+    castor_model *model = make_model(1, 1), *stored = NULL;
+    model->graph->output_bits = 0;
+    model->graph->strict = true;
+    view seen = view_of(model);
+    SUCCEEDS(model_unpack(&stored, seen.bytes, seen.size));
+    cr_expect(stored->graph->output_bits == 0 && stored->graph->strict);
+    castor_model_free(stored);
+    free(seen.bytes);
+}
+
 Test(public, a_graph_that_is_cut_off_is_refused) {
     view seen = view_of(make_model(1, 1));
     for (size_t size = 0; size < seen.size; size++) {
