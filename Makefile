@@ -1,7 +1,7 @@
 # `make` builds build/castor. `make SANITIZE=1` builds under ASan and UBSan in build/sanitize.
 # The parts in scripts/make/ add their own objects, flags and targets.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 PACKAGES := libsodium libcrypto libprotobuf-c inih jansson
 
@@ -42,6 +42,9 @@ $(BUILD)/internal.a: $(LIB_OBJECTS)
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The only object that holds the version.
+$(BUILD)/src/base/status.o: Makefile
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)

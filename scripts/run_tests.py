@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 TIME_LIMIT = "1200"
 
 
-def verdict(case: ElementTree.Element) -> str:
+def outcome(case: ElementTree.Element) -> str:
     if case.find("failure") is not None or case.find("error") is not None:
         return "failed"
     return "passed" if case.find("skipped") is None else "skipped"
@@ -30,7 +30,7 @@ def run_suite(name: str, command: list[str], report_flag: str) -> Counter[str]:
         limited = ["timeout", "--foreground", TIME_LIMIT, *command, report_flag + report.name]
         status = subprocess.run(limited, check=False).returncode
         try:
-            counts.update(map(verdict, ElementTree.parse(report.name).iter("testcase")))
+            counts.update(map(outcome, ElementTree.parse(report.name).iter("testcase")))
         except ElementTree.ParseError:
             print(f"{name} wrote no readable report")
     # A leak or a crash of the runner fails the program and none of its tests.

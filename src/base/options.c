@@ -16,7 +16,7 @@ castor_status options_read(void *out, size_t size, const void *given) {
         return FAIL(CASTOR_INVALID, "the options' size is not set");
     if (given_size > size && !sodium_is_zero((const uint8_t *)given + size, given_size - size))
         return FAIL(CASTOR_INVALID, "an option is set that castor %s does not have",
-                    CASTOR_VERSION);
+                    castor_version());
     memcpy(out, given, MIN(given_size, size));
     return CASTOR_OK;
 }

@@ -37,9 +37,9 @@ static void count_threads(void) {
     char *end = NULL;
     long count = text ? strtol(text, &end, 10) : 0;
     if (count < 1 || count > POOL_MAX_THREADS || *end) {
-        cpu_set_t mask;
-        count = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+        cpu_set_t allowed;
+        count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
     }
     threads = (size_t)MAX(1, MIN(count, POOL_MAX_THREADS));
 }

@@ -106,7 +106,7 @@ static cell_kind kind_of_text(const char *text) {
     bool spreadsheet_error = *text == '#' && (strpbrk(text, "!?") || strcmp(text, "#N/A") == 0);
     if (spreadsheet_error || is_one_of(text, missing, COUNT_OF(missing)))
         return CELL_MISSING;
-    return strspn(text + strspn(text, "+-.,$(<>'="), DIGITS) ? CELL_SPOILT : CELL_WORD;
+    return strspn(text + strspn(text, "+-.,$(<>'="), DIGITS) ? CELL_MALFORMED : CELL_WORD;
 }
 
 void cell_classify(cell *out, const char *text) {

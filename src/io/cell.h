@@ -5,8 +5,8 @@
 typedef enum {
     CELL_EMPTY,
     CELL_NUMBER,
-    CELL_MISSING, /* a mark such as NA or #DIV/0! */
-    CELL_SPOILT,  /* begins like a number, as "12%" does */
+    CELL_MISSING,   /* a mark such as NA or #DIV/0! */
+    CELL_MALFORMED, /* begins like a number, as "12%" does */
     CELL_WORD
 } cell_kind;
 

@@ -28,7 +28,7 @@ typedef struct {
 } survey;
 
 static size_t filled(const row_summary *row) {
-    return row->kinds[CELL_NUMBER] + row->kinds[CELL_MISSING] + row->kinds[CELL_SPOILT] +
+    return row->kinds[CELL_NUMBER] + row->kinds[CELL_MISSING] + row->kinds[CELL_MALFORMED] +
            row->kinds[CELL_WORD];
 }
 
@@ -93,7 +93,7 @@ static const row_summary *typical_row(const survey *self) {
  * come by accident. */
 static bool is_text(const row_summary *row) {
     return !row->kinds[CELL_NUMBER] &&
-           (row->kinds[CELL_WORD] > row->kinds[CELL_MISSING] || row->kinds[CELL_SPOILT] > 2);
+           (row->kinds[CELL_WORD] > row->kinds[CELL_MISSING] || row->kinds[CELL_MALFORMED] > 2);
 }
 
 /* Such as "Year,2024", above a header. */

@@ -12,7 +12,7 @@ typedef struct {
     size_t filled_cells; /* in the whole table, which bounds the memory for its values */
 } layout;
 
-/* `expected` is the number of columns that the model takes, or 0. It settles only whether empty
+/* `expected` is the number of columns that the model takes, or 0. It decides only whether empty
  * cells at the edge of a table with no header are gaps in the data. */
 castor_status layout_find(layout *out, const delimited *text, size_t expected);
 

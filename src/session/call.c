@@ -40,18 +40,18 @@ void *call_alloc(call *self, size_t count, size_t size) {
 }
 
 static bool is_stale(const view *seen) {
-    return seen->version != seen->cell->version;
+    return seen->version != seen->variable->version;
 }
 
 static bool is_known(const view *seen) {
-    return seen->cell->known && !is_stale(seen);
+    return seen->variable->known && !is_stale(seen);
 }
 
 static void key_input(call *self, const view *seen) {
     const castor_shape *shape = &seen->layout.shape;
-    const cell *whole = seen->cell;
-    int64_t facts[] = {whole->format.dtype, whole->format.frac, is_known(seen), shape->rank};
-    call_key(self, facts, sizeof facts);
+    const variable *whole = seen->variable;
+    int64_t traits[] = {whole->format.dtype, whole->format.frac, is_known(seen), shape->rank};
+    call_key(self, traits, sizeof traits);
     call_key(self, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
     if (is_known(seen)) {
         call_key(self, whole->known_digest, DIGEST_BYTES);
@@ -60,8 +60,8 @@ static void key_input(call *self, const view *seen) {
 }
 
 size_t call_read(call *self, const view *seen) {
-    size_t number = seen->cell->read_hint;
-    if (seen->cell->session != self->session && self->status == CASTOR_OK)
+    size_t number = seen->variable->read_hint;
+    if (seen->variable->session != self->session && self->status == CASTOR_OK)
         self->status = FAIL(CASTOR_INVALID, "the shares belong to different sessions");
     if (self->status != CASTOR_OK)
         return 0;
@@ -71,7 +71,7 @@ size_t call_read(call *self, const view *seen) {
         if (!allocated(self, grown))
             return 0;
         self->inputs = grown;
-        seen->cell->read_hint = number = self->input_count++;
+        seen->variable->read_hint = number = self->input_count++;
         grown[number].view = *seen;
         key_input(self, seen);
     }
@@ -81,7 +81,7 @@ size_t call_read(call *self, const view *seen) {
 
 value *call_value(call *self, size_t input) {
     call_input *in = &self->inputs[input];
-    const cell *whole = in->view.cell;
+    const variable *whole = in->view.variable;
     if (!in->value && is_known(&in->view))
         in->value = strided_read(
             v_known(self->builder, whole->format.dtype, &whole->words->shape, whole->known),
@@ -94,10 +94,10 @@ value *call_value(call *self, size_t input) {
 
 /* That of the first secret operand, since a public one is part of the plan. */
 static void find_device(call *self) {
-    self->device = self->input_count ? cell_device(self->inputs[0].view.cell) : NULL;
+    self->device = self->input_count ? variable_device(self->inputs[0].view.variable) : NULL;
     for (size_t i = self->input_count; i-- > 0;)
         if (!is_known(&self->inputs[i].view))
-            self->device = cell_device(self->inputs[i].view.cell);
+            self->device = variable_device(self->inputs[i].view.variable);
 }
 
 castor_status call_evaluate(call *self, call_formula *formula, void *context) {
@@ -108,11 +108,11 @@ castor_status call_evaluate(call *self, call_formula *formula, void *context) {
     return builder_status(self->builder);
 }
 
-static castor_status check_device(const call *self, const cell *used) {
-    if (castor_device_equal(cell_device(used), self->device))
+static castor_status check_device(const call *self, const variable *used) {
+    if (castor_device_equal(variable_device(used), self->device))
         return CASTOR_OK;
     return FAIL(CASTOR_INVALID, "one share is on %s and another on %s; castor_share_to_ moves one",
-                castor_device_name(self->device), castor_device_name(cell_device(used)));
+                castor_device_name(self->device), castor_device_name(variable_device(used)));
 }
 
 static castor_status check_inputs(call *self) {
@@ -127,7 +127,7 @@ static castor_status check_inputs(call *self) {
                         "a share of shape %s that the backward pass needs has been changed in "
                         "place; change a castor_clone of it instead",
                         shape_format(&seen->layout.shape).text);
-        TRY(check_device(self, seen->cell));
+        TRY(check_device(self, seen->variable));
     }
     return CASTOR_OK;
 }
@@ -175,7 +175,7 @@ static castor_status agree(call *self, castor_status readiness) {
         const view *seen = &self->inputs[i].view;
         length += snprintf(doing + length, sizeof doing - (size_t)length, "%s %s with %d bits",
                            i ? "," : " of", shape_format(&seen->layout.shape).text,
-                           seen->cell->format.frac);
+                           seen->variable->format.frac);
     }
     return session_agree(self->session, doing, readiness);
 }
@@ -184,10 +184,10 @@ static castor_status load(call *self, const view *writes, size_t write_count) {
     castor_session *session = self->session;
     job *runner = session->guest->job;
     for (size_t i = 0; i < write_count; i++)
-        if (writes[i].cell)
-            TRY(check_device(self, writes[i].cell));
-    lane *on = NULL;
-    TRY(session_lane(&on, session, self->device));
+        if (writes[i].variable)
+            TRY(check_device(self, writes[i].variable));
+    device_queue *on = NULL;
+    TRY(session_queue(&on, session, self->device));
     if (on != session->current)
         job_move(runner, on->queue);
     session->current = on;
@@ -220,7 +220,7 @@ static castor_status compute(call *self, const view *writes) {
         const view *into = &writes[p->outputs[port].index];
         castor_tensor result = view_tensor(into);
         tensor_store_(queue, &result, job_output(member->job, port));
-        cell_touch(into->cell);
+        variable_changed(into->variable);
     }
     return queue->ops->sync(queue);
 }

@@ -19,7 +19,7 @@ typedef struct {
     int frac; /* of a float result */
     value *result;
     view outputs[OUTPUTS];
-    record *record;
+    tape_node *node;
 } application;
 
 static int breadth(castor_dtype dtype) {
@@ -29,7 +29,7 @@ static int breadth(castor_dtype dtype) {
 /* The result as it will be stored. */
 static value *fitted(const application *self, value *x) {
     if (x && self->target) {
-        castor_dtype dtype = self->target->cell->format.dtype;
+        castor_dtype dtype = self->target->variable->format.dtype;
         const castor_shape *shape = &self->target->layout.shape;
         if (breadth(x->dtype) > breadth(dtype))
             return builder_refuse(x->builder, "a result of type %s cannot be written into %s",
@@ -64,7 +64,7 @@ static void build(call *c, void *context) {
 }
 
 static castor_status check_target(const application *self) {
-    if (self->target->cell->marked && self->call.session->recording)
+    if (self->target->variable->marked && self->call.session->recording)
         return FAIL(CASTOR_INVALID, "a marked share can be changed in place only after "
                                     "castor_set_grad_enabled(session, false)");
     return tensor_check_writable(&self->target->layout);
@@ -77,12 +77,12 @@ static castor_status read_operands(application *self) {
     for (size_t i = 0; self->inputs && i < self->count; i++) {
         view seen = view_now(&self->operands[i]->view);
         self->inputs[i] = call_read(c, &seen);
-        self->all_known &= seen.cell->known != NULL;
-        self->recorded |= tape_tracks(seen.cell) && self->op->backward && c->session->recording;
-        self->frac = MAX(self->frac, seen.cell->format.frac);
+        self->all_known &= seen.variable->known != NULL;
+        self->recorded |= tape_tracks(seen.variable) && self->op->backward && c->session->recording;
+        self->frac = MAX(self->frac, seen.variable->format.frac);
     }
     if (self->target || self->with.frac)
-        self->frac = self->target ? self->target->cell->format.frac : (int)self->with.frac;
+        self->frac = self->target ? self->target->variable->format.frac : (int)self->with.frac;
     else if (self->frac == 0)
         self->frac = c->session->frac_bits;
     call_key(c, &self->with, sizeof self->with);
@@ -97,9 +97,9 @@ static castor_status evaluate(application *self) {
     TRY(call_evaluate(c, build, self));
     const double *values = v_data(self->result);
     TRY(builder_status(c->builder));
-    cell *fresh = NULL;
-    TRY(cell_create_known(&fresh, c->session, c->device, &self->result->shape,
-                          format_of(self->result->dtype, self->frac), values));
+    variable *fresh = NULL;
+    TRY(variable_create_known(&fresh, c->session, c->device, &self->result->shape,
+                              format_of(self->result->dtype, self->frac), values));
     self->outputs[RESULT] = view_whole(fresh);
     call_note(c);
     return CASTOR_OK;
@@ -109,25 +109,25 @@ static castor_status make_outputs(application *self) {
     call *c = &self->call;
     if (self->target) {
         self->outputs[RESULT] = *self->target;
-        cell_retain(self->target->cell);
+        variable_retain(self->target->variable);
     }
     for (int i = self->target ? EXTRA : RESULT; i < OUTPUTS && call_output(c, i); i++) {
         const plan_port *port = call_output(c, i);
         int frac = i == RESULT ? self->frac : FINE_FRAC_BITS;
-        cell *fresh = NULL;
-        TRY(cell_create(&fresh, c->session, c->device, &port->shape, format_of(port->dtype, frac),
-                        (unsigned)i));
+        variable *fresh = NULL;
+        TRY(variable_create(&fresh, c->session, c->device, &port->shape,
+                            format_of(port->dtype, frac), (unsigned)i));
         self->outputs[i] = view_whole(fresh);
     }
     if (!self->recorded || !dtype_is_float(call_output(c, RESULT)->dtype))
         return CASTOR_OK;
-    return record_create(&self->record, self->op, &self->with, self->operands, self->count);
+    return tape_node_create(&self->node, self->op, &self->with, self->operands, self->count);
 }
 
 static view saved(const view *seen) {
-    if (!seen->cell)
+    if (!seen->variable)
         return *seen;
-    cell_retain(seen->cell);
+    variable_retain(seen->variable);
     return view_now(seen);
 }
 
@@ -136,10 +136,10 @@ static castor_status compute(application *self) {
     TRY(call_plan(c, build, self));
     c->status = make_outputs(self);
     TRY(call_run(c, self->outputs, OUTPUTS, false));
-    if (self->record) {
-        self->record->in_place = self->target != NULL;
-        self->record->result = saved(&self->outputs[RESULT]);
-        self->record->extra = saved(&self->outputs[EXTRA]);
+    if (self->node) {
+        self->node->in_place = self->target != NULL;
+        self->node->result = saved(&self->outputs[RESULT]);
+        self->node->extra = saved(&self->outputs[EXTRA]);
     }
     return CASTOR_OK;
 }
@@ -150,9 +150,9 @@ static castor_status run(castor_share **out, application *self) {
     /* The others have made this call by now, so it cannot fail at this party alone. */
     if (out)
         TRY(session_commit(self->call.session, share_create(out, &self->outputs[RESULT])));
-    if (self->record)
-        tape_set_origin(self->outputs[RESULT].cell, self->record);
-    self->record = NULL;
+    if (self->node)
+        tape_set_origin(self->outputs[RESULT].variable, self->node);
+    self->node = NULL;
     return CASTOR_OK;
 }
 
@@ -174,9 +174,9 @@ static castor_status apply(castor_share **out, const operation *op,
     (void)snprintf(name, sizeof name, "%s%s", op->name, out ? "" : "_");
     call_begin(&self.call, session_of(operands[0]), name);
     castor_status status = run(out, &self);
-    record_release(self.record);
+    tape_node_release(self.node);
     for (int i = 0; i < OUTPUTS; i++)
-        cell_release(self.outputs[i].cell);
+        variable_release(self.outputs[i].variable);
     return call_end(&self.call, status);
 }
 

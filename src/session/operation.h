@@ -5,7 +5,7 @@
 
 #include "arith/indexing/arrange.h"
 #include "castor/share.h"
-#include "session/cell.h"
+#include "session/variable.h"
 
 /* A call's public arguments. Nothing but 64-bit fields, since they are hashed as bytes. */
 typedef struct {

@@ -4,7 +4,7 @@
 #define CASTOR_SESSION_PLANS_H
 
 #include "daemon/crew.h"
-#include "session/cell.h"
+#include "session/variable.h"
 
 typedef struct {
     plan *plan;

@@ -25,8 +25,8 @@ castor_status session_commit(castor_session *self, castor_status status) {
                               why.text);
 }
 
-castor_status session_lane(lane **out, castor_session *self, castor_device *device) {
-    SLIST_FOREACH(*out, &self->lanes, link) {
+castor_status session_queue(device_queue **out, castor_session *self, castor_device *device) {
+    SLIST_FOREACH(*out, &self->queues, link) {
         if (castor_device_equal((*out)->device, device))
             return CASTOR_OK;
     }
@@ -37,16 +37,16 @@ castor_status session_lane(lane **out, castor_session *self, castor_device *devi
         backend_close(queue);
         return FAIL_NO_MEMORY();
     }
-    **out = (lane){.device = device_retain(device), .queue = queue};
-    SLIST_INSERT_HEAD(&self->lanes, *out, link);
+    **out = (device_queue){.device = device_retain(device), .queue = queue};
+    SLIST_INSERT_HEAD(&self->queues, *out, link);
     return CASTOR_OK;
 }
 
 castor_status castor_session_set_device(castor_session *self, castor_device *device) {
     if (!self || !device)
         return FAIL(CASTOR_INVALID, "the session or the device is NULL");
-    lane *found = NULL;
-    TRY(session_lane(&found, self, device));
+    device_queue *found = NULL;
+    TRY(session_queue(&found, self, device));
     self->home = found;
     return CASTOR_OK;
 }
@@ -90,9 +90,9 @@ static castor_status destroy(castor_session *self, castor_status outcome) {
     castor_scope_end(self, 0);
     while (!LIST_EMPTY(&self->kept))
         castor_share_free(LIST_FIRST(&self->kept));
-    cell_pool_drain(&self->pool);
+    variable_pool_drain(&self->pool);
     plan_cache_clear(&self->plans);
-    for (lane *each = SLIST_FIRST(&self->lanes), *next = NULL; each; each = next) {
+    for (device_queue *each = SLIST_FIRST(&self->queues), *next = NULL; each; each = next) {
         next = SLIST_NEXT(each, link);
         backend_close(each->queue);
         castor_device_close(each->device);
@@ -113,7 +113,7 @@ castor_status castor_session_open(castor_session **out, const char *cluster_file
     if (!self)
         return FAIL_NO_MEMORY();
     *self = (castor_session){.recording = true};
-    TAILQ_INIT(&self->pool.spares);
+    TAILQ_INIT(&self->pool.idle);
     castor_status status = join(self, cluster_file ? cluster_file : getenv("CASTOR_CLUSTER"),
                                 key_file ? key_file : getenv("CASTOR_KEY"), &known);
     if (status != CASTOR_OK)

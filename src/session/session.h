@@ -1,4 +1,5 @@
-/* The inside of a session. Each call is a small plan (call.h), run at once on cells (cell.h). */
+/* The inside of a session. Each call is a small plan (call.h), run at once on variables
+ * (variable.h). */
 #ifndef CASTOR_SESSION_SESSION_H
 #define CASTOR_SESSION_SESSION_H
 
@@ -9,15 +10,15 @@
 #include "base/status.h"
 #include "castor/grad.h"
 #include "daemon/guest.h"
-#include "session/cell.h"
 #include "session/plans.h"
+#include "session/variable.h"
 
 /* A device that the session has used, with the instance that its job computes on there. */
-typedef struct lane {
+typedef struct device_queue {
     castor_device *device;
     backend *queue;
-    SLIST_ENTRY(lane) link;
-} lane;
+    SLIST_ENTRY(device_queue) link;
+} device_queue;
 
 LIST_HEAD(share_list, castor_share);
 
@@ -25,9 +26,9 @@ struct castor_session {
     guest *guest;
     int frac_bits;
     bool recording;
-    SLIST_HEAD(, lane) lanes;
-    lane *home;    /* where new shares are made */
-    lane *current; /* where the job is */
+    SLIST_HEAD(, device_queue) queues;
+    device_queue *home;    /* where new shares are made */
+    device_queue *current; /* where the job is */
 
     /* Every call that succeeded, hashed. Only what all parties must have alike goes in. */
     crypto_generichash_state transcript;
@@ -36,7 +37,7 @@ struct castor_session {
     struct share_list scoped, kept; /* the newest first */
     uint64_t shares_made;
     LIST_HEAD(, castor_module) modules;
-    cell_pool pool;
+    variable_pool pool;
     plan_cache plans;
 
     uint64_t *host; /* for words on their way in or out, and wiped after each use */
@@ -52,7 +53,7 @@ struct castor_share {
 };
 
 static inline castor_session *session_of(const castor_share *x) {
-    return x->view.cell->session;
+    return x->view.variable->session;
 }
 
 /* Fails if the session has ended. */
@@ -62,7 +63,7 @@ castor_status session_check(castor_session *self);
 castor_status session_commit(castor_session *self, castor_status status);
 
 /* The session's instance of `device`, which is opened on first use. */
-castor_status session_lane(lane **out, castor_session *self, castor_device *device);
+castor_status session_queue(device_queue **out, castor_session *self, castor_device *device);
 
 /* ---- transcript.c: keeping the parties in step ---- */
 

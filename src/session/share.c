@@ -23,12 +23,12 @@ castor_status castor_share_status(const castor_share *x) {
 }
 
 castor_status share_create(castor_share **out, const view *seen) {
-    castor_session *session = seen->cell->session;
+    castor_session *session = seen->variable->session;
     *out = malloc(sizeof **out);
     if (!*out)
         return FAIL_NO_MEMORY();
     **out = (castor_share){.view = *seen, .serial = session->shares_made++};
-    cell_retain(seen->cell)->handles++;
+    variable_retain(seen->variable)->handles++;
     LIST_INSERT_HEAD(&session->scoped, *out, link);
     return CASTOR_OK;
 }
@@ -36,13 +36,14 @@ castor_status share_create(castor_share **out, const view *seen) {
 void castor_share_free(castor_share *self) {
     if (!self)
         return;
-    cell *whole = self->view.cell;
+    variable *whole = self->view.variable;
     LIST_REMOVE(self, link);
     free(self);
-    /* A record holds the cell that it wrote, so the cell may hold the record only this long. */
+    /* A tape node holds the variable that it wrote, so the variable may hold the node only this
+     * long. */
     if (--whole->handles == 0)
         tape_set_origin(whole, NULL);
-    cell_release(whole);
+    variable_release(whole);
 }
 
 castor_share *castor_keep(castor_share *x) {
@@ -70,30 +71,30 @@ const castor_shape *castor_share_shape(const castor_share *x) {
 }
 
 castor_dtype castor_share_dtype(const castor_share *x) {
-    return x ? x->view.cell->format.dtype : (castor_dtype)0;
+    return x ? x->view.variable->format.dtype : (castor_dtype)0;
 }
 
 int castor_share_frac_bits(const castor_share *x) {
-    return x ? x->view.cell->format.frac : 0;
+    return x ? x->view.variable->format.frac : 0;
 }
 
 bool castor_share_is_public(const castor_share *x) {
-    return x && x->view.cell->known;
+    return x && x->view.variable->known;
 }
 
 castor_device *castor_share_device(const castor_share *x) {
-    return x ? cell_device(x->view.cell) : NULL;
+    return x ? variable_device(x->view.variable) : NULL;
 }
 
 const void *castor_share_address(const castor_share *x) {
-    return x ? tensor_words(x->view.cell->words) + x->view.layout.offset : NULL;
+    return x ? tensor_words(x->view.variable->words) + x->view.layout.offset : NULL;
 }
 
 castor_status castor_share_to_(castor_share *self, castor_device *device) {
     if (!self)
         return share_missing();
-    cell *whole = self->view.cell;
-    return share_report("share_to_", device
-                                         ? cells_move((cell *[]){whole, whole->gradient}, 2, device)
-                                         : FAIL(CASTOR_INVALID, "the device is NULL"));
+    variable *whole = self->view.variable;
+    return share_report("share_to_",
+                        device ? variables_move((variable *[]){whole, whole->gradient}, 2, device)
+                               : FAIL(CASTOR_INVALID, "the device is NULL"));
 }

@@ -1,4 +1,4 @@
-/* A view of a cell as a linear map on values, and its transpose, which carries a gradient back.
+/* A view of a variable as a linear map on values, and its transpose, which carries a gradient back.
  * Both are slices and padding, so their plans hold no table of positions. */
 #ifndef CASTOR_SESSION_STRIDED_H
 #define CASTOR_SESSION_STRIDED_H

@@ -18,7 +18,7 @@ void transcript_add(castor_session *self, const void *data, size_t bytes) {
 }
 
 void transcript_add_view(castor_session *self, const view *seen) {
-    transcript_add(self, &seen->cell->id, sizeof seen->cell->id);
+    transcript_add(self, &seen->variable->id, sizeof seen->variable->id);
     view_hash_layout(&self->transcript, seen);
 }
 

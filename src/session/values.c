@@ -26,7 +26,7 @@ static castor_status reserve_host(castor_session *session, size_t words) {
     return session->host ? CASTOR_OK : FAIL_NO_MEMORY();
 }
 
-static plan_port port_of(const cell *whole, const castor_shape *shape) {
+static plan_port port_of(const variable *whole, const castor_shape *shape) {
     castor_dtype dtype = whole->format.dtype;
     double limit = dtype == CASTOR_BOOL    ? 1
                    : dtype == CASTOR_INT64 ? INTEGER_LIMIT
@@ -39,7 +39,7 @@ static plan_port port_of(const cell *whole, const castor_shape *shape) {
 }
 
 /* Checks the values, and writes them if this party `holds` them, or else zeros. */
-static castor_status encode(cell *into, const double *values, bool holds) {
+static castor_status encode(variable *into, const double *values, bool holds) {
     castor_session *session = into->session;
     plan_port port = port_of(into, &into->words->shape);
     size_t count = (size_t)castor_shape_count(&port.shape);
@@ -48,12 +48,12 @@ static castor_status encode(cell *into, const double *values, bool holds) {
     TRY(reserve_host(session, count));
     castor_status status = fixed_encode_input(session->host, values, &port);
     if (status == CASTOR_OK)
-        status = cell_fill(into, holds ? session->host : NULL);
+        status = variable_fill(into, holds ? session->host : NULL);
     sodium_memzero(session->host, count * sizeof *session->host);
     return status;
 }
 
-static castor_status remember(cell *self, const double *values) {
+static castor_status remember(variable *self, const double *values) {
     size_t bytes = (size_t)castor_shape_count(&self->words->shape) * sizeof *values;
     TRY(encode(self, values, self->session->guest->party == 0));
     self->known = malloc(MAX(bytes, 1));
@@ -66,13 +66,13 @@ static castor_status remember(cell *self, const double *values) {
     return CASTOR_OK;
 }
 
-castor_status cell_create_known(cell **out, castor_session *session, castor_device *device,
-                                const castor_shape *shape, number_format format,
-                                const double *values) {
-    TRY(cell_create(out, session, device, shape, format, 0));
+castor_status variable_create_known(variable **out, castor_session *session, castor_device *device,
+                                    const castor_shape *shape, number_format format,
+                                    const double *values) {
+    TRY(variable_create(out, session, device, shape, format, 0));
     castor_status status = remember(*out, values);
     if (status != CASTOR_OK) {
-        cell_release(*out);
+        variable_release(*out);
         *out = NULL;
     }
     return status;
@@ -89,8 +89,8 @@ static castor_status choose_format(number_format *out, const call *c, castor_dty
     return tensor_check_shape(shape);
 }
 
-/* The end of a call that made `fresh` with no plan. Takes over the cell. */
-static castor_share *finish(call *c, cell *fresh, castor_status status) {
+/* The end of a call that made `fresh` with no plan. Takes over the variable. */
+static castor_share *finish(call *c, variable *fresh, castor_status status) {
     castor_share *out = NULL;
     if (status == CASTOR_OK) {
         view whole = view_whole(fresh);
@@ -99,7 +99,7 @@ static castor_share *finish(call *c, cell *fresh, castor_status status) {
     }
     if (status == CASTOR_OK)
         call_note(c);
-    cell_release(fresh);
+    variable_release(fresh);
     (void)call_end(c, status);
     return out;
 }
@@ -110,11 +110,12 @@ castor_share *castor_public(castor_session *session, castor_dtype dtype, const c
         return NULL;
     call c;
     call_begin(&c, session, "public");
-    cell *fresh = NULL;
+    variable *fresh = NULL;
     number_format format;
     castor_status status = choose_format(&format, &c, dtype, shape);
     if (status == CASTOR_OK)
-        status = cell_create_known(&fresh, session, session->home->device, shape, format, values);
+        status =
+            variable_create_known(&fresh, session, session->home->device, shape, format, values);
     return finish(&c, fresh, status);
 }
 
@@ -127,11 +128,11 @@ castor_share *castor_empty(castor_session *session, castor_dtype dtype, const ca
         return NULL;
     call c;
     call_begin(&c, session, "empty");
-    cell *fresh = NULL;
+    variable *fresh = NULL;
     number_format format;
     castor_status status = choose_format(&format, &c, dtype, shape);
     if (status == CASTOR_OK)
-        status = cell_create_zeros(&fresh, session, session->home->device, shape, format);
+        status = variable_create_zeros(&fresh, session, session->home->device, shape, format);
     return finish(&c, fresh, status);
 }
 
@@ -142,14 +143,14 @@ static castor_status check_party(const castor_session *session, int party) {
 }
 
 /* Only the owner can find its values bad, so the parties agree on how it went. */
-static castor_status take_input(cell **out, castor_session *session, int owner,
+static castor_status take_input(variable **out, castor_session *session, int owner,
                                 castor_device *device, const castor_shape *shape,
                                 number_format format, const double *values) {
     TRY(check_party(session, owner));
-    castor_status status = cell_create(out, session, device, shape, format, 0);
+    castor_status status = variable_create(out, session, device, shape, format, 0);
     if (status == CASTOR_OK)
         status =
-            owner == session->guest->party ? encode(*out, values, true) : cell_fill(*out, NULL);
+            owner == session->guest->party ? encode(*out, values, true) : variable_fill(*out, NULL);
     char doing[sizeof(shape_text) + 64];
     (void)snprintf(doing, sizeof doing, "input of %s %s with %d bits from party %d",
                    castor_dtype_name(format.dtype), shape_format(shape).text, format.frac, owner);
@@ -162,7 +163,7 @@ castor_share *castor_input(castor_session *session, int owner, castor_dtype dtyp
         return NULL;
     call c;
     call_begin(&c, session, "input");
-    cell *fresh = NULL;
+    variable *fresh = NULL;
     number_format format;
     castor_status status = choose_format(&format, &c, dtype, shape);
     if (status == CASTOR_OK)
@@ -173,11 +174,11 @@ castor_share *castor_input(castor_session *session, int owner, castor_dtype dtyp
 castor_status castor_input_(castor_share *self, int owner, const double *values) {
     if (!self)
         return share_missing();
-    const cell *whole = self->view.cell;
+    const variable *whole = self->view.variable;
     call c;
     call_begin(&c, whole->session, "input_");
-    cell *fresh = NULL;
-    castor_status status = take_input(&fresh, whole->session, owner, cell_device(whole),
+    variable *fresh = NULL;
+    castor_status status = take_input(&fresh, whole->session, owner, variable_device(whole),
                                       &self->view.layout.shape, whole->format, values);
     castor_share *given = finish(&c, fresh, status);
     status = castor_set_(self, given);
@@ -227,12 +228,12 @@ static castor_status open_secret(castor_array *out, call *c, int recipient) {
 static castor_status reveal(castor_array *out, call *c, const view *seen, int recipient) {
     if (recipient != CASTOR_EVERYONE)
         TRY(check_party(c->session, recipient));
-    *out = (castor_array){seen->cell->format.dtype, seen->layout.shape, NULL};
+    *out = (castor_array){seen->variable->format.dtype, seen->layout.shape, NULL};
     if (recipient == CASTOR_EVERYONE || recipient == c->session->guest->party)
-        TRY(castor_array_zeros(out, seen->cell->format.dtype, &seen->layout.shape));
+        TRY(castor_array_zeros(out, seen->variable->format.dtype, &seen->layout.shape));
     call_key_number(c, recipient);
     (void)call_read(c, seen);
-    if (!seen->cell->known)
+    if (!seen->variable->known)
         return open_secret(out, c, recipient);
     TRY(call_evaluate(c, copy_known, out));
     call_note(c);

@@ -7,7 +7,7 @@ static castor_share *wrap(const char *name, const castor_share *x, castor_tensor
                           castor_status status) {
     castor_share *out = NULL;
     if (status == CASTOR_OK)
-        status = share_create(&out, &(view){.cell = x->view.cell, .layout = **made});
+        status = share_create(&out, &(view){.variable = x->view.variable, .layout = **made});
     castor_tensor_free(*made);
     (void)share_report(name, status);
     return out;

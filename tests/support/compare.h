@@ -6,7 +6,7 @@
 #ifndef CASTOR_TESTS_SUPPORT_COMPARE_H
 #define CASTOR_TESTS_SUPPORT_COMPARE_H
 
-#include "tests/support/trial.h"
+#include "tests/support/backend_pair.h"
 
 void compare_memory(const char *name); /* upload, download and zero */
 void compare_prg(const char *name);
@@ -17,7 +17,7 @@ void compare_conv(const char *name);
 void compare_elements(const char *name);
 
 /* One product of two pairs, for shapes that matter to one backend. No stride may be negative. */
-void compare_one_gemm(const char *name, const gemm_params *params, trial_fill fill);
+void compare_one_gemm(const char *name, const gemm_params *params, word_fill fill);
 void compare_one_conv(const char *name, const conv_params *params);
 
 #endif

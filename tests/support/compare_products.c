@@ -2,25 +2,25 @@
 #include "tests/support/compare.h"
 
 #include "base/util.h"
-#include "tests/support/trial.h"
+#include "tests/support/backend_pair.h"
 
 enum { RANDOM_GEMMS = 60, RANDOM_CONVS = 60 };
 
 /* Buffers 1 to 4 hold the pairs. */
-static factors factors_in(uint64_t *const buffers[TRIAL_BUFFERS], int pairs, int64_t a, int64_t b) {
+static factors factors_in(uint64_t *const buffers[CASE_BUFFERS], int pairs, int64_t a, int64_t b) {
     if (pairs == 1)
         return (factors){{buffers[1] + a}, {buffers[2] + b}};
     return (factors){{buffers[1] + a, buffers[3] + a}, {buffers[2] + b, buffers[4] + b}};
 }
 
-static void try_product(trial_pair *pair, trial what, int pairs, int64_t out, int64_t a,
+static void try_product(backend_pair *pair, kernel_case what, int pairs, int64_t out, int64_t a,
                         int64_t b) {
     what.words[0] = (size_t)out;
     for (int i = 0; i < pairs; i++) {
         what.words[1 + 2 * i] = (size_t)a;
         what.words[2 + 2 * i] = (size_t)b;
     }
-    trial_run(pair, &what);
+    pair_compare(pair, &what);
 }
 
 typedef enum { ROWS, COLUMNS, SPREAD, BACKWARDS, SHARED, ORDERS } order;
@@ -29,7 +29,7 @@ typedef struct {
     int64_t batch[2], m, n, k;
     order a, b;
     int pairs;
-    trial_fill fill;
+    word_fill fill;
 } gemm_shape;
 
 typedef struct {
@@ -57,17 +57,17 @@ static int64_t lay_out(int64_t strides[4], int64_t *start, const int64_t batch[2
     return kind == SHARED ? matrix : batch[0] * batch[1] * matrix;
 }
 
-static void run_gemm(backend *device, uint64_t *const buffers[TRIAL_BUFFERS], const void *params) {
+static void run_gemm(backend *device, uint64_t *const buffers[CASE_BUFFERS], const void *params) {
     const gemm_case *c = params;
     factors in = factors_in(buffers, c->pairs, c->a_start, c->b_start);
     device->ops->gemm(device, buffers[0], &in, &c->params);
 }
 
-static void try_gemm(trial_pair *pair, const gemm_shape *s) {
+static void try_gemm(backend_pair *pair, const gemm_shape *s) {
     gemm_case c = {{{s->batch[0], s->batch[1]}, s->m, s->n, s->k, {0}, {0}}, .pairs = s->pairs};
     int64_t a = lay_out(c.params.a, &c.a_start, s->batch, s->m, s->k, s->a);
     int64_t b = lay_out(c.params.b, &c.b_start, s->batch, s->k, s->n, s->b);
-    try_product(pair, (trial){"gemm", run_gemm, &c, .fill = s->fill}, s->pairs,
+    try_product(pair, (kernel_case){"gemm", run_gemm, &c, .fill = s->fill}, s->pairs,
                 s->batch[0] * s->batch[1] * s->m * s->n, a, b);
 }
 
@@ -77,13 +77,13 @@ static int64_t span(const int64_t strides[4], const int64_t batch[2], int64_t ro
            (columns - 1) * strides[3] + 1;
 }
 
-void compare_one_gemm(const char *name, const gemm_params *params, trial_fill fill) {
+void compare_one_gemm(const char *name, const gemm_params *params, word_fill fill) {
     const gemm_params *p = params;
-    trial_pair pair = trial_open(name);
-    try_product(&pair, (trial){"gemm", run_gemm, &(gemm_case){*p, .pairs = 2}, .fill = fill}, 2,
-                p->batch[0] * p->batch[1] * p->m * p->n, span(p->a, p->batch, p->m, p->k),
+    backend_pair pair = pair_open(name);
+    try_product(&pair, (kernel_case){"gemm", run_gemm, &(gemm_case){*p, .pairs = 2}, .fill = fill},
+                2, p->batch[0] * p->batch[1] * p->m * p->n, span(p->a, p->batch, p->m, p->k),
                 span(p->b, p->batch, p->k, p->n));
-    trial_close(&pair);
+    pair_close(&pair);
 }
 
 void compare_gemm(const char *name) {
@@ -109,20 +109,20 @@ void compare_gemm(const char *name) {
         {{2, 3}, 50, 70, 64, ROWS, SHARED, 2, FILL_RANDOM},
         {{40, 30}, 3, 5, 4, SHARED, COLUMNS, 2, FILL_RANDOM},
     };
-    trial_pair pair = trial_open(name);
+    backend_pair pair = pair_open(name);
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         try_gemm(&pair, &shapes[i]);
     for (int i = 0; i < RANDOM_GEMMS; i++) {
         gemm_shape s = {.batch = {1 + i % 2, 1 + i % 3 / 2},
                         .a = (order)(i % ORDERS),
                         .b = (order)(i / ORDERS % ORDERS)};
-        s.m = trial_between(&pair, 1, i % 4 ? 20 : 3);
-        s.n = trial_between(&pair, 1, i % 7 ? 70 : 3);
-        s.k = trial_between(&pair, 1, 40);
-        s.pairs = (int)trial_between(&pair, 1, 2);
+        s.m = pair_between(&pair, 1, i % 4 ? 20 : 3);
+        s.n = pair_between(&pair, 1, i % 7 ? 70 : 3);
+        s.k = pair_between(&pair, 1, 40);
+        s.pairs = (int)pair_between(&pair, 1, 2);
         try_gemm(&pair, &s);
     }
-    trial_close(&pair);
+    pair_close(&pair);
 }
 
 typedef struct {
@@ -130,7 +130,7 @@ typedef struct {
     int pairs;
 } conv_case;
 
-static void run_conv(backend *device, uint64_t *const buffers[TRIAL_BUFFERS], const void *params) {
+static void run_conv(backend *device, uint64_t *const buffers[CASE_BUFFERS], const void *params) {
     const conv_case *c = params;
     factors in = factors_in(buffers, c->pairs, 0, 0);
     device->ops->conv(device, buffers[0], &in, &c->params);
@@ -140,18 +140,18 @@ static int64_t volume(const int64_t sizes[CONV_AXES]) {
     return sizes[0] * sizes[1] * sizes[2];
 }
 
-static void try_conv(trial_pair *pair, const conv_params *p) {
-    conv_case c = {*p, pair->trials % 3 == 2 ? 1 : 2};
-    trial_fill fill = pair->trials % 5 == 4 ? FILL_EXTREME : FILL_RANDOM;
-    try_product(pair, (trial){"conv", run_conv, &c, .fill = fill}, c.pairs,
+static void try_conv(backend_pair *pair, const conv_params *p) {
+    conv_case c = {*p, pair->cases % 3 == 2 ? 1 : 2};
+    word_fill fill = pair->cases % 5 == 4 ? FILL_EXTREME : FILL_RANDOM;
+    try_product(pair, (kernel_case){"conv", run_conv, &c, .fill = fill}, c.pairs,
                 p->images * p->filters * volume(p->out), p->images * p->channels * volume(p->in),
                 p->filters * (p->channels / p->groups) * volume(p->window));
 }
 
 void compare_one_conv(const char *name, const conv_params *params) {
-    trial_pair pair = trial_open(name);
+    backend_pair pair = pair_open(name);
     try_conv(&pair, params);
-    trial_close(&pair);
+    pair_close(&pair);
 }
 
 static conv_params planar(const int64_t shape[9]) {
@@ -173,19 +173,19 @@ static conv_params planar(const int64_t shape[9]) {
 }
 
 /* The output may run past the image on either side, or stop short of it. */
-static conv_params random_conv(trial_pair *pair, int axes) {
-    conv_params p = {.images = trial_between(pair, 1, 3)};
-    p.groups = trial_between(pair, 1, 3);
-    p.channels = p.groups * trial_between(pair, 1, 4);
-    p.filters = p.groups * trial_between(pair, 1, 7);
+static conv_params random_conv(backend_pair *pair, int axes) {
+    conv_params p = {.images = pair_between(pair, 1, 3)};
+    p.groups = pair_between(pair, 1, 3);
+    p.channels = p.groups * pair_between(pair, 1, 4);
+    p.filters = p.groups * pair_between(pair, 1, 7);
     for (int axis = 0; axis < CONV_AXES; axis++) {
         int64_t used = axis >= CONV_AXES - axes, longest = 1 + used * 30 / (axes * axes);
-        p.in[axis] = trial_between(pair, 1, longest + used);
-        p.out[axis] = trial_between(pair, 1, longest);
-        p.window[axis] = trial_between(pair, 1, 1 + 3 * used);
-        p.stride[axis] = trial_between(pair, 1, 1 + 2 * used);
-        p.dilation[axis] = trial_between(pair, 1, 1 + used);
-        p.pad[axis] = trial_between(pair, 0, 3 * used);
+        p.in[axis] = pair_between(pair, 1, longest + used);
+        p.out[axis] = pair_between(pair, 1, longest);
+        p.window[axis] = pair_between(pair, 1, 1 + 3 * used);
+        p.stride[axis] = pair_between(pair, 1, 1 + 2 * used);
+        p.dilation[axis] = pair_between(pair, 1, 1 + used);
+        p.pad[axis] = pair_between(pair, 0, 3 * used);
     }
     return p;
 }
@@ -204,7 +204,7 @@ void compare_conv(const char *name) {
         {70, 1, 6, 1, 12, 12, 5, 1, 2},   {90, 16, 16, 1, 4, 5, 3, 1, 1},
         {2, 36, 48, 2, 8, 10, 3, 1, 2},   {40, 9, 9, 9, 3, 3, 3, 1, 1},
     };
-    trial_pair pair = trial_open(name);
+    backend_pair pair = pair_open(name);
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         conv_params p = planar(shapes[i]);
         try_conv(&pair, &p);
@@ -213,5 +213,5 @@ void compare_conv(const char *name) {
         conv_params p = random_conv(&pair, 1 + i % CONV_AXES);
         try_conv(&pair, &p);
     }
-    trial_close(&pair);
+    pair_close(&pair);
 }

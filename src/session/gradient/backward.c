@@ -1,8 +1,8 @@
 /* A backward pass is one plan, so its products share openings and rounds, it changes every gradient
  * or none, and only the saved values that it really reads must be unchanged.
  *
- * Gradients are kept for whole cells. That of a view is spread over its cell, and an operation in
- * place takes over the gradient of the part that it wrote. */
+ * Gradients are kept for whole variables. That of a view is spread over its variable, and an
+ * operation in place takes over the gradient of the part that it wrote. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,36 +10,37 @@
 #include "session/gradient/tape.h"
 #include "session/strided.h"
 
-/* Where gradients gather: at a record, or at a marked cell. */
+/* Where gradients gather: at a tape node, or at a marked variable. */
 typedef struct {
-    record *record;
-    cell *cell;
-    size_t *operands, result, extra; /* the call's inputs; a cell's `result` is its old gradient */
+    tape_node *node;
+    variable *variable;
+    size_t *operands, result,
+        extra; /* the call's inputs; a variable's `result` is its old gradient */
     value *gradient;
-} junction;
+} gradient_sum;
 
 typedef struct {
     call call;
     edge loss;
-    junction *records, *leaves; /* records from the last made to the first */
-    size_t record_count, leaf_count;
+    gradient_sum *nodes, *leaves; /* nodes from the last made to the first */
+    size_t node_count, leaf_count;
 } pass;
 
-static junction *find_junction(const pass *self, const edge *e) {
-    const cell *whole = e->view.cell;
+static gradient_sum *find_sum(const pass *self, const edge *e) {
+    const variable *whole = e->view.variable;
     if (e->source) {
         size_t at = e->source->hint;
-        return at < self->record_count && self->records[at].record == e->source ? &self->records[at]
-                                                                                : NULL;
+        return at < self->node_count && self->nodes[at].node == e->source ? &self->nodes[at] : NULL;
     }
     size_t at = whole->leaf_hint;
-    return e->to_cell && at < self->leaf_count && self->leaves[at].cell == whole ? &self->leaves[at]
-                                                                                 : NULL;
+    return e->to_variable && at < self->leaf_count && self->leaves[at].variable == whole
+               ? &self->leaves[at]
+               : NULL;
 }
 
-static castor_status append(junction **list, size_t *count, size_t *hint, pass *self,
-                            junction item) {
-    junction *grown = region_grow(&self->call.memory, *list, *count, sizeof item);
+static castor_status append(gradient_sum **list, size_t *count, size_t *hint, pass *self,
+                            gradient_sum item) {
+    gradient_sum *grown = region_grow(&self->call.memory, *list, *count, sizeof item);
     if (!grown)
         return CASTOR_NO_MEMORY;
     *list = grown;
@@ -49,66 +50,66 @@ static castor_status append(junction **list, size_t *count, size_t *hint, pass *
 }
 
 static castor_status visit(pass *self, const edge *e) {
-    cell *whole = e->view.cell;
-    if (find_junction(self, e))
+    variable *whole = e->view.variable;
+    if (find_sum(self, e))
         return CASTOR_OK;
     if (e->source && !e->source->op)
         return FAIL(CASTOR_INVALID, "an earlier backward pass has been through these operations, "
                                     "and has let go of their values");
     if (e->source)
-        return append(&self->records, &self->record_count, &e->source->hint, self,
-                      (junction){.record = e->source});
-    if (e->to_cell && whole->marked)
+        return append(&self->nodes, &self->node_count, &e->source->hint, self,
+                      (gradient_sum){.node = e->source});
+    if (e->to_variable && whole->marked)
         return append(&self->leaves, &self->leaf_count, &whole->leaf_hint, self,
-                      (junction){.cell = whole});
+                      (gradient_sum){.variable = whole});
     return CASTOR_OK;
 }
 
 static int latest_first(const void *left, const void *right) {
-    const junction *a = left, *b = right;
-    return (a->record->serial < b->record->serial) - (a->record->serial > b->record->serial);
+    const gradient_sum *a = left, *b = right;
+    return (a->node->serial < b->node->serial) - (a->node->serial > b->node->serial);
 }
 
 static castor_status collect(pass *self) {
     TRY(visit(self, &self->loss));
-    for (size_t at = 0; at < self->record_count; at++)
-        for (size_t i = 0; i < self->records[at].record->count; i++)
-            TRY(visit(self, &self->records[at].record->operands[i]));
+    for (size_t at = 0; at < self->node_count; at++)
+        for (size_t i = 0; i < self->nodes[at].node->count; i++)
+            TRY(visit(self, &self->nodes[at].node->operands[i]));
     if (self->leaf_count == 0)
         return FAIL(CASTOR_INVALID, "the loss was not computed from a marked share, or recording "
                                     "was off");
-    if (self->record_count > 1)
-        qsort(self->records, self->record_count, sizeof(junction), latest_first);
-    for (size_t at = 0; at < self->record_count; at++)
-        self->records[at].record->hint = at;
+    if (self->node_count > 1)
+        qsort(self->nodes, self->node_count, sizeof(gradient_sum), latest_first);
+    for (size_t at = 0; at < self->node_count; at++)
+        self->nodes[at].node->hint = at;
     return CASTOR_OK;
 }
 
 /* ---- The key ---- */
 
 static void key_place(call *c, const view *seen) {
-    view whole = view_whole(seen->cell);
+    view whole = view_whole(seen->variable);
     view_hash_layout(&c->key, seen);
     view_hash_layout(&c->key, &whole);
 }
 
 static void key_edge(pass *self, const edge *e) {
-    const junction *to = find_junction(self, e);
-    call_key_number(&self->call, !to        ? 0
-                                 : to->cell ? self->leaves - to - 1
-                                            : to - self->records + 1);
+    const gradient_sum *to = find_sum(self, e);
+    call_key_number(&self->call, !to            ? 0
+                                 : to->variable ? self->leaves - to - 1
+                                                : to - self->nodes + 1);
     key_place(&self->call, &e->view);
 }
 
-static void read_record(pass *self, junction *at) {
+static void read_node(pass *self, gradient_sum *at) {
     call *c = &self->call;
-    const record *r = at->record;
+    const tape_node *r = at->node;
     call_key(c, r->op->name, strlen(r->op->name) + 1);
     call_key(c, &r->with, sizeof r->with);
-    call_key_number(c, 4 * (int64_t)r->count + 2 * r->in_place + (r->extra.cell != NULL));
+    call_key_number(c, 4 * (int64_t)r->count + 2 * r->in_place + (r->extra.variable != NULL));
     key_place(c, &r->result);
     at->result = call_read(c, &r->result);
-    if (r->extra.cell)
+    if (r->extra.variable)
         at->extra = call_read(c, &r->extra);
     at->operands = call_alloc(c, r->count, sizeof *at->operands);
     for (size_t i = 0; at->operands && i < r->count; i++) {
@@ -119,19 +120,19 @@ static void read_record(pass *self, junction *at) {
 
 /* ---- The formula ---- */
 
-static void gather(junction *at, value *gradient) {
+static void gather(gradient_sum *at, value *gradient) {
     if (at)
         at->gradient = at->gradient ? v_add(at->gradient, gradient) : gradient;
 }
 
-static value *over_cell(value *gradient, const view *seen) {
+static value *over_variable(value *gradient, const view *seen) {
     return strided_spread(formula_sum_to(gradient, &seen->layout.shape), &seen->layout,
-                          &seen->cell->words->shape);
+                          &seen->variable->words->shape);
 }
 
-static void go_through(pass *self, const junction *at) {
+static void go_through(pass *self, const gradient_sum *at) {
     call *c = &self->call;
-    const record *r = at->record;
+    const tape_node *r = at->node;
     value **in = builder_alloc(c->builder, r->count, sizeof(value *));
     for (size_t i = 0; in && i < r->count; i++)
         in[i] = formula_promote(call_value(c, at->operands[i]), r->op->operands);
@@ -139,30 +140,30 @@ static void go_through(pass *self, const junction *at) {
     terms t = {.with = &r->with,
                .in = in,
                .count = r->count,
-               .extra = r->extra.cell ? call_value(c, at->extra) : NULL,
+               .extra = r->extra.variable ? call_value(c, at->extra) : NULL,
                .out = call_value(c, at->result),
                .gradient = strided_read(whole, &r->result.layout)};
     if (builder_status(c->builder) != CASTOR_OK)
         return;
     for (size_t i = 0; i < r->count; i++) {
-        junction *to = find_junction(self, &r->operands[i]);
+        gradient_sum *to = find_sum(self, &r->operands[i]);
         if (to)
-            gather(to, over_cell(r->op->backward(&t, i), &r->operands[i].view));
+            gather(to, over_variable(r->op->backward(&t, i), &r->operands[i].view));
     }
-    if (r->in_place && tensor_bytes(&r->result.layout) < tensor_bytes(r->result.cell->words))
-        gather(find_junction(self, &r->operands[0]),
-               v_sub(whole, over_cell(t.gradient, &r->result)));
+    if (r->in_place && tensor_bytes(&r->result.layout) < tensor_bytes(r->result.variable->words))
+        gather(find_sum(self, &r->operands[0]),
+               v_sub(whole, over_variable(t.gradient, &r->result)));
 }
 
 static void build(call *c, void *context) {
     pass *self = context;
     const view *loss = &self->loss.view;
-    gather(find_junction(self, &self->loss),
-           over_cell(v_filled(c->builder, CASTOR_FLOAT64, &loss->layout.shape, 1), loss));
-    for (size_t at = 0; at < self->record_count && builder_status(c->builder) == CASTOR_OK; at++)
-        go_through(self, &self->records[at]);
+    gather(find_sum(self, &self->loss),
+           over_variable(v_filled(c->builder, CASTOR_FLOAT64, &loss->layout.shape, 1), loss));
+    for (size_t at = 0; at < self->node_count && builder_status(c->builder) == CASTOR_OK; at++)
+        go_through(self, &self->nodes[at]);
     for (size_t at = 0; at < self->leaf_count; at++) {
-        const junction *leaf = &self->leaves[at];
+        const gradient_sum *leaf = &self->leaves[at];
         formula_output(v_add(call_value(c, leaf->result), formula_fine(leaf->gradient)),
                        FINE_FRAC_BITS, (int32_t)at);
     }
@@ -181,19 +182,19 @@ static castor_status run(pass *self) {
     view *gradients = call_alloc(c, self->leaf_count, sizeof *gradients);
     TRY(c->status);
     for (size_t at = 0; at < self->leaf_count; at++) {
-        cell *gradient = NULL;
-        TRY(cell_gradient(&gradient, self->leaves[at].cell));
+        variable *gradient = NULL;
+        TRY(variable_gradient(&gradient, self->leaves[at].variable));
         gradients[at] = view_whole(gradient);
         self->leaves[at].result = call_read(c, &gradients[at]);
     }
     key_edge(self, &self->loss);
-    for (size_t at = 0; at < self->record_count; at++)
-        read_record(self, &self->records[at]);
+    for (size_t at = 0; at < self->node_count; at++)
+        read_node(self, &self->nodes[at]);
     TRY(call_plan(c, build, self));
     TRY(call_run(c, gradients, self->leaf_count, false));
     /* From the first made to the last, so that each is still held when its turn comes. */
-    for (size_t at = self->record_count; at-- > 0;)
-        record_spend(self->records[at].record);
+    for (size_t at = self->node_count; at-- > 0;)
+        tape_node_clear(self->nodes[at].node);
     return CASTOR_OK;
 }
 

@@ -22,10 +22,10 @@ void castor_module_free(castor_module *self) {
     castor_sgd *optimiser = NULL;
     SLIST_FOREACH(optimiser, &self->optimisers, link) {
         for (size_t i = 0; i < optimiser->velocity_count; i++)
-            cell_release(optimiser->velocities[i]);
+            variable_release(optimiser->velocities[i]);
     }
     for (size_t i = 0; i < self->count; i++)
-        cell_release(self->parameters[i].cell);
+        variable_release(self->parameters[i].variable);
     LIST_REMOVE(self, link);
     region_free(&self->memory);
     free(self);
@@ -35,7 +35,7 @@ static castor_status check_parameter(const castor_module *self, const castor_sha
     if (session_of(x) != self->session)
         return FAIL(CASTOR_INVALID, "the share and the module belong to different sessions");
     for (size_t i = 0; i < self->count; i++)
-        if (self->parameters[i].cell == x->view.cell)
+        if (self->parameters[i].variable == x->view.variable)
             return FAIL(CASTOR_INVALID, "the share has the same storage as parameter %zu", i);
     return tensor_check_writable(&x->view.layout);
 }
@@ -52,7 +52,7 @@ castor_share *castor_parameter(castor_module *module, castor_share *x) {
         return NULL;
     module->parameters = grown;
     grown[module->count++] = x->view;
-    cell_retain(x->view.cell);
+    variable_retain(x->view.variable);
     return castor_keep(x);
 }
 
@@ -64,19 +64,19 @@ static castor_status move(castor_module *self, castor_device *device) {
     SLIST_FOREACH(optimiser, &self->optimisers, link) {
         most += optimiser->velocity_count;
     }
-    cell **cells = calloc(most, sizeof(cell *));
-    if (!cells)
+    variable **variables = calloc(most, sizeof(variable *));
+    if (!variables)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < self->count; i++) {
-        cells[count++] = self->parameters[i].cell;
-        cells[count++] = self->parameters[i].cell->gradient;
+        variables[count++] = self->parameters[i].variable;
+        variables[count++] = self->parameters[i].variable->gradient;
     }
     SLIST_FOREACH(optimiser, &self->optimisers, link) {
         for (size_t i = 0; i < optimiser->velocity_count; i++)
-            cells[count++] = optimiser->velocities[i];
+            variables[count++] = optimiser->velocities[i];
     }
-    castor_status status = cells_move(cells, count, device);
-    free((void *)cells);
+    castor_status status = variables_move(variables, count, device);
+    free((void *)variables);
     return status;
 }
 
@@ -91,8 +91,8 @@ static castor_status zero_gradients(call *c, castor_module *self) {
     }
     TRY(c->status);
     for (size_t i = 0; i < self->count; i++)
-        if (self->parameters[i].cell->gradient)
-            TRY(cell_fill(self->parameters[i].cell->gradient, NULL));
+        if (self->parameters[i].variable->gradient)
+            TRY(variable_fill(self->parameters[i].variable->gradient, NULL));
     call_note(c);
     return CASTOR_OK;
 }

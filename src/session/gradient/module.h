@@ -7,7 +7,7 @@
 struct castor_sgd {
     castor_module *module;
     double learning_rate, momentum, weight_decay;
-    cell **velocities; /* by parameter, each made on first use */
+    variable **velocities; /* by parameter, each made on first use */
     size_t velocity_count;
     SLIST_ENTRY(castor_sgd) link;
 };

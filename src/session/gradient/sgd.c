@@ -64,32 +64,32 @@ castor_status castor_sgd_set_weight_decay(castor_sgd *self, double weight_decay)
     return CASTOR_OK;
 }
 
-static castor_status find_velocity(cell **out, castor_sgd *self, size_t parameter) {
+static castor_status find_velocity(variable **out, castor_sgd *self, size_t parameter) {
     castor_module *module = self->module;
     for (; self->velocity_count <= parameter; self->velocity_count++) {
-        cell **grown = region_grow(&module->memory, (void *)self->velocities, self->velocity_count,
-                                   sizeof(cell *));
+        variable **grown = region_grow(&module->memory, (void *)self->velocities,
+                                       self->velocity_count, sizeof(variable *));
         if (!grown)
             return CASTOR_NO_MEMORY;
         self->velocities = grown;
     }
-    cell **velocity = &self->velocities[parameter];
+    variable **velocity = &self->velocities[parameter];
     const view *weights = &module->parameters[parameter];
-    castor_device *device = cell_device(weights->cell);
+    castor_device *device = variable_device(weights->variable);
     if (!*velocity)
-        TRY(cell_create_zeros(velocity, module->session, device, &weights->layout.shape,
-                              (number_format){CASTOR_FLOAT64, FINE_FRAC_BITS}));
+        TRY(variable_create_zeros(velocity, module->session, device, &weights->layout.shape,
+                                  (number_format){CASTOR_FLOAT64, FINE_FRAC_BITS}));
     *out = *velocity;
     /* It follows a parameter that was moved on its own. */
-    return cells_move(velocity, 1, device);
+    return variables_move(velocity, 1, device);
 }
 
 static castor_status list_parameter(step_call *self, size_t parameter) {
     call *c = &self->call;
     view weights = view_now(&self->sgd->module->parameters[parameter]), gradient = weights;
-    if (!weights.cell->marked)
+    if (!weights.variable->marked)
         return CASTOR_OK;
-    TRY(cell_gradient(&gradient.cell, weights.cell));
+    TRY(variable_gradient(&gradient.variable, weights.variable));
     gradient = view_now(&gradient);
     update *u = &self->updates[self->count];
     view *writes = &self->writes[2 * self->count++];
@@ -97,7 +97,7 @@ static castor_status list_parameter(step_call *self, size_t parameter) {
     u->gradient = call_read(c, &gradient);
     writes[0] = weights;
     if (self->sgd->momentum > 0) {
-        cell *velocity = NULL;
+        variable *velocity = NULL;
         TRY(find_velocity(&velocity, self->sgd, parameter));
         writes[1] = view_whole(velocity);
         u->velocity = call_read(c, &writes[1]);
@@ -126,7 +126,7 @@ static void build(call *c, void *context) {
             velocity = v_add(velocity, formula_fine(kept));
             formula_output(velocity, FINE_FRAC_BITS, (int32_t)(2 * i + 1));
         }
-        int frac = self->writes[2 * i].cell->format.frac;
+        int frac = self->writes[2 * i].variable->format.frac;
         value *change = v_at_scale(times_setting(velocity, sgd->learning_rate), frac);
         formula_output(v_sub(weights, change), frac, (int32_t)(2 * i));
     }

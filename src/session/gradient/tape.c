@@ -5,77 +5,77 @@
 #include "session/session.h"
 
 edge tape_edge(const castor_share *operand) {
-    const cell *whole = operand->view.cell;
+    const variable *whole = operand->view.variable;
     return (edge){view_now(&operand->view), whole->origin, whole->marked};
 }
 
-castor_status record_create(record **out, const operation *op, const arguments *with,
-                            const castor_share *const *operands, size_t count) {
-    record *self = *out = malloc(sizeof *self + count * sizeof(edge));
+castor_status tape_node_create(tape_node **out, const operation *op, const arguments *with,
+                               const castor_share *const *operands, size_t count) {
+    tape_node *self = *out = malloc(sizeof *self + count * sizeof(edge));
     if (!self)
         return FAIL_NO_MEMORY();
-    *self = (record){.references = 1,
-                     .serial = session_of(operands[0])->calls,
-                     .op = op,
-                     .with = *with,
-                     .count = count};
+    *self = (tape_node){.references = 1,
+                        .serial = session_of(operands[0])->calls,
+                        .op = op,
+                        .with = *with,
+                        .count = count};
     for (size_t i = 0; i < count; i++) {
         self->operands[i] = tape_edge(operands[i]);
-        cell_retain(self->operands[i].view.cell);
+        variable_retain(self->operands[i].view.variable);
         if (self->operands[i].source)
             self->operands[i].source->references++;
     }
     return CASTOR_OK;
 }
 
-/* A chain of records may be longer than the stack allows, so the dying wait in a list. */
-static void doom(record **doomed, record *self) {
+/* A chain of nodes may be longer than the stack allows, so those to free wait in a list. */
+static void drop_reference(tape_node **to_free, tape_node *self) {
     if (self && --self->references == 0) {
-        self->next_doomed = *doomed;
-        *doomed = self;
+        self->next_to_free = *to_free;
+        *to_free = self;
     }
 }
 
-static void let_go(record **doomed, record *self) {
+static void release_saved(tape_node **to_free, tape_node *self) {
     for (size_t i = 0; i < self->count; i++) {
-        cell_release(self->operands[i].view.cell);
-        doom(doomed, self->operands[i].source);
+        variable_release(self->operands[i].view.variable);
+        drop_reference(to_free, self->operands[i].source);
     }
-    cell_release(self->result.cell);
-    cell_release(self->extra.cell);
-    self->result.cell = self->extra.cell = NULL;
+    variable_release(self->result.variable);
+    variable_release(self->extra.variable);
+    self->result.variable = self->extra.variable = NULL;
     self->count = 0;
     self->op = NULL;
 }
 
-static void free_doomed(record *doomed) {
-    while (doomed) {
-        record *self = doomed;
-        doomed = self->next_doomed;
-        let_go(&doomed, self);
+static void free_all(tape_node *to_free) {
+    while (to_free) {
+        tape_node *self = to_free;
+        to_free = self->next_to_free;
+        release_saved(&to_free, self);
         free(self);
     }
 }
 
-void record_spend(record *self) {
-    record *doomed = NULL;
-    let_go(&doomed, self);
-    free_doomed(doomed);
+void tape_node_clear(tape_node *self) {
+    tape_node *to_free = NULL;
+    release_saved(&to_free, self);
+    free_all(to_free);
 }
 
-void record_release(record *self) {
-    record *doomed = NULL;
-    doom(&doomed, self);
-    free_doomed(doomed);
+void tape_node_release(tape_node *self) {
+    tape_node *to_free = NULL;
+    drop_reference(&to_free, self);
+    free_all(to_free);
 }
 
-void tape_set_origin(cell *whole, record *origin) {
-    record *old = whole->origin;
+void tape_set_origin(variable *whole, tape_node *origin) {
+    tape_node *old = whole->origin;
     whole->origin = origin;
-    record_release(old);
+    tape_node_release(old);
 }
 
-static castor_status mark(cell *whole, bool requires_grad) {
+static castor_status mark(variable *whole, bool requires_grad) {
     if (requires_grad && whole->format.dtype != CASTOR_FLOAT64)
         return FAIL(CASTOR_INVALID, "only a float has a gradient, and this is %s",
                     castor_dtype_name(whole->format.dtype));
@@ -83,18 +83,18 @@ static castor_status mark(cell *whole, bool requires_grad) {
         return FAIL(CASTOR_INVALID, "the share was computed from a marked one; use castor_detach");
     whole->marked = requires_grad;
     if (requires_grad)
-        cell_forget_values(whole);
+        variable_forget_values(whole);
     return CASTOR_OK;
 }
 
 castor_status castor_requires_grad_(castor_share *self, bool requires_grad) {
     if (!self)
         return share_missing();
-    return share_report("requires_grad_", mark(self->view.cell, requires_grad));
+    return share_report("requires_grad_", mark(self->view.variable, requires_grad));
 }
 
 bool castor_requires_grad(const castor_share *x) {
-    return x && tape_tracks(x->view.cell);
+    return x && tape_tracks(x->view.variable);
 }
 
 bool castor_set_grad_enabled(castor_session *session, bool enabled) {
@@ -104,10 +104,10 @@ bool castor_set_grad_enabled(castor_session *session, bool enabled) {
 }
 
 static castor_status view_gradient(castor_share **out, const castor_share *x) {
-    if (!x->view.cell->marked)
+    if (!x->view.variable->marked)
         return FAIL(CASTOR_INVALID, "the share is not marked by castor_requires_grad_");
     view same_part = x->view;
-    TRY(cell_gradient(&same_part.cell, x->view.cell));
+    TRY(variable_gradient(&same_part.variable, x->view.variable));
     return share_create(out, &same_part);
 }
 

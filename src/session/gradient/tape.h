@@ -1,50 +1,50 @@
-/* The records of operations that a backward pass will go through. They form a graph, in which each
- * holds the records behind its operands, and the cells that it read and wrote. */
+/* The tape: a node for each operation that a backward pass will go through. They form a graph, in
+ * which each holds the nodes behind its operands, and the variables that it read and wrote. */
 #ifndef CASTOR_SESSION_GRADIENT_TAPE_H
 #define CASTOR_SESSION_GRADIENT_TAPE_H
 
-#include "session/cell.h"
 #include "session/operation.h"
+#include "session/variable.h"
 
-/* An operand, and where its gradient goes: to `source`, to the cell itself, or nowhere. */
+/* An operand, and where its gradient goes: to `source`, to the variable itself, or nowhere. */
 typedef struct {
     view view;
-    struct record *source;
-    bool to_cell;
+    struct tape_node *source;
+    bool to_variable;
 } edge;
 
-typedef struct record {
+typedef struct tape_node {
     size_t references;
     uint64_t serial;     /* larger than those of its sources */
     const operation *op; /* NULL once a backward pass has spent it */
     arguments with;
     bool in_place;
-    view result, extra; /* the extra's cell may be NULL */
+    view result, extra; /* the extra's variable may be NULL */
     size_t hint;        /* where a backward pass last put it in its list */
-    struct record *next_doomed;
+    struct tape_node *next_to_free;
     size_t count;
     edge operands[];
-} record;
+} tape_node;
 
 /* Whether a gradient can flow back from here. */
-static inline bool tape_tracks(const cell *whole) {
+static inline bool tape_tracks(const variable *whole) {
     return whole->marked || whole->origin;
 }
 
 /* The operand as it is now. */
 edge tape_edge(const castor_share *operand);
 
-/* Saves the operands. The record has one reference, and no result yet. */
-castor_status record_create(record **out, const operation *op, const arguments *with,
-                            const castor_share *const *operands, size_t count);
+/* Saves the operands. The node has one reference, and no result yet. */
+castor_status tape_node_create(tape_node **out, const operation *op, const arguments *with,
+                               const castor_share *const *operands, size_t count);
 
 /* Lets go of all that it saved. */
-void record_spend(record *self);
+void tape_node_clear(tape_node *self);
 
 /* Accepts NULL. */
-void record_release(record *self);
+void tape_node_release(tape_node *self);
 
 /* Takes over one reference to `origin`, which may be NULL. */
-void tape_set_origin(cell *whole, record *origin);
+void tape_set_origin(variable *whole, tape_node *origin);
 
 #endif

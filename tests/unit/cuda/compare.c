@@ -37,20 +37,20 @@ Test(cuda_compare, elements) {
 }
 
 Test(cuda_compare, tensor_cores_are_in_use) {
-    trial_pair pair = trial_open("cuda");
+    backend_pair pair = pair_open("cuda");
     cr_expect(strstr(pair.subject->description, "tensor cores"), "%s", pair.subject->description);
-    trial_close(&pair);
+    pair_close(&pair);
 }
 
 /* The products below pass the workspace, so they grow with it. The double's scale is 1. */
 static int64_t workspace_scale(void) {
-    trial_pair pair = trial_open("cuda");
+    backend_pair pair = pair_open("cuda");
     int64_t scale = (int64_t)(pair.subject->chunk_bytes >> 17);
-    trial_close(&pair);
+    pair_close(&pair);
     return scale;
 }
 
-static void try_gemm(int64_t batches, int64_t m, int64_t n, int64_t k, trial_fill fill) {
+static void try_gemm(int64_t batches, int64_t m, int64_t n, int64_t k, word_fill fill) {
     gemm_params params = {{1, batches}, m, n, k, {0, m * k, k, 1}, {0, k * n, n, 1}};
     compare_one_gemm("cuda", &params, fill);
 }

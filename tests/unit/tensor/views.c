@@ -1,6 +1,6 @@
 /* Views share storage, and set_ writes through any of them without moving it. */
 #include "base/util.h"
-#include "tests/support/trial.h"
+#include "tests/support/backend_pair.h"
 #include "tests/unit/tensor/fixture.h"
 
 static void free_all(castor_tensor *const *tensors) {
@@ -73,16 +73,16 @@ ON_EACH_DEVICE(set, keeps_the_address_and_allocates_nothing) {
     FREE(x, y, turned, last);
 }
 
-enum { SIDE = 24, OVERLAP_TRIALS = 200 };
+enum { SIDE = 24, OVERLAP_CASES = 200 };
 
 /* A random `rows` by `columns` view of a square: sliced along both axes, and perhaps transposed. */
-static castor_tensor *random_window(trial_pair *random, const castor_tensor *square, int64_t rows,
+static castor_tensor *random_window(backend_pair *random, const castor_tensor *square, int64_t rows,
                                     int64_t columns) {
     castor_tensor *view = NULL, *wider = NULL;
-    OK(castor_tensor_transpose(&view, square, 0, (int)trial_between(random, 0, 1)));
+    OK(castor_tensor_transpose(&view, square, 0, (int)pair_between(random, 0, 1)));
     for (int axis = 0; axis < 2; axis++) {
-        int64_t count = axis ? columns : rows, step = trial_between(random, 1, SIDE / count);
-        int64_t span = (count - 1) * step + 1, start = trial_between(random, 0, SIDE - span);
+        int64_t count = axis ? columns : rows, step = pair_between(random, 1, SIDE / count);
+        int64_t span = (count - 1) * step + 1, start = pair_between(random, 0, SIDE - span);
         wider = view;
         OK(castor_tensor_slice(&view, wider, axis, start, start + span, step));
         castor_tensor_free(wider);
@@ -92,10 +92,10 @@ static castor_tensor *random_window(trial_pair *random, const castor_tensor *squ
 
 /* Each word starts as its own position, so reading a view lists the positions that it names. */
 ON_EACH_DEVICE(set, any_overlap_reads_before_it_writes) {
-    trial_pair random = {.random = 7};
+    backend_pair random = {.random = 7};
     uint64_t to[SIDE * SIDE], from[SIDE * SIDE], expected[SIDE * SIDE];
-    for (int trial = 0; trial < OVERLAP_TRIALS; trial++) {
-        int64_t rows = trial_between(&random, 1, SIDE), columns = trial_between(&random, 1, SIDE);
+    for (int run = 0; run < OVERLAP_CASES; run++) {
+        int64_t rows = pair_between(&random, 1, SIDE), columns = pair_between(&random, 1, SIDE);
         size_t count = (size_t)(rows * columns);
         castor_tensor *x = counting(0, SHAPE(SIDE, SIDE), device);
         castor_tensor *target = random_window(&random, x, rows, columns);
