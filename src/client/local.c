@@ -25,14 +25,14 @@ typedef struct {
 } local_daemon;
 
 struct castor_local {
-    local_roster roster;
+    local_public_keys members;
     local_ports ports;
     key_pair user;
     local_daemon daemons[MAX_PARTIES + 1];
 };
 
 static const char *place_name(const castor_local *self, int place) {
-    return role_name(place < self->roster.parties ? place : ROLE_DEALER);
+    return role_name(place < self->members.parties ? place : ROLE_DEALER);
 }
 
 /* The parties compute at the same time, so they share the cores out. The dealer has half of one
@@ -86,8 +86,8 @@ static castor_status launch(castor_local *self, int place, const char *program,
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
         return FAIL(CASTOR_IO, "cannot start %s: %s", place_name(self, place), strerror(errno));
     pid_t process = 0;
-    int error = spawn(&process, program, place < self->roster.parties ? party : dealer, environment,
-                      pair[1]);
+    int error = spawn(&process, program, place < self->members.parties ? party : dealer,
+                      environment, pair[1]);
     close(pair[1]);
     if (error) {
         close(pair[0]);
@@ -100,9 +100,9 @@ static castor_status launch(castor_local *self, int place, const char *program,
 
 static castor_status launch_all(castor_local *self, const char *program) {
     region memory = {0};
-    char **environment = daemon_environment(&memory, self->roster.parties);
+    char **environment = daemon_environment(&memory, self->members.parties);
     castor_status status = environment ? CASTOR_OK : CASTOR_NO_MEMORY;
-    for (int place = 0; status == CASTOR_OK && place <= self->roster.parties; place++)
+    for (int place = 0; status == CASTOR_OK && place <= self->members.parties; place++)
         status = launch(self, place, program, environment);
     region_free(&memory);
     return status;
@@ -127,7 +127,7 @@ static castor_status hear(castor_local *self, int place) {
 }
 
 static castor_status brief(castor_local *self, int place, const key_pair *key, const char *device) {
-    local_setup setup = {.roster = self->roster, .dealer = place == self->roster.parties};
+    local_setup setup = {.members = self->members, .dealer = place == self->members.parties};
     if (strlen(device) >= sizeof setup.device)
         return FAIL(CASTOR_INVALID, "a device's name is cpu, cuda, cuda:N or auto");
     memcpy(setup.device, device, strlen(device));
@@ -139,13 +139,13 @@ static castor_status brief(castor_local *self, int place, const key_pair *key, c
 
 static castor_status start(castor_local *self, key_pair *keys, const char *program,
                            const char *const *devices, size_t device_count) {
-    int count = self->roster.parties + 1;
+    int count = self->members.parties + 1;
     TRY(launch_all(self, program));
     TRY(key_generate(&self->user));
-    memcpy(self->roster.user, self->user.public_key, KEY_BYTES);
+    memcpy(self->members.user, self->user.public_key, KEY_BYTES);
     for (int place = 0; place < count; place++) {
         TRY(key_generate(&keys[place]));
-        memcpy(self->roster.daemons[place], keys[place].public_key, KEY_BYTES);
+        memcpy(self->members.daemons[place], keys[place].public_key, KEY_BYTES);
     }
     for (int place = 0; place < count; place++) {
         size_t chosen = (size_t)place < device_count ? (size_t)place : 0;
@@ -173,7 +173,7 @@ castor_status castor_local_start(castor_local **out, const char *program, int pa
     castor_local *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();
-    self->roster.parties = parties;
+    self->members.parties = parties;
     key_pair keys[MAX_PARTIES + 1];
     castor_status status = start(self, keys, program, devices, device_count);
     sodium_memzero(keys, sizeof keys);
@@ -203,7 +203,7 @@ void castor_local_stop(castor_local *self) {
 castor_status castor_client_open_local(castor_client **out, const castor_local *cluster) {
     cluster_file *file = NULL;
     *out = NULL;
-    TRY(local_cluster_file(&file, &cluster->roster));
+    TRY(local_cluster_file(&file, &cluster->members));
     local_set_ports(file, &cluster->ports);
     return client_create(out, file, &cluster->user);
 }

@@ -5,26 +5,11 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "base/util.h"
+#include "daemon/job/ports.h"
 #include "plan/fixed.h"
 
 /* Small enough to stay in the cache from encoding to encryption. */
 enum { PORT_PIECE_WORDS = 1 << 15 };
-
-static size_t port_words(const plan_port *port) {
-    return (size_t)castor_shape_count(&port->shape);
-}
-
-static size_t largest(const plan_port *ports, size_t count) {
-    size_t words = 1;
-    for (size_t i = 0; i < count; i++)
-        words = MAX(words, port_words(&ports[i]));
-    return words;
-}
-
-/* Each port of each slice has its own stream of a seed. */
-static uint64_t stream_of(const plan *running, size_t port, int64_t slice) {
-    return (uint64_t)slice * running->input_count + port;
-}
 
 static plan_port piece_of(const plan_port *port, size_t words) {
     plan_port piece = *port;
@@ -32,12 +17,10 @@ static plan_port piece_of(const plan_port *port, size_t words) {
     return piece;
 }
 
-/* ---- The client's half ---- */
-
 castor_status client_ports_begin(client_ports *self, region *memory) {
     const plan *running = self->cut->plan;
-    size_t most = MAX(largest(running->inputs, running->input_count),
-                      largest(running->outputs, running->output_count));
+    size_t most = MAX(largest_port_words(running->inputs, running->input_count),
+                      largest_port_words(running->outputs, running->output_count));
     self->words = region_alloc(memory, MIN(most, PORT_PIECE_WORDS), sizeof(uint64_t));
     self->share = region_alloc(memory, MIN(most, PORT_PIECE_WORDS), sizeof(uint64_t));
     if (!self->words || !self->share)
@@ -68,7 +51,7 @@ static castor_status send_values(client_ports *self, const plan_port *port, uint
 static castor_status send_port(client_ports *self, const castor_array *inputs, size_t index,
                                int64_t slice) {
     const plan_port *port = &self->cut->plan->inputs[index];
-    uint64_t stream = stream_of(self->cut->plan, index, slice);
+    uint64_t stream = input_stream(self->cut->plan, index, slice);
     size_t first = 0, all = port_words(port), row = all / (size_t)self->cut->rows;
     plan_port part = slicing_part(&first, self->cut, port, slice);
     const double *values = inputs[port->index].values + first;
@@ -121,49 +104,5 @@ castor_status client_ports_receive(castor_array *outputs, client_ports *self, in
 
 void client_ports_end(client_ports *self) {
     backend_close(self->cpu);
-    sodium_memzero(self, sizeof *self);
-}
-
-/* ---- A party's half ---- */
-
-castor_status party_ports_begin(party_ports *self) {
-    size_t words = largest(self->plan->outputs, self->plan->output_count);
-    if (self->last_party && !self->device->host_memory)
-        words = MAX(words, largest(self->plan->inputs, self->plan->input_count));
-    self->host_bytes = words * sizeof(uint64_t);
-    return self->device->ops->alloc_host(self->device, (void **)&self->host, self->host_bytes);
-}
-
-castor_status party_ports_receive(party_ports *self, int64_t slice) {
-    backend *device = self->device;
-    if (slice == 0 && !self->last_party)
-        TRY(channel_read(self->client, self->seed, SEED_BYTES));
-    for (size_t i = 0; i < self->plan->input_count; i++) {
-        uint64_t *share = job_input(self->job, i);
-        size_t bytes = port_words(&self->plan->inputs[i]) * sizeof(uint64_t);
-        if (!self->last_party) {
-            device->ops->prg(device, share, bytes, self->seed, stream_of(self->plan, i, slice), 0);
-        } else if (device->host_memory) {
-            TRY(channel_read(self->client, share, bytes));
-        } else {
-            TRY(channel_read(self->client, self->host, bytes));
-            device->ops->upload(device, share, self->host, bytes);
-        }
-    }
-    return CASTOR_OK;
-}
-
-castor_status party_ports_send(party_ports *self) {
-    for (size_t i = 0; i < self->plan->output_count; i++) {
-        TRY(job_export(self->job, self->host, i));
-        TRY(channel_write(self->client, self->host,
-                          port_words(&self->plan->outputs[i]) * sizeof(uint64_t), false));
-    }
-    return channel_write(self->client, NULL, 0, true);
-}
-
-void party_ports_end(party_ports *self) {
-    if (self->host)
-        self->device->ops->release_host(self->device, self->host, self->host_bytes);
     sodium_memzero(self, sizeof *self);
 }

@@ -1,6 +1,4 @@
-/* How a job's inputs and outputs travel between the client and the parties. Every party but the
- * last gets a fresh seed, which it expands to its shares of the inputs, so the client sends each
- * input once however many parties there are. Each party sends its share of every output. */
+/* A client's end of a job's ports. daemon/job/ports.h says what travels. */
 #ifndef CASTOR_CLIENT_PORTS_H
 #define CASTOR_CLIENT_PORTS_H
 
@@ -27,23 +25,5 @@ castor_status client_ports_send(client_ports *self, const castor_array *inputs, 
 castor_status client_ports_receive(castor_array *outputs, client_ports *self, int64_t slice);
 
 void client_ports_end(client_ports *self);
-
-/* Likewise, with its first five. The job has loaded the plan. */
-typedef struct {
-    channel *client;
-    job *job;
-    const plan *plan;
-    backend *device;
-    bool last_party;
-
-    uint64_t *host; /* for any one port that must pass through the host */
-    size_t host_bytes;
-    uint8_t seed[SEED_BYTES];
-} party_ports;
-
-castor_status party_ports_begin(party_ports *self);
-castor_status party_ports_receive(party_ports *self, int64_t slice);
-castor_status party_ports_send(party_ports *self);
-void party_ports_end(party_ports *self);
 
 #endif

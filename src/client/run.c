@@ -171,7 +171,7 @@ static castor_status run(client_job *self, castor_client *client) {
     return result_take_report(self->result, links[0], ROLE_DEALER, self->cut.plan);
 }
 
-/* Only after hanging up, so that no party learns the verdict. */
+/* Only after hanging up, so that no party learns whether they pass. */
 static castor_status check_outputs(const job_result *result) {
     const graph *g = result->model->graph;
     for (size_t i = 0; i < g->output_count; i++) {

@@ -11,7 +11,7 @@ typedef struct {
     client_call call;
     const castor_model *model;
     int parties;
-    outline outline; /* with no more of its manifest than the sizes and the name */
+    upload_header header; /* with no more of its manifest than the sizes and the name */
     uint8_t nonce[NONCE_BYTES];
     uint8_t seeds[MAX_PARTIES][SEED_BYTES];
     backend *cpu;
@@ -32,39 +32,39 @@ static castor_status commit(client_call *self) {
     return CASTOR_OK;
 }
 
-static castor_status outline_model(upload *self) {
+static castor_status make_header(upload *self) {
     const castor_model *model = self->model;
-    manifest *about = &self->outline.manifest;
+    manifest *about = &self->header.manifest;
     size_t graph_bytes = 0;
-    TRY(model_pack(&self->outline.graph, &graph_bytes, model));
-    self->outline.counts = calloc(model->weight_count + 1, sizeof *self->outline.counts);
-    if (!self->outline.counts)
+    TRY(model_pack(&self->header.graph, &graph_bytes, model));
+    self->header.counts = calloc(model->weight_count + 1, sizeof *self->header.counts);
+    if (!self->header.counts)
         return FAIL_NO_MEMORY();
     about->parties = self->parties;
     about->graph_bytes = graph_bytes;
     about->public_weights = model->public_weights;
     about->weight_count = (uint32_t)MIN(model->weight_count, UINT32_MAX);
     for (size_t i = 0; i < model->weight_count; i++) {
-        self->outline.counts[i] = model_weight_words(model, i);
-        about->parameters += (uint64_t)self->outline.counts[i];
+        self->header.counts[i] = model_weight_words(model, i);
+        about->parameters += (uint64_t)self->header.counts[i];
     }
-    return outline_check(&self->outline);
+    return upload_header_check(&self->header);
 }
 
 /* The dealer gets the sizes of the weights, and not the graph. */
 static castor_status offer(upload *self, int place) {
-    const manifest *about = &self->outline.manifest;
+    const manifest *about = &self->header.manifest;
     channel *link = self->call.links[place];
     Wire__Put put = WIRE__PUT__INIT;
-    put.name = self->outline.manifest.name;
+    put.name = self->header.manifest.name;
     put.nonce = message_bytes(self->nonce, sizeof self->nonce);
     put.public_weights = about->public_weights;
     put.weight_count = about->weight_count;
     put.parameters = about->parameters;
     put.graph_bytes = place < self->parties ? about->graph_bytes : 0;
     TRY(call_ask(&self->call, place, MESSAGE(PUT, .put = &put)));
-    TRY(channel_write(link, self->outline.counts, put.weight_count * sizeof(int64_t), true));
-    return channel_write(link, self->outline.graph, put.graph_bytes, true);
+    TRY(channel_write(link, self->header.counts, put.weight_count * sizeof(int64_t), true));
+    return channel_write(link, self->header.graph, put.graph_bytes, true);
 }
 
 static castor_status send_seeds(upload *self) {
@@ -88,13 +88,13 @@ static castor_status send_piece(upload *self, size_t index, size_t first, size_t
 }
 
 static castor_status send_weights(upload *self) {
-    uint64_t sent = 0, parameters = self->outline.manifest.parameters;
+    uint64_t sent = 0, parameters = self->header.manifest.parameters;
     self->piece = region_alloc(&self->call.memory, MIN(parameters, PIECE_WORDS) + 1, 8);
     if (!self->piece)
         return CASTOR_NO_MEMORY;
     TRY(backend_open(&self->cpu, "cpu"));
     for (size_t index = 0; index < self->model->weight_count; index++) {
-        size_t total = (size_t)self->outline.counts[index];
+        size_t total = (size_t)self->header.counts[index];
         for (size_t first = 0; first < total; first += PIECE_WORDS) {
             size_t count = MIN(total - first, PIECE_WORDS);
             TRY(send_piece(self, index, first, count));
@@ -109,7 +109,7 @@ static castor_status put(upload *self, castor_client *client) {
     client_call *call = &self->call;
     TRY(call_dial(call, client, self->parties + 1));
     randombytes_buf(self->nonce, sizeof self->nonce);
-    /* Party 0 must know of the upload before anyone can ask it for a verdict. */
+    /* Party 0 must know of the upload before anyone can ask it for a decision. */
     TRY(offer(self, 0));
     TRY(call_await(call, 0, 1, WIRE__SIGNAL__ACCEPTED));
     for (int place = 1; place < call->count; place++)
@@ -125,13 +125,13 @@ static castor_status put(upload *self, castor_client *client) {
 castor_status castor_client_put(castor_client *self, const char *name, const castor_model *model) {
     TRY(model_name_check(name));
     upload work = {.model = model, .parties = self->cluster->parties};
-    (void)snprintf(work.outline.manifest.name, sizeof work.outline.manifest.name, "%s", name);
-    castor_status status = outline_model(&work);
+    (void)snprintf(work.header.manifest.name, sizeof work.header.manifest.name, "%s", name);
+    castor_status status = make_header(&work);
     if (status == CASTOR_OK)
         status = call_hang_up(&work.call, put(&work, self));
     sodium_memzero(work.seeds, sizeof work.seeds);
     backend_close(work.cpu);
-    outline_free(&work.outline);
+    upload_header_free(&work.header);
     return status;
 }
 

@@ -1,6 +1,6 @@
-/* One lock guards the counts, the lists and `keeper`. A resident's weights are written once, under
- * its own lock and by a ticket's holder, and are freed only when no ticket holds it. A waiter lives
- * on its thread's stack, and its group is woken only while it is listed. */
+/* One lock guards the counts, the lists and `unloader`. A resident's weights are written once,
+ * under its own lock and by a reservation's holder, and are freed only when no reservation holds
+ * it. A waiter lives on its thread's stack, and its group is woken only while it is listed. */
 #include "daemon/capacity.h"
 
 #include <math.h>
@@ -25,8 +25,8 @@ typedef struct waiter {
     TAILQ_ENTRY(waiter) link;
     capacity *capacity;
     channel_group *group;
-    ticket *ticket;
-    const outline *model;
+    reservation *reservation;
+    const upload_header *model;
     uint64_t bytes;
     bool decided;
     castor_status status;
@@ -38,11 +38,11 @@ struct capacity {
     pthread_mutex_t lock;
     char device_name[32];
     bool keep_models;
-    backend *keeper; /* frees the weights of models that are unloaded */
+    backend *unloader; /* frees the weights of models that are unloaded */
     backend *idle[MAX_IDLE_DEVICES];
     int idle_count;
     capacity_load load;
-    int tickets;
+    int reservations;
     bool line_held;
     TAILQ_HEAD(, resident) residents; /* the least recently used first */
     TAILQ_HEAD(, waiter) line;
@@ -55,12 +55,12 @@ static uint64_t device_bytes(const backend *device) {
 }
 
 static castor_status open_device(capacity *self, const capacity_config *config) {
-    TRY(backend_open(&self->keeper, config->device));
+    TRY(backend_open(&self->unloader, config->device));
     bool chosen = strcmp(config->device, "auto") == 0;
     (void)snprintf(self->device_name, sizeof self->device_name, "%s",
-                   chosen ? self->keeper->name : config->device);
+                   chosen ? self->unloader->name : config->device);
     if (!self->load.budget)
-        self->load.budget = device_bytes(self->keeper) / 4 * 3;
+        self->load.budget = device_bytes(self->unloader) / 4 * 3;
     return CASTOR_OK;
 }
 
@@ -85,7 +85,7 @@ castor_status capacity_open(capacity **out, const capacity_config *config) {
 static void unload(capacity *self, resident *model) {
     TAILQ_REMOVE(&self->residents, model, link);
     self->load.used -= model->bytes;
-    weight_set_free(model->weights, self->keeper);
+    weight_set_free(model->weights, self->unloader);
     pthread_mutex_destroy(&model->loading);
     free(model);
 }
@@ -99,13 +99,13 @@ void capacity_close(capacity *self) {
     }
     for (int i = 0; i < self->idle_count; i++)
         backend_close(self->idle[i]);
-    backend_close(self->keeper);
+    backend_close(self->unloader);
     pthread_mutex_destroy(&self->lock);
     free(self);
 }
 
 const backend *capacity_device(const capacity *self) {
-    return self->keeper;
+    return self->unloader;
 }
 
 capacity_load capacity_now(capacity *self) {
@@ -127,10 +127,10 @@ static resident *find_resident(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]
     return model;
 }
 
-static uint64_t model_bytes(const outline *model) {
+static uint64_t model_bytes(const upload_header *model) {
     if (!model)
         return 0;
-    weight_layout layout = outline_layout(model, NULL);
+    weight_layout layout = upload_header_layout(model, NULL);
     return weight_set_bytes(&layout);
 }
 
@@ -153,16 +153,18 @@ static bool make_room(capacity *self, uint64_t bytes, const resident *wanted) {
 
 static castor_status no_room(const capacity *self, castor_status status, uint64_t bytes) {
     return FAIL(status, "the work needs %.1f MB on %s, where the budget is %.1f MB%s",
-                (double)bytes / 1e6, self->keeper->name, (double)self->load.budget / 1e6,
+                (double)bytes / 1e6, self->unloader->name, (double)self->load.budget / 1e6,
                 bytes <= self->load.budget ? " and too little of it is free" : "");
 }
 
-/* CASTOR_BUSY if other tickets are in the way. */
-static castor_status reserve(ticket *out, capacity *self, const outline *model, uint64_t bytes) {
+/* CASTOR_BUSY if other reservations are in the way. */
+static castor_status reserve(reservation *out, capacity *self, const upload_header *model,
+                             uint64_t bytes) {
     resident *loaded = model ? find_resident(self, model->manifest.id) : NULL;
     uint64_t weights = model_bytes(model);
     if (!make_room(self, bytes + (loaded ? 0 : weights), loaded))
-        return no_room(self, self->tickets > 0 ? CASTOR_BUSY : CASTOR_NO_MEMORY, bytes + weights);
+        return no_room(self, self->reservations > 0 ? CASTOR_BUSY : CASTOR_NO_MEMORY,
+                       bytes + weights);
     if (loaded) {
         TAILQ_REMOVE(&self->residents, loaded, link);
     } else if (model) {
@@ -178,14 +180,14 @@ static castor_status reserve(ticket *out, capacity *self, const outline *model, 
         loaded->users++;
     }
     self->load.used += bytes;
-    self->tickets++;
-    *out = (ticket){.bytes = bytes, .model = loaded, .valid = true};
+    self->reservations++;
+    *out = (reservation){.bytes = bytes, .model = loaded, .valid = true};
     if (self->idle_count > 0)
         out->device = self->idle[--self->idle_count];
     return CASTOR_OK;
 }
 
-static castor_status provide_device(capacity *self, ticket *held) {
+static castor_status provide_device(capacity *self, reservation *held) {
     return held->device ? CASTOR_OK : backend_open(&held->device, self->device_name);
 }
 
@@ -195,22 +197,23 @@ static bool try_admit(void *context) {
     pthread_mutex_lock(&self->lock);
     if (!wait->decided && TAILQ_FIRST(&self->line) == wait && !self->line_held &&
         self->load.running < self->load.jobs) {
-        wait->status = reserve(wait->ticket, self, wait->model, wait->bytes);
+        wait->status = reserve(wait->reservation, self, wait->model, wait->bytes);
         wait->decided = wait->status != CASTOR_BUSY;
         if (wait->status == CASTOR_OK) {
             self->load.running++;
-            self->line_held = wait->ticket->holds_line = wait->ticket->in_line = true;
+            self->line_held = wait->reservation->holds_line = wait->reservation->in_line = true;
         }
     }
     pthread_mutex_unlock(&self->lock);
     return wait->decided;
 }
 
-castor_status capacity_admit(ticket *out, capacity *self, channel_group *group,
-                             const outline *model, uint64_t bytes) {
+castor_status capacity_admit(reservation *out, capacity *self, channel_group *group,
+                             const upload_header *model, uint64_t bytes) {
     if (bytes + model_bytes(model) > self->load.budget)
         return no_room(self, CASTOR_NO_MEMORY, bytes + model_bytes(model));
-    waiter wait = {.capacity = self, .group = group, .ticket = out, .model = model, .bytes = bytes};
+    waiter wait = {
+        .capacity = self, .group = group, .reservation = out, .model = model, .bytes = bytes};
     pthread_mutex_lock(&self->lock);
     TAILQ_INSERT_TAIL(&self->line, &wait, link);
     pthread_mutex_unlock(&self->lock);
@@ -224,7 +227,7 @@ castor_status capacity_admit(ticket *out, capacity *self, channel_group *group,
     return provide_device(self, out);
 }
 
-void capacity_pass(capacity *self, ticket *held) {
+void capacity_pass(capacity *self, reservation *held) {
     pthread_mutex_lock(&self->lock);
     if (held->holds_line)
         self->line_held = held->holds_line = false;
@@ -232,7 +235,7 @@ void capacity_pass(capacity *self, ticket *held) {
     pthread_mutex_unlock(&self->lock);
 }
 
-castor_status capacity_enter(ticket *out, capacity *self, const outline *model) {
+castor_status capacity_enter(reservation *out, capacity *self, const upload_header *model) {
     pthread_mutex_lock(&self->lock);
     castor_status status = reserve(out, self, model, 0);
     pthread_mutex_unlock(&self->lock);
@@ -240,7 +243,7 @@ castor_status capacity_enter(ticket *out, capacity *self, const outline *model) 
     return provide_device(self, out);
 }
 
-castor_status capacity_grow(capacity *self, ticket *held, uint64_t bytes) {
+castor_status capacity_grow(capacity *self, reservation *held, uint64_t bytes) {
     if (bytes <= held->bytes)
         return CASTOR_OK;
     pthread_mutex_lock(&self->lock);
@@ -253,7 +256,7 @@ castor_status capacity_grow(capacity *self, ticket *held, uint64_t bytes) {
     return room ? CASTOR_OK : no_room(self, CASTOR_NO_MEMORY, bytes);
 }
 
-castor_status capacity_weights(const weight_set **out, const ticket *held, weight_loader *load,
+castor_status capacity_weights(const weight_set **out, const reservation *held, weight_loader *load,
                                void *context) {
     resident *model = held->model;
     pthread_mutex_lock(&model->loading);
@@ -264,7 +267,7 @@ castor_status capacity_weights(const weight_set **out, const ticket *held, weigh
     return status;
 }
 
-void capacity_leave(capacity *self, ticket *held) {
+void capacity_leave(capacity *self, reservation *held) {
     if (!held->valid)
         return;
     /* A backend that has failed is not handed on. */
@@ -279,11 +282,11 @@ void capacity_leave(capacity *self, ticket *held) {
     self->load.used -= held->bytes;
     self->load.running -= held->in_line;
     self->line_held &= !held->holds_line;
-    self->tickets--;
+    self->reservations--;
     wake_line(self);
     pthread_mutex_unlock(&self->lock);
     backend_close(held->device);
-    *held = (ticket){0};
+    *held = (reservation){0};
 }
 
 void capacity_forget(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]) {

@@ -41,30 +41,30 @@ typedef struct {
     struct resident *model;
     bool in_line; /* it counts as a job */
     bool holds_line;
-} ticket;
+} reservation;
 
 /* Waits for a job's turn, and for room for `model` and `bytes` more. Gives up if `group` fails. */
-castor_status capacity_admit(ticket *out, capacity *self, channel_group *group,
-                             const outline *model, uint64_t bytes);
+castor_status capacity_admit(reservation *out, capacity *self, channel_group *group,
+                             const upload_header *model, uint64_t bytes);
 
 /* Every daemon has admitted this job, so the next may be. */
-void capacity_pass(capacity *self, ticket *held);
+void capacity_pass(capacity *self, reservation *held);
 
 /* A device, with room for `model` unless that is NULL, for work that is no job and never waits. */
-castor_status capacity_enter(ticket *out, capacity *self, const outline *model);
+castor_status capacity_enter(reservation *out, capacity *self, const upload_header *model);
 
-/* Raises a ticket's memory to at least `bytes`, or fails at once. */
-castor_status capacity_grow(capacity *self, ticket *held, uint64_t bytes);
+/* Raises a reservation's memory to at least `bytes`, or fails at once. */
+castor_status capacity_grow(capacity *self, reservation *held, uint64_t bytes);
 
-/* The weights of the ticket's model, which `load` makes unless they are loaded. */
+/* The weights of the reservation's model, which `load` makes unless they are loaded. */
 typedef castor_status weight_loader(weight_set **out, backend *device, void *context);
-castor_status capacity_weights(const weight_set **out, const ticket *held, weight_loader *load,
+castor_status capacity_weights(const weight_set **out, const reservation *held, weight_loader *load,
                                void *context);
 
-/* Accepts a zeroed ticket. */
-void capacity_leave(capacity *self, ticket *held);
+/* Accepts a zeroed reservation. */
+void capacity_leave(capacity *self, reservation *held);
 
-/* Unloads a model that no ticket holds. */
+/* Unloads a model that no reservation holds. */
 void capacity_forget(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]);
 
 #endif

@@ -1,6 +1,6 @@
 /* A daemon's life. The listener gives each connection a thread; the thread in castor_daemon_serve
- * does the chores, and is all that signal handlers wake. It stops when a drain finds no job or
- * change in hand, and closing the listener then waits for the other threads. */
+ * does the housekeeping, and is all that signal handlers wake. It stops when a drain finds no job
+ * or change in hand, and closing the listener then waits for the other threads. */
 #include "daemon/daemon.h"
 
 #include <signal.h>
@@ -13,7 +13,7 @@
 #include "base/saved_error.h"
 #include "base/util.h"
 
-enum { CHORE_SECONDS = 1, MAX_JOBS = 1024 };
+enum { HOUSEKEEPING_SECONDS = 1, MAX_JOBS = 1024 };
 
 void daemon_log(castor_daemon *self, const char *format, ...) {
     if (!self->log)
@@ -77,7 +77,7 @@ static castor_status find_own_entry(castor_daemon *self, const castor_daemon_opt
     return CASTOR_OK;
 }
 
-static castor_status equip(castor_daemon *self, const castor_daemon_options *options) {
+static castor_status open_resources(castor_daemon *self, const castor_daemon_options *options) {
     if (options->jobs < 0 || options->queue < 0 || options->jobs > MAX_JOBS ||
         options->queue > MAX_JOBS)
         return FAIL(CASTOR_INVALID, "at most %d jobs may run, and as many wait", MAX_JOBS);
@@ -86,14 +86,15 @@ static castor_status equip(castor_daemon *self, const castor_daemon_options *opt
     int queue = options->queue ? options->queue : CASTOR_DEFAULT_QUEUE;
     /* The others refuse no job that party 0 has taken. */
     self->job_limit = self->role == 0 ? jobs + queue : 4 * MAX_JOBS;
-    self->throwaway = !options->state_directory;
-    self->member = (crew_member){.cluster = self->cluster, .key = &self->key, .role = self->role};
-    TRY(lobby_create(&self->member.lobby));
+    self->ephemeral = !options->state_directory;
+    self->identity =
+        (role_identity){.cluster = self->cluster, .key = &self->key, .role = self->role};
+    TRY(rendezvous_create(&self->identity.rendezvous));
     TRY(capacity_open(&self->capacity,
                       &(capacity_config){.device = options->device ? options->device : "auto",
                                          .budget = options->memory_bytes,
                                          .jobs = jobs,
-                                         .keep_models = self->throwaway}));
+                                         .keep_models = self->ephemeral}));
     return store_open(&self->store, &(store_config){.directory = options->state_directory,
                                                     .role = self->role,
                                                     .parties = self->cluster->parties,
@@ -114,13 +115,13 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
                             .key = *key,
                             .log = options->log,
                             .log_context = options->context,
-                            .settling = PTHREAD_MUTEX_INITIALIZER,
+                            .resolving = PTHREAD_MUTEX_INITIALIZER,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     key_wipe(key);
     sem_init(&self->wake, 0, 0);
     castor_status status = prepare_process();
     if (status == CASTOR_OK)
-        status = equip(self, options);
+        status = open_resources(self, options);
     if (status == CASTOR_OK)
         *out = self;
     else
@@ -156,14 +157,14 @@ void castor_daemon_close(castor_daemon *self) {
         return;
     saved_error why = error_save();
     listener_close(self->listener);
-    lobby_free(self->member.lobby);
+    rendezvous_free(self->identity.rendezvous);
     store_close(self->store);
     capacity_close(self->capacity);
     cluster_free(self->cluster);
     cluster_free(self->reloaded);
     key_wipe(&self->key);
     sem_destroy(&self->wake);
-    pthread_mutex_destroy(&self->settling);
+    pthread_mutex_destroy(&self->resolving);
     pthread_mutex_destroy(&self->lock);
     free(self->cluster_path);
     free(self);
@@ -219,7 +220,7 @@ castor_status daemon_listen(castor_daemon *self) {
 
 static int work_in_hand(castor_daemon *self) {
     pthread_mutex_lock(&self->lock);
-    int work = self->jobs + self->changes;
+    int work = self->jobs + self->transactions;
     pthread_mutex_unlock(&self->lock);
     return work;
 }
@@ -234,21 +235,21 @@ castor_status castor_daemon_serve(castor_daemon *self) {
     if (!self->listener)
         TRY(daemon_listen(self));
     bool draining = false;
-    double next_chores = 0;
+    double next_housekeeping = 0;
     while (!draining || work_in_hand(self) > 0) {
-        sleep_until(self, next_chores);
+        sleep_until(self, next_housekeeping);
         if (atomic_exchange(&self->reload_wanted, false))
             reload_users(self);
         if (self->drain_wanted && !draining) {
             draining = true;
             daemon_log(self, "draining, with %d in hand", work_in_hand(self));
         }
-        if (clock_seconds() < next_chores)
+        if (clock_seconds() < next_housekeeping)
             continue;
-        lobby_sweep(self->member.lobby);
+        rendezvous_sweep(self->identity.rendezvous);
         if (!draining)
-            (void)daemon_settle(self);
-        next_chores = clock_seconds() + CHORE_SECONDS;
+            (void)daemon_resolve_uploads(self);
+        next_housekeeping = clock_seconds() + HOUSEKEEPING_SECONDS;
     }
     listener_close(self->listener);
     self->listener = NULL;

@@ -9,7 +9,7 @@
 #include "castor/daemon.h"
 #include "cluster/message.h"
 #include "daemon/capacity.h"
-#include "daemon/crew.h"
+#include "daemon/peers.h"
 #include "net/listener.h"
 #include "store/store.h"
 
@@ -21,10 +21,10 @@ struct castor_daemon {
     int role;
     cluster_file *cluster; /* for its daemons */
     key_pair key;
-    crew_member member;
+    role_identity identity;
     capacity *capacity;
     store *store;
-    bool throwaway; /* the store has no directory, so weights go straight to the device */
+    bool ephemeral; /* the store has no directory, so weights go straight to the device */
     int job_limit;  /* running and queued */
     char *cluster_path;
     net_address address;
@@ -34,11 +34,11 @@ struct castor_daemon {
     listener *listener;
     sem_t wake;
     atomic_bool reload_wanted, drain_wanted;
-    pthread_mutex_t settling;
+    pthread_mutex_t resolving;
 
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
-    int jobs, changes;
+    int jobs, transactions;
     uint64_t finished_jobs;
 };
 
@@ -52,7 +52,7 @@ typedef struct {
 } request;
 
 /* Takes over `cluster` and wipes `key`, even on failure. Ignores the options that name them. With
- * no state directory the daemon is a throwaway. */
+ * no state directory the daemon is ephemeral. */
 castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair *key,
                             const castor_daemon_options *options);
 castor_status daemon_listen(castor_daemon *self);
@@ -80,7 +80,7 @@ castor_status serve_inquiry(request *self);
 castor_status serve_party_job(request *self);
 castor_status serve_dealer_job(request *self);
 
-/* Asks party 0 about the pending uploads, if there are any, and acts on its verdicts. */
-castor_status daemon_settle(castor_daemon *self);
+/* Asks party 0 about the pending uploads, if there are any, and acts on its answers. */
+castor_status daemon_resolve_uploads(castor_daemon *self);
 
 #endif

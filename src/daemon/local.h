@@ -18,10 +18,10 @@
 typedef struct {
     int parties;
     uint8_t daemons[MAX_PARTIES + 1][KEY_BYTES], user[KEY_BYTES];
-} local_roster;
+} local_public_keys;
 
 typedef struct {
-    local_roster roster;
+    local_public_keys members;
     key_pair key;
     bool dealer;
     char device[32];
@@ -38,7 +38,7 @@ typedef struct {
 } local_ports;
 
 /* The cluster of these keys, on loopback, with no ports until local_set_ports. */
-castor_status local_cluster_file(cluster_file **out, const local_roster *roster);
+castor_status local_cluster_file(cluster_file **out, const local_public_keys *keys);
 void local_set_ports(cluster_file *cluster, const local_ports *ports);
 
 /* Whole messages. False if the other end has gone. */

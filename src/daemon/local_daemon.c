@@ -10,18 +10,18 @@
 #include "daemon/daemon.h"
 #include "daemon/local.h"
 
-castor_status local_cluster_file(cluster_file **out, const local_roster *roster) {
+castor_status local_cluster_file(cluster_file **out, const local_public_keys *keys) {
     cluster_member members[MAX_PARTIES + 2] = {0};
-    int parties = roster->parties;
+    int parties = keys->parties;
     for (int place = 0; place <= parties; place++) {
         members[place].role = place < parties ? place : ROLE_DEALER;
         /* A cluster file must have distinct ports. */
         members[place].address = (net_address){"127.0.0.1", (uint16_t)(place + 1)};
-        memcpy(members[place].public_key, roster->daemons[place], KEY_BYTES);
+        memcpy(members[place].public_key, keys->daemons[place], KEY_BYTES);
     }
     members[parties + 1] =
         (cluster_member){.role = ROLE_USER, .name = "local", .rights = RIGHT_OWNER | RIGHT_CLIENT};
-    memcpy(members[parties + 1].public_key, roster->user, KEY_BYTES);
+    memcpy(members[parties + 1].public_key, keys->user, KEY_BYTES);
     char *text = NULL;
     TRY(cluster_format(&text, members, (size_t)parties + 2));
     castor_status status = cluster_parse(out, text, "the local cluster");
@@ -62,7 +62,7 @@ static castor_status start_daemon(castor_daemon **out, local_setup *setup) {
     cluster_file *cluster = NULL;
     castor_daemon_options options = {
         .kind = setup->dealer ? CASTOR_SERVE_DEALER : CASTOR_SERVE_PARTY, .device = setup->device};
-    TRY(local_cluster_file(&cluster, &setup->roster));
+    TRY(local_cluster_file(&cluster, &setup->members));
     TRY(daemon_create(out, cluster, &setup->key, &options));
     return daemon_listen(*out);
 }

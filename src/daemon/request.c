@@ -5,13 +5,13 @@
 #include "base/util.h"
 #include "daemon/daemon.h"
 
-enum { MAX_CHANGES = 32 };
+enum { MAX_TRANSACTIONS = 32 };
 
 /* Beside the users' rights, which these must not overlap. */
 enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT, FROM_PARTY = 1 << 8, FROM_DEALER = 1 << 9 };
 
 typedef enum { AT_ANY, AT_LEADER, AT_PARTY, AT_DEALER } served_at;
-typedef enum { WORK_BRIEF, WORK_JOB, WORK_CHANGE } work_kind;
+typedef enum { WORK_BRIEF, WORK_JOB, WORK_TRANSACTION } work_kind;
 
 typedef struct {
     Wire__Message__BodyCase body;
@@ -31,11 +31,11 @@ static const service services[] = {
     {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_reach},
     {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_list},
     {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_describe},
-    {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, WORK_CHANGE, serve_put},
-    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, WORK_CHANGE, serve_removal},
+    {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, WORK_TRANSACTION, serve_put},
+    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, WORK_TRANSACTION, serve_removal},
     {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, WORK_JOB, serve_party_job},
     {BODY(JOIN), "join jobs", FROM_PARTY, AT_DEALER, WORK_JOB, serve_dealer_job},
-    {BODY(INQUIRY), "settle uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, WORK_BRIEF,
+    {BODY(INQUIRY), "resolve uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, WORK_BRIEF,
      serve_inquiry},
 };
 
@@ -74,11 +74,12 @@ static castor_status begin_work(castor_daemon *self, work_kind work) {
         status = FAIL(CASTOR_BUSY, "it is shutting down");
     else if (work == WORK_JOB && self->jobs >= self->job_limit)
         status = FAIL(CASTOR_BUSY, "its queue is full, with %d jobs; try again later", self->jobs);
-    else if (work == WORK_CHANGE && self->changes >= MAX_CHANGES)
-        status = FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->changes);
+    else if (work == WORK_TRANSACTION && self->transactions >= MAX_TRANSACTIONS)
+        status =
+            FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->transactions);
     if (status == CASTOR_OK) {
         self->jobs += work == WORK_JOB;
-        self->changes += work == WORK_CHANGE;
+        self->transactions += work == WORK_TRANSACTION;
     }
     pthread_mutex_unlock(&self->lock);
     return status;
@@ -88,7 +89,7 @@ static void end_work(castor_daemon *self, work_kind work) {
     pthread_mutex_lock(&self->lock);
     self->jobs -= work == WORK_JOB;
     self->finished_jobs += work == WORK_JOB;
-    self->changes -= work == WORK_CHANGE;
+    self->transactions -= work == WORK_TRANSACTION;
     pthread_mutex_unlock(&self->lock);
     if (self->drain_wanted)
         sem_post(&self->wake);
@@ -100,7 +101,7 @@ void request_close(request *self, castor_status outcome) {
     self->caller = NULL;
 }
 
-/* Party 0's call starts the dealer's job. Every other call waits for its job in the lobby. */
+/* Party 0's call starts the dealer's job. Every other call waits for its job in the rendezvous. */
 static bool waits_for_job(const request *self) {
     int caller = channel_peer(self->caller)->role;
     return self->first->body_case == WIRE__MESSAGE__BODY_JOIN && caller >= 0 &&
@@ -111,10 +112,10 @@ static castor_status park(request *self) {
     const Wire__Join *join = self->first->join;
     if (join->session && self->daemon->role != ROLE_DEALER)
         return FAIL(CASTOR_BUSY, "it is a daemon, not a program that computes on shares");
-    if (join->meeting.len != MEETING_BYTES)
+    if (join->join_id.len != JOIN_ID_BYTES)
         return message_reject(self->caller);
     channel_set_patience(self->caller, INFINITY);
-    TRY(lobby_park(self->daemon->member.lobby, self->caller, join->meeting.data));
+    TRY(rendezvous_add(self->daemon->identity.rendezvous, self->caller, join->join_id.data));
     self->caller = NULL;
     return CASTOR_OK;
 }

@@ -182,7 +182,7 @@ static castor_status agree(call *self, castor_status readiness) {
 
 static castor_status load(call *self, const view *writes, size_t write_count) {
     castor_session *session = self->session;
-    job *runner = session->guest->job;
+    job *runner = session->member->job;
     for (size_t i = 0; i < write_count; i++)
         if (writes[i].variable)
             TRY(check_device(self, writes[i].variable));
@@ -198,13 +198,13 @@ static castor_status load(call *self, const view *writes, size_t write_count) {
 }
 
 static castor_status compute(call *self, const view *writes) {
-    guest *member = self->session->guest;
+    library_party *member = self->session->member;
     backend *queue = self->session->current->queue;
     cached_plan *cached = self->cached;
     const plan *p = cached->plan;
     if (cached->joint) {
         unsigned slot = (unsigned)(cached - self->session->plans.slots);
-        TRY(crew_order(&member->crew, slot, cached->announced ? NULL : p));
+        TRY(peers_order(&member->peers, slot, cached->announced ? NULL : p));
         cached->announced = true;
     }
     for (size_t port = 0; port < p->input_count; port++) {

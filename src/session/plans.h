@@ -3,7 +3,7 @@
 #ifndef CASTOR_SESSION_PLANS_H
 #define CASTOR_SESSION_PLANS_H
 
-#include "daemon/crew.h"
+#include "daemon/peers.h"
 #include "session/variable.h"
 
 typedef struct {

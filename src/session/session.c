@@ -13,15 +13,15 @@
 enum { DEFAULT_JOIN_SECONDS = 60 };
 
 castor_status session_check(castor_session *self) {
-    return channel_group_check(self->guest->crew.group);
+    return channel_group_check(self->member->peers.group);
 }
 
 castor_status session_commit(castor_session *self, castor_status status) {
     if (status == CASTOR_OK)
         return status;
     saved_error why = error_save();
-    int party = self->guest->party;
-    return channel_group_fail(self->guest->crew.group, status, "%s: %s", role_name(party),
+    int party = self->member->party;
+    return channel_group_fail(self->member->peers.group, status, "%s: %s", role_name(party),
                               why.text);
 }
 
@@ -74,8 +74,9 @@ static castor_status join(castor_session *self, const char *cluster_file, const 
                                     "call, or in CASTOR_CLUSTER and CASTOR_KEY");
     TRY(forbid_core_dumps());
     TRY(choose_device(self, options->device));
-    TRY(guest_join(&self->guest, cluster_file, key_file, options->listen, self->home->queue,
-                   options->join_seconds > 0 ? options->join_seconds : DEFAULT_JOIN_SECONDS));
+    TRY(library_party_join(
+        &self->member, cluster_file, key_file, options->listen, self->home->queue,
+        options->join_seconds > 0 ? options->join_seconds : DEFAULT_JOIN_SECONDS));
     crypto_generichash_init(&self->transcript, NULL, 0, DIGEST_BYTES);
     char doing[64];
     (void)snprintf(doing, sizeof doing, "session_open with frac_bits %d", self->frac_bits);
@@ -84,7 +85,7 @@ static castor_status join(castor_session *self, const char *cluster_file, const 
 
 static castor_status destroy(castor_session *self, castor_status outcome) {
     saved_error why = error_save();
-    guest_leave(self->guest, outcome);
+    library_party_leave(self->member, outcome);
     while (!LIST_EMPTY(&self->modules))
         castor_module_free(LIST_FIRST(&self->modules));
     castor_scope_end(self, 0);
@@ -138,15 +139,15 @@ castor_status castor_session_barrier(castor_session *self) {
 }
 
 int castor_session_party(const castor_session *self) {
-    return self->guest->party;
+    return self->member->party;
 }
 
 int castor_session_parties(const castor_session *self) {
-    return self->guest->parties;
+    return self->member->parties;
 }
 
 const castor_session_cost *castor_session_spent(castor_session *self) {
-    job_totals by_job = job_spent(self->guest->job);
+    job_totals by_job = job_spent(self->member->job);
     self->total = self->own;
     self->total.rounds += by_job.rounds;
     self->total.sent_bytes += by_job.sent_bytes;

@@ -9,7 +9,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "castor/grad.h"
-#include "daemon/guest.h"
+#include "daemon/library_party.h"
 #include "session/plans.h"
 #include "session/variable.h"
 
@@ -23,7 +23,7 @@ typedef struct device_queue {
 LIST_HEAD(share_list, castor_share);
 
 struct castor_session {
-    guest *guest;
+    library_party *member;
     int frac_bits;
     bool recording;
     SLIST_HEAD(, device_queue) queues;

@@ -26,8 +26,8 @@ castor_status session_exchange(castor_session *self, void *received, const void 
                                int recipient) {
     segment out[MAX_PARTIES], in[MAX_PARTIES];
     size_t sends = 0, receives = 0;
-    int own = self->guest->party;
-    for (int peer = 0; peer < self->guest->parties; peer++) {
+    int own = self->member->party;
+    for (int peer = 0; peer < self->member->parties; peer++) {
         if (peer != own && (recipient == peer || recipient == CASTOR_EVERYONE))
             out[sends++] = (segment){peer, (void *)sent, bytes};
         if (peer != own && (recipient == own || recipient == CASTOR_EVERYONE))
@@ -35,7 +35,7 @@ castor_status session_exchange(castor_session *self, void *received, const void 
     }
     self->own.rounds++;
     self->own.sent_bytes += sends * transport_wire_bytes(bytes);
-    transport *network = &self->guest->crew.mesh.transport;
+    transport *network = &self->member->peers.mesh.transport;
     return network->exchange(network, out, sends, in, receives);
 }
 
@@ -49,7 +49,7 @@ static const char *text_of(statement *said) {
 }
 
 static castor_status disagree(castor_session *self, statement *said, int party) {
-    channel_group *group = self->guest->crew.group;
+    channel_group *group = self->member->peers.group;
     const char *first = text_of(&said[0]), *other = text_of(&said[party]);
     if (strcmp(first, other) != 0)
         return channel_group_fail(group, CASTOR_INVALID,
@@ -64,7 +64,7 @@ static castor_status disagree(castor_session *self, statement *said, int party) 
 castor_status session_agree(castor_session *self, const char *doing, castor_status readiness) {
     saved_error why = error_save();
     TRY(session_check(self));
-    statement said[MAX_PARTIES], *own = &said[self->guest->party];
+    statement said[MAX_PARTIES], *own = &said[self->member->party];
     *own = (statement){.readiness = (uint8_t)readiness};
     (void)snprintf(own->doing, sizeof own->doing, "%s", doing);
     crypto_generichash_state so_far = self->transcript;
@@ -72,12 +72,12 @@ castor_status session_agree(castor_session *self, const char *doing, castor_stat
     crypto_generichash_final(&so_far, own->digest, sizeof own->digest);
     TRY(session_exchange(self, said, own, sizeof *own, CASTOR_EVERYONE));
 
-    for (int party = 1; party < self->guest->parties; party++)
+    for (int party = 1; party < self->member->parties; party++)
         if (memcmp(said[party].digest, said[0].digest, DIGEST_BYTES) != 0)
             return disagree(self, said, party);
     if (readiness != CASTOR_OK)
         return FAIL(readiness, "%s", why.text);
-    for (int party = 0; party < self->guest->parties; party++)
+    for (int party = 0; party < self->member->parties; party++)
         if (said[party].readiness != CASTOR_OK)
             return FAIL(said[party].readiness == CASTOR_INVALID ? CASTOR_INVALID : CASTOR_NO_MEMORY,
                         "party %d could not make this call, and has the reason", party);

@@ -55,7 +55,7 @@ static castor_status encode(variable *into, const double *values, bool holds) {
 
 static castor_status remember(variable *self, const double *values) {
     size_t bytes = (size_t)castor_shape_count(&self->words->shape) * sizeof *values;
-    TRY(encode(self, values, self->session->guest->party == 0));
+    TRY(encode(self, values, self->session->member->party == 0));
     self->known = malloc(MAX(bytes, 1));
     if (!self->known)
         return FAIL_NO_MEMORY();
@@ -137,9 +137,9 @@ castor_share *castor_empty(castor_session *session, castor_dtype dtype, const ca
 }
 
 static castor_status check_party(const castor_session *session, int party) {
-    if (party >= 0 && party < session->guest->parties)
+    if (party >= 0 && party < session->member->parties)
         return CASTOR_OK;
-    return FAIL(CASTOR_INVALID, "there is no party %d among %d", party, session->guest->parties);
+    return FAIL(CASTOR_INVALID, "there is no party %d among %d", party, session->member->parties);
 }
 
 /* Only the owner can find its values bad, so the parties agree on how it went. */
@@ -149,8 +149,8 @@ static castor_status take_input(variable **out, castor_session *session, int own
     TRY(check_party(session, owner));
     castor_status status = variable_create(out, session, device, shape, format, 0);
     if (status == CASTOR_OK)
-        status =
-            owner == session->guest->party ? encode(*out, values, true) : variable_fill(*out, NULL);
+        status = owner == session->member->party ? encode(*out, values, true)
+                                                 : variable_fill(*out, NULL);
     char doing[sizeof(shape_text) + 64];
     (void)snprintf(doing, sizeof doing, "input of %s %s with %d bits from party %d",
                    castor_dtype_name(format.dtype), shape_format(shape).text, format.frac, owner);
@@ -202,12 +202,12 @@ static castor_status add_up_shares(castor_array *out, call *c, int recipient) {
     castor_session *session = c->session;
     size_t count = (size_t)castor_shape_count(&out->shape);
     uint64_t *sum = session->host, *others = sum + count;
-    TRY(job_export(session->guest->job, sum, 0));
+    TRY(job_export(session->member->job, sum, 0));
     TRY(session_exchange(session, others, sum, count * sizeof *sum, recipient));
     if (!out->values)
         return CASTOR_OK;
-    for (int peer = 0; peer < session->guest->parties; peer++)
-        for (size_t i = 0; peer != session->guest->party && i < count; i++)
+    for (int peer = 0; peer < session->member->parties; peer++)
+        for (size_t i = 0; peer != session->member->party && i < count; i++)
             sum[i] += others[(size_t)peer * count + i];
     fixed_decode_output(out->values, sum, call_output(c, 0));
     return CASTOR_OK;
@@ -216,7 +216,7 @@ static castor_status add_up_shares(castor_array *out, call *c, int recipient) {
 static castor_status open_secret(castor_array *out, call *c, int recipient) {
     castor_session *session = c->session;
     size_t words = (size_t)castor_shape_count(&out->shape);
-    words *= out->values ? 1 + (size_t)session->guest->parties : 1;
+    words *= out->values ? 1 + (size_t)session->member->parties : 1;
     TRY(call_plan(c, output_operand, NULL));
     c->status = reserve_host(session, words);
     TRY(call_run(c, NULL, 0, true));
@@ -229,7 +229,7 @@ static castor_status reveal(castor_array *out, call *c, const view *seen, int re
     if (recipient != CASTOR_EVERYONE)
         TRY(check_party(c->session, recipient));
     *out = (castor_array){seen->variable->format.dtype, seen->layout.shape, NULL};
-    if (recipient == CASTOR_EVERYONE || recipient == c->session->guest->party)
+    if (recipient == CASTOR_EVERYONE || recipient == c->session->member->party)
         TRY(castor_array_zeros(out, seen->variable->format.dtype, &seen->layout.shape));
     call_key_number(c, recipient);
     (void)call_read(c, seen);

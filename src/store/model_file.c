@@ -18,11 +18,11 @@ typedef struct {
     uint32_t version;
 } preamble;
 
-static const preamble current = {"castor model", RECORD_VERSION};
+static const preamble current = {"castor model", MODEL_FILE_VERSION};
 enum { OUTLINE_OFFSET = sizeof(preamble) + sizeof(manifest) + CHECKSUM_BYTES };
 
 _Static_assert(sizeof(manifest) == 160, "the manifest is a stored format");
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records hold little-endian numbers");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files hold little-endian numbers");
 
 bool model_name_is_valid(const char *name) {
     static const char allowed[] =
@@ -57,14 +57,14 @@ static castor_status manifest_check(const manifest *self) {
     return CASTOR_OK;
 }
 
-castor_status outline_allocate(outline *self) {
+castor_status upload_header_allocate(upload_header *self) {
     TRY(manifest_check(&self->manifest));
     self->counts = malloc((self->manifest.weight_count + 1) * sizeof *self->counts);
     self->graph = malloc(self->manifest.graph_bytes + 1);
     return self->counts && self->graph ? CASTOR_OK : FAIL_NO_MEMORY();
 }
 
-castor_status outline_check(const outline *self) {
+castor_status upload_header_check(const upload_header *self) {
     TRY(manifest_check(&self->manifest));
     uint64_t parameters = 0;
     for (size_t i = 0; i < self->manifest.weight_count; i++) {
@@ -77,7 +77,7 @@ castor_status outline_check(const outline *self) {
     return CASTOR_OK;
 }
 
-weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BYTES]) {
+weight_layout upload_header_layout(const upload_header *self, const uint8_t (*seeds)[SEED_BYTES]) {
     const manifest *about = &self->manifest;
     bool dealer = about->role == ROLE_DEALER;
     int masks = dealer ? about->parties : 1;
@@ -88,28 +88,28 @@ weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BY
                            .seed_count = about->public_weights ? 0 : masks};
 }
 
-static uint64_t outline_bytes(const manifest *self) {
+static uint64_t upload_header_bytes(const manifest *self) {
     return self->weight_count * sizeof(int64_t) + self->graph_bytes;
 }
 
-uint64_t outline_secret_bytes(const outline *self) {
-    weight_layout layout = outline_layout(self, NULL);
+uint64_t upload_header_secret_bytes(const upload_header *self) {
+    weight_layout layout = upload_header_layout(self, NULL);
     uint64_t words = layout.has_values ? self->manifest.parameters : 0;
     return (uint64_t)layout.seed_count * SEED_BYTES + words * sizeof(uint64_t);
 }
 
-uint64_t record_bytes(const outline *self) {
-    return sizeof(preamble) + sizeof(manifest) + outline_bytes(&self->manifest) +
-           outline_secret_bytes(self) + (uint64_t)SECTIONS * CHECKSUM_BYTES;
+uint64_t model_file_bytes(const upload_header *self) {
+    return sizeof(preamble) + sizeof(manifest) + upload_header_bytes(&self->manifest) +
+           upload_header_secret_bytes(self) + (uint64_t)SECTIONS * CHECKSUM_BYTES;
 }
 
-static void cursor_start(record_cursor *self, int file, uint64_t offset) {
+static void cursor_start(model_file_cursor *self, int file, uint64_t offset) {
     self->file = file;
     self->offset = offset;
     crypto_generichash_init(&self->checksum, NULL, 0, CHECKSUM_BYTES);
 }
 
-castor_status record_write(record_cursor *self, const void *data, size_t bytes) {
+castor_status model_file_write(model_file_cursor *self, const void *data, size_t bytes) {
     crypto_generichash_update(&self->checksum, data, bytes);
     for (size_t done = 0; done < bytes;) {
         ssize_t count =
@@ -122,31 +122,31 @@ castor_status record_write(record_cursor *self, const void *data, size_t bytes) 
     return CASTOR_OK;
 }
 
-static void cursor_sum(uint8_t sum[CHECKSUM_BYTES], record_cursor *self) {
+static void cursor_sum(uint8_t sum[CHECKSUM_BYTES], model_file_cursor *self) {
     crypto_generichash_final(&self->checksum, sum, CHECKSUM_BYTES);
     cursor_start(self, self->file, self->offset);
 }
 
-castor_status record_seal(record_cursor *self) {
+castor_status model_file_seal(model_file_cursor *self) {
     uint8_t sum[CHECKSUM_BYTES];
     cursor_sum(sum, self);
-    TRY(record_write(self, sum, sizeof sum));
+    TRY(model_file_write(self, sum, sizeof sum));
     cursor_start(self, self->file, self->offset);
     return CASTOR_OK;
 }
 
-castor_status record_begin(record_cursor *out, int file, const outline *self) {
+castor_status model_file_begin(model_file_cursor *out, int file, const upload_header *self) {
     cursor_start(out, file, 0);
-    TRY(record_write(out, &current, sizeof current));
-    TRY(record_write(out, &self->manifest, sizeof self->manifest));
-    TRY(record_seal(out));
-    TRY(record_write(out, self->counts, self->manifest.weight_count * sizeof *self->counts));
-    TRY(record_write(out, self->graph, self->manifest.graph_bytes));
-    return record_seal(out);
+    TRY(model_file_write(out, &current, sizeof current));
+    TRY(model_file_write(out, &self->manifest, sizeof self->manifest));
+    TRY(model_file_seal(out));
+    TRY(model_file_write(out, self->counts, self->manifest.weight_count * sizeof *self->counts));
+    TRY(model_file_write(out, self->graph, self->manifest.graph_bytes));
+    return model_file_seal(out);
 }
 
 static castor_status cursor_read(void *context, void *data, size_t bytes) {
-    record_cursor *self = context;
+    model_file_cursor *self = context;
     for (size_t done = 0; done < bytes;) {
         ssize_t count = pread(self->file, (char *)data + done, bytes - done, (off_t)self->offset);
         if (count <= 0)
@@ -158,7 +158,7 @@ static castor_status cursor_read(void *context, void *data, size_t bytes) {
     return CASTOR_OK;
 }
 
-static castor_status cursor_verify(record_cursor *self) {
+static castor_status cursor_verify(model_file_cursor *self) {
     uint8_t found[CHECKSUM_BYTES], stored[CHECKSUM_BYTES];
     cursor_sum(found, self);
     TRY(cursor_read(self, stored, sizeof stored));
@@ -167,48 +167,48 @@ static castor_status cursor_verify(record_cursor *self) {
     return CASTOR_OK;
 }
 
-castor_status record_read_manifest(manifest *out, int file) {
-    record_cursor cursor;
+castor_status model_file_read_manifest(manifest *out, int file) {
+    model_file_cursor cursor;
     preamble found;
     cursor_start(&cursor, file, 0);
     TRY(cursor_read(&cursor, &found, sizeof found));
     if (memcmp(found.magic, current.magic, sizeof found.magic) != 0)
         return FAIL(CASTOR_IO, "it is not a castor model file");
-    if (found.version != RECORD_VERSION)
+    if (found.version != MODEL_FILE_VERSION)
         return FAIL(CASTOR_IO, "it has format version %u, and this castor reads version %d",
-                    found.version, RECORD_VERSION);
+                    found.version, MODEL_FILE_VERSION);
     TRY(cursor_read(&cursor, out, sizeof *out));
     TRY(cursor_verify(&cursor));
     return manifest_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
 }
 
-static castor_status read_outline(outline *out, int file) {
-    TRY(record_read_manifest(&out->manifest, file));
-    TRY(outline_allocate(out));
-    record_cursor cursor;
+static castor_status read_header(upload_header *out, int file) {
+    TRY(model_file_read_manifest(&out->manifest, file));
+    TRY(upload_header_allocate(out));
+    model_file_cursor cursor;
     cursor_start(&cursor, file, OUTLINE_OFFSET);
     TRY(cursor_read(&cursor, out->counts, out->manifest.weight_count * sizeof *out->counts));
     TRY(cursor_read(&cursor, out->graph, out->manifest.graph_bytes));
     TRY(cursor_verify(&cursor));
-    return outline_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
+    return upload_header_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
 }
 
-castor_status record_read_outline(outline *out, int file) {
-    *out = (outline){0};
-    castor_status status = read_outline(out, file);
+castor_status model_file_read_header(upload_header *out, int file) {
+    *out = (upload_header){0};
+    castor_status status = read_header(out, file);
     if (status != CASTOR_OK)
-        outline_free(out);
+        upload_header_free(out);
     return status;
 }
 
-void outline_free(outline *self) {
+void upload_header_free(upload_header *self) {
     free(self->counts);
     free(self->graph);
-    *self = (outline){0};
+    *self = (upload_header){0};
 }
 
 static castor_status stream_values(weight_set *set, uint64_t *piece, backend *device,
-                                   const outline *self, secret_reader *read, void *context) {
+                                   const upload_header *self, secret_reader *read, void *context) {
     for (size_t index = 0; index < self->manifest.weight_count; index++) {
         size_t total = (size_t)self->counts[index];
         for (size_t first = 0; first < total; first += PIECE_WORDS) {
@@ -220,10 +220,10 @@ static castor_status stream_values(weight_set *set, uint64_t *piece, backend *de
     return CASTOR_OK;
 }
 
-castor_status weights_stream(weight_set **out, backend *device, const outline *self,
+castor_status weights_stream(weight_set **out, backend *device, const upload_header *self,
                              secret_reader *read, void *context) {
     uint8_t seeds[MAX_PARTIES][SEED_BYTES];
-    weight_layout layout = outline_layout(self, (const uint8_t(*)[SEED_BYTES])seeds);
+    weight_layout layout = upload_header_layout(self, (const uint8_t(*)[SEED_BYTES])seeds);
     size_t piece_bytes = (MIN(self->manifest.parameters, PIECE_WORDS) + 1) * sizeof(uint64_t);
     uint64_t *piece = malloc(piece_bytes);
     *out = NULL;
@@ -246,10 +246,11 @@ castor_status weights_stream(weight_set **out, backend *device, const outline *s
     return status;
 }
 
-castor_status record_read_weights(weight_set **out, backend *device, int file,
-                                  const outline *self) {
-    record_cursor cursor;
-    cursor_start(&cursor, file, OUTLINE_OFFSET + outline_bytes(&self->manifest) + CHECKSUM_BYTES);
+castor_status model_file_read_weights(weight_set **out, backend *device, int file,
+                                      const upload_header *self) {
+    model_file_cursor cursor;
+    cursor_start(&cursor, file,
+                 OUTLINE_OFFSET + upload_header_bytes(&self->manifest) + CHECKSUM_BYTES);
     castor_status status = weights_stream(out, device, self, cursor_read, &cursor);
     if (status == CASTOR_OK)
         status = cursor_verify(&cursor);

@@ -8,7 +8,7 @@
 #include "runtime/weights.h"
 
 enum {
-    RECORD_VERSION = 1,
+    MODEL_FILE_VERSION = 1,
     UPLOAD_ID_BYTES = 16,
     OWNER_KEY_BYTES = 32,
     MAX_GRAPH_BYTES = 64 << 20,
@@ -35,7 +35,7 @@ typedef struct {
     manifest manifest;
     int64_t *counts; /* words in each weight */
     uint8_t *graph;
-} outline;
+} upload_header;
 
 castor_status model_name_check(const char *name);
 
@@ -43,39 +43,41 @@ castor_status model_name_check(const char *name);
 bool model_name_is_valid(const char *name);
 
 /* Checks the manifest, and makes room for the counts and the graph. Free them even on failure. */
-castor_status outline_allocate(outline *self);
-void outline_free(outline *self);
+castor_status upload_header_allocate(upload_header *self);
+void upload_header_free(upload_header *self);
 
 /* Refuses what is malformed or past the limits. */
-castor_status outline_check(const outline *self);
+castor_status upload_header_check(const upload_header *self);
 
 /* Points at `self` and at `seeds`, which may be NULL if only sizes are wanted. */
-weight_layout outline_layout(const outline *self, const uint8_t (*seeds)[SEED_BYTES]);
+weight_layout upload_header_layout(const upload_header *self, const uint8_t (*seeds)[SEED_BYTES]);
 
-/* The size of the seeds and masked weights, and of the whole record. */
-uint64_t outline_secret_bytes(const outline *self);
-uint64_t record_bytes(const outline *self);
+/* The size of the seeds and masked weights, and of the whole file. */
+uint64_t upload_header_secret_bytes(const upload_header *self);
+uint64_t model_file_bytes(const upload_header *self);
 
-/* A place in an open record, and the checksum of its section so far. Borrows `file`. */
+/* A place in an open model file, and the checksum of its section so far. Borrows `file`. */
 typedef struct {
     crypto_generichash_state checksum;
     int file;
     uint64_t offset;
-} record_cursor;
+} model_file_cursor;
 
-/* Writes the outline. The secrets follow through record_write, seeds first, then record_seal. */
-castor_status record_begin(record_cursor *out, int file, const outline *self);
-castor_status record_write(record_cursor *self, const void *data, size_t bytes);
-castor_status record_seal(record_cursor *self);
+/* Writes the header. The secrets follow through model_file_write, seeds first, then
+ * model_file_seal. */
+castor_status model_file_begin(model_file_cursor *out, int file, const upload_header *self);
+castor_status model_file_write(model_file_cursor *self, const void *data, size_t bytes);
+castor_status model_file_seal(model_file_cursor *self);
 
 /* These fail with CASTOR_IO if the section that they read is damaged. */
-castor_status record_read_manifest(manifest *out, int file);
-castor_status record_read_outline(outline *out, int file);
-castor_status record_read_weights(weight_set **out, backend *device, int file, const outline *self);
+castor_status model_file_read_manifest(manifest *out, int file);
+castor_status model_file_read_header(upload_header *out, int file);
+castor_status model_file_read_weights(weight_set **out, backend *device, int file,
+                                      const upload_header *self);
 
 /* Makes a weight set from the secrets of an upload, which `read` gives in order. */
 typedef castor_status secret_reader(void *context, void *data, size_t bytes);
-castor_status weights_stream(weight_set **out, backend *device, const outline *self,
+castor_status weights_stream(weight_set **out, backend *device, const upload_header *self,
                              secret_reader *read, void *context);
 
 #endif

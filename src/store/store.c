@@ -1,6 +1,6 @@
 /* One lock guards the entries and every rename, so the catalogue and the directory always agree.
- * Weights are written, synced and read outside it, through descriptors that a change or a lease
- * owns. An entry is freed when it is gone and neither holds it. */
+ * Weights are written, synced and read outside it, through descriptors that a transaction or a
+ * lease owns. An entry is freed when it is gone and neither holds it. */
 #include "store/store.h"
 
 #include <errno.h>
@@ -35,7 +35,7 @@ static store_entry *find_name(store *self, const char *name) {
 }
 
 static void free_if_unheld(store *self, store_entry *entry) {
-    if (entry->state != ENTRY_GONE || entry->leases > 0 || entry->changes > 0)
+    if (entry->state != ENTRY_GONE || entry->leases > 0 || entry->transactions > 0)
         return;
     if (self->config.forget)
         self->config.forget(self->config.context, entry->manifest.id);
@@ -48,9 +48,9 @@ static castor_status discard(store *self, store_entry *entry) {
     return CASTOR_OK;
 }
 
-/* An upload that no change holds can never be finished, nor at party 0 committed. */
+/* An upload that no transaction holds can never be finished, nor at party 0 committed. */
 static bool is_abandoned(const store *self, const store_entry *entry) {
-    return entry->changes == 0 &&
+    return entry->transactions == 0 &&
            (entry->state == ENTRY_WRITING || (entry->state == ENTRY_PENDING && leads(self)));
 }
 
@@ -118,9 +118,9 @@ static castor_status borrow(store_lease *out, store *self, const char *name, con
     return CASTOR_OK;
 }
 
-static castor_status read_outline(store_lease *lease) {
-    TRY(record_read_outline(&lease->outline, lease->file));
-    if (memcmp(&lease->outline.manifest, &lease->entry->manifest, sizeof(manifest)) != 0)
+static castor_status read_header(store_lease *lease) {
+    TRY(model_file_read_header(&lease->header, lease->file));
+    if (memcmp(&lease->header.manifest, &lease->entry->manifest, sizeof(manifest)) != 0)
         return FAIL(CASTOR_IO, "another file has taken its place");
     return CASTOR_OK;
 }
@@ -132,22 +132,22 @@ castor_status store_borrow(store_lease *out, store *self, const char *name, cons
     castor_status status = borrow(out, self, name, id);
     pthread_mutex_unlock(&self->lock);
     TRY(status);
-    status = read_outline(out);
+    status = read_header(out);
     if (status != CASTOR_OK)
         store_return(self, out);
     return status == CASTOR_IO ? damaged(name, castor_error()) : status;
 }
 
 castor_status store_load(weight_set **out, backend *device, const store_lease *lease) {
-    castor_status status = record_read_weights(out, device, lease->file, &lease->outline);
-    return status == CASTOR_IO ? damaged(lease->outline.manifest.name, castor_error()) : status;
+    castor_status status = model_file_read_weights(out, device, lease->file, &lease->header);
+    return status == CASTOR_IO ? damaged(lease->header.manifest.name, castor_error()) : status;
 }
 
 void store_return(store *self, store_lease *lease) {
     if (!lease->entry)
         return;
     close(lease->file);
-    outline_free(&lease->outline);
+    upload_header_free(&lease->header);
     pthread_mutex_lock(&self->lock);
     lease->entry->leases--;
     free_if_unheld(self, lease->entry);
@@ -172,7 +172,7 @@ static castor_status check_owner(const store_entry *entry, const uint8_t owner[O
     return CASTOR_OK;
 }
 
-static castor_status begin_put(store_change *out, store *self, const manifest *about) {
+static castor_status begin_put(store_transaction *out, store *self, const manifest *about) {
     store_entry *holder = find_name(self, about->name);
     if (leads(self))
         TRY(check_owner(holder, about->owner));
@@ -183,36 +183,37 @@ static castor_status begin_put(store_change *out, store *self, const manifest *a
     out->entry = entry_add(self, about, ENTRY_WRITING);
     if (!out->entry)
         return FAIL_NO_MEMORY();
-    out->entry->changes++;
+    out->entry->transactions++;
     return entry_open(&out->cursor.file, self, out->entry);
 }
 
-castor_status store_begin_put(store_change *out, store *self, const outline *upload) {
-    *out = (store_change){.cursor.file = -1};
-    TRY(outline_check(upload));
+castor_status store_begin_put(store_transaction *out, store *self, const upload_header *upload) {
+    *out = (store_transaction){.cursor.file = -1};
+    TRY(upload_header_check(upload));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_put(out, self, &upload->manifest);
     pthread_mutex_unlock(&self->lock);
     /* Finds a full disk before any weight is sent, on the file systems that can tell. */
     if (status == CASTOR_OK && self->directory >= 0 &&
-        fallocate(out->cursor.file, 0, 0, (off_t)record_bytes(upload)) != 0 && errno != EOPNOTSUPP)
+        fallocate(out->cursor.file, 0, 0, (off_t)model_file_bytes(upload)) != 0 &&
+        errno != EOPNOTSUPP)
         status = FAIL(CASTOR_IO, "the model store cannot take %.1f MB more: %s",
-                      (double)record_bytes(upload) / 1e6, strerror(errno));
+                      (double)model_file_bytes(upload) / 1e6, strerror(errno));
     if (status == CASTOR_OK)
-        status = record_begin(&out->cursor, out->cursor.file, upload);
+        status = model_file_begin(&out->cursor, out->cursor.file, upload);
     if (status != CASTOR_OK)
         store_end(self, out);
     return status;
 }
 
-static castor_status begin_removal(store_change *out, store *self, const char *name,
+static castor_status begin_removal(store_transaction *out, store *self, const char *name,
                                    const uint8_t owner[OWNER_KEY_BYTES]) {
     store_entry *entry = find_name(self, name);
     if (leads(self) && !entry)
         return no_such_model(name);
     if (leads(self))
         TRY(check_owner(entry, owner));
-    /* A verdict that is on its way may predate this removal. */
+    /* A decision that is on its way may predate this removal. */
     store_entry *other = NULL;
     LIST_FOREACH(other, &self->entries, link) {
         if (strcmp(other->manifest.name, name) == 0)
@@ -224,14 +225,14 @@ static castor_status begin_removal(store_change *out, store *self, const char *n
         return discard(self, entry);
     if (!leads(self))
         TRY(entry_move(self, entry, ENTRY_PENDING));
-    entry->changes++;
+    entry->transactions++;
     out->entry = entry;
     return CASTOR_OK;
 }
 
-castor_status store_begin_removal(store_change *out, store *self, const char *name,
+castor_status store_begin_removal(store_transaction *out, store *self, const char *name,
                                   const uint8_t owner[OWNER_KEY_BYTES]) {
-    *out = (store_change){.removal = true, .cursor.file = -1};
+    *out = (store_transaction){.removal = true, .cursor.file = -1};
     TRY(model_name_check(name));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_removal(out, self, name, owner);
@@ -243,12 +244,12 @@ castor_status store_begin_removal(store_change *out, store *self, const char *na
     return status;
 }
 
-castor_status store_prepare(store *self, store_change *change) {
-    TRY(record_seal(&change->cursor));
-    if (self->directory >= 0 && fsync(change->cursor.file) != 0)
+castor_status store_prepare(store *self, store_transaction *transaction) {
+    TRY(model_file_seal(&transaction->cursor));
+    if (self->directory >= 0 && fsync(transaction->cursor.file) != 0)
         return FAIL(CASTOR_IO, "cannot sync the model store: %s", strerror(errno));
     pthread_mutex_lock(&self->lock);
-    castor_status status = entry_move(self, change->entry, ENTRY_PENDING);
+    castor_status status = entry_move(self, transaction->entry, ENTRY_PENDING);
     pthread_mutex_unlock(&self->lock);
     return status == CASTOR_OK ? entries_sync(self) : status;
 }
@@ -263,67 +264,68 @@ static castor_status replace(store *self, store_entry *holder, store_entry *entr
     return CASTOR_OK;
 }
 
-static castor_status commit(store *self, const store_change *change) {
-    store_entry *entry = change->entry, *holder = find_name(self, entry->manifest.name);
-    if (!change->removal) {
+static castor_status commit(store *self, const store_transaction *transaction) {
+    store_entry *entry = transaction->entry, *holder = find_name(self, entry->manifest.name);
+    if (!transaction->removal) {
         TRY(check_owner(holder, entry->manifest.owner));
         TRY(replace(self, holder, entry));
     } else if (holder == entry) {
         TRY(discard(self, entry));
     }
-    /* Under the lock, so that no verdict rests on what a power cut could undo. */
+    /* Under the lock, so that no decision rests on what a power cut could undo. */
     castor_status status = entries_sync(self);
     self->in_doubt = status != CASTOR_OK;
     return status;
 }
 
-castor_status store_commit(store *self, store_change *change) {
+castor_status store_commit(store *self, store_transaction *transaction) {
     pthread_mutex_lock(&self->lock);
-    castor_status status = commit(self, change);
+    castor_status status = commit(self, transaction);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
-void store_end(store *self, store_change *change) {
-    store_entry *entry = change->entry;
+void store_end(store *self, store_transaction *transaction) {
+    store_entry *entry = transaction->entry;
     if (!entry)
         return;
     saved_error why = error_save();
-    if (change->cursor.file >= 0)
-        close(change->cursor.file);
+    if (transaction->cursor.file >= 0)
+        close(transaction->cursor.file);
     pthread_mutex_lock(&self->lock);
-    entry->changes--;
+    entry->transactions--;
     /* A file that cannot be deleted now is deleted at the next start. */
     if (is_abandoned(self, entry) && entry_move(self, entry, ENTRY_GONE) != CASTOR_OK)
         entry->state = ENTRY_GONE;
     free_if_unheld(self, entry);
     pthread_mutex_unlock(&self->lock);
-    sodium_memzero(change, sizeof *change);
+    sodium_memzero(transaction, sizeof *transaction);
     error_restore(&why);
 }
 
-static verdict judge(const store_entry *entry) {
+static upload_status status_of(const store_entry *entry) {
     if (!entry)
-        return VERDICT_DEAD;
-    return entry->state == ENTRY_COMMITTED && entry->changes == 0 ? VERDICT_CURRENT
-                                                                  : VERDICT_IN_USE;
+        return UPLOAD_DEAD;
+    return entry->state == ENTRY_COMMITTED && entry->transactions == 0 ? UPLOAD_CURRENT
+                                                                       : UPLOAD_IN_USE;
 }
 
-void store_judge(uint8_t *verdicts, store *self, const uint8_t *ids, size_t count) {
+void store_upload_statuses(uint8_t *statuses, store *self, const uint8_t *ids, size_t count) {
     pthread_mutex_lock(&self->lock);
     self->in_doubt = self->in_doubt && entries_sync(self) != CASTOR_OK;
     for (size_t i = 0; i < count; i++)
-        verdicts[i] = (uint8_t)(self->in_doubt ? VERDICT_IN_USE
-                                               : judge(find_id(self, ids + i * UPLOAD_ID_BYTES)));
+        statuses[i] =
+            (uint8_t)(self->in_doubt ? UPLOAD_IN_USE
+                                     : status_of(find_id(self, ids + i * UPLOAD_ID_BYTES)));
     pthread_mutex_unlock(&self->lock);
 }
 
-size_t store_undecided(uint8_t *ids, size_t limit, store *self) {
+size_t store_unresolved(uint8_t *ids, size_t limit, store *self) {
     size_t count = 0;
     pthread_mutex_lock(&self->lock);
     store_entry *entry = NULL;
     LIST_FOREACH(entry, &self->entries, link) {
-        entry->asked = count < limit && entry->state == ENTRY_PENDING && entry->changes == 0;
+        entry->asked = count < limit && entry->state == ENTRY_PENDING && entry->transactions == 0;
         if (entry->asked)
             memcpy(ids + UPLOAD_ID_BYTES * count++, entry->manifest.id, UPLOAD_ID_BYTES);
     }
@@ -331,15 +333,15 @@ size_t store_undecided(uint8_t *ids, size_t limit, store *self) {
     return count;
 }
 
-static castor_status settle(store *self, store_entry *entry, verdict decided) {
-    if (!entry || !entry->asked || decided == VERDICT_IN_USE)
+static castor_status resolve(store *self, store_entry *entry, upload_status decided) {
+    if (!entry || !entry->asked || decided == UPLOAD_IN_USE)
         return CASTOR_OK;
     entry->asked = false;
-    if (decided == VERDICT_DEAD)
+    if (decided == UPLOAD_DEAD)
         return discard(self, entry);
     if (entry->problem[0])
         return CASTOR_OK;
-    /* Queued jobs may still want the upload that this one replaces, so it gets its own verdict. */
+    /* Queued jobs may still want the upload that this one replaces, so it gets its own decision. */
     store_entry *holder = find_name(self, entry->manifest.name);
     if (holder && !holder->problem[0] && entry_move(self, holder, ENTRY_PENDING) == CASTOR_OK)
         holder = NULL;
@@ -347,9 +349,9 @@ static castor_status settle(store *self, store_entry *entry, verdict decided) {
     return entries_sync(self);
 }
 
-castor_status store_settle(store *self, const uint8_t id[UPLOAD_ID_BYTES], verdict decided) {
+castor_status store_resolve(store *self, const uint8_t id[UPLOAD_ID_BYTES], upload_status decided) {
     pthread_mutex_lock(&self->lock);
-    castor_status status = settle(self, find_id(self, id), decided);
+    castor_status status = resolve(self, find_id(self, id), decided);
     pthread_mutex_unlock(&self->lock);
     return status;
 }

@@ -2,8 +2,8 @@
  *
  * An upload counts once party 0 has committed it, which its owner asks for only when every daemon
  * has it pending on disk. Party 0 thus holds the one true catalogue. The others find uploads by id,
- * pending or not, and later settle what is pending by party 0's verdict. A removal first makes the
- * model pending at the others, so whatever is killed when, nothing is lost or left behind. */
+ * pending or not, and later resolve what is pending by party 0's decision. A removal first makes
+ * the model pending at the others, so whatever is killed when, nothing is lost or left behind. */
 #ifndef CASTOR_STORE_STORE_H
 #define CASTOR_STORE_STORE_H
 
@@ -15,7 +15,7 @@ typedef struct store store;
 typedef struct store_entry store_entry;
 
 typedef struct {
-    const char *directory; /* NULL keeps outlines in memory, and no weights */
+    const char *directory; /* NULL keeps headers in memory, and no weights */
     int role, parties;
     /* Optional. Told of an upload that is gone and that no lease holds. */
     void (*forget)(void *context, const uint8_t id[UPLOAD_ID_BYTES]);
@@ -34,7 +34,7 @@ void store_close(store *self);
 typedef struct {
     store_entry *entry;
     int file;
-    outline outline;
+    upload_header header;
 } store_lease;
 
 /* Finds the model's current upload if `id` is NULL. */
@@ -50,41 +50,41 @@ void store_return(store *self, store_lease *lease);
 typedef void store_visitor(void *context, const manifest *model, const char *problem);
 void store_each(store *self, store_visitor *visit, void *context);
 
-/* ---- Changing ---- */
+/* ---- Transactions ---- */
 
-/* A put or a removal in progress. Its upload is not settled until it ends. */
+/* A put or a removal in progress. Its upload is not resolved until it ends. */
 typedef struct {
     store_entry *entry;
     bool removal;
-    record_cursor cursor; /* a put's secrets go here, through record_write */
-} store_change;
+    model_file_cursor cursor; /* a put's secrets go here, through model_file_write */
+} store_transaction;
 
 /* On failure there is nothing to end. */
-castor_status store_begin_put(store_change *out, store *self, const outline *upload);
-castor_status store_begin_removal(store_change *out, store *self, const char *name,
+castor_status store_begin_put(store_transaction *out, store *self, const upload_header *upload);
+castor_status store_begin_removal(store_transaction *out, store *self, const char *name,
                                   const uint8_t owner[OWNER_KEY_BYTES]);
 
 /* Makes a put pending, and durable. */
-castor_status store_prepare(store *self, store_change *change);
+castor_status store_prepare(store *self, store_transaction *transaction);
 
-/* Party 0's alone: decides the change. */
-castor_status store_commit(store *self, store_change *change);
+/* Party 0's alone: decides the transaction. */
+castor_status store_commit(store *self, store_transaction *transaction);
 
-/* Accepts a zeroed change. */
-void store_end(store *self, store_change *change);
+/* Accepts a zeroed transaction. */
+void store_end(store *self, store_transaction *transaction);
 
-/* ---- Settling ---- */
+/* ---- Resolving pending uploads ---- */
 
 /* These numbers go on the wire. */
-typedef enum { VERDICT_IN_USE = 0, VERDICT_CURRENT = 1, VERDICT_DEAD = 2 } verdict;
+typedef enum { UPLOAD_IN_USE = 0, UPLOAD_CURRENT = 1, UPLOAD_DEAD = 2 } upload_status;
 
-/* Party 0's verdicts on `count` uploads, all at one moment. */
-void store_judge(uint8_t *verdicts, store *self, const uint8_t *ids, size_t count);
+/* Party 0's status of `count` uploads, all at one moment. */
+void store_upload_statuses(uint8_t *statuses, store *self, const uint8_t *ids, size_t count);
 
-/* Gives up to `limit` uploads that await a verdict. Only one thread at a time may go from here to
- * store_settle. */
-size_t store_undecided(uint8_t *ids, size_t limit, store *self);
+/* Gives up to `limit` uploads that await a decision. Only one thread at a time may go from here to
+ * store_resolve. */
+size_t store_unresolved(uint8_t *ids, size_t limit, store *self);
 
-castor_status store_settle(store *self, const uint8_t id[UPLOAD_ID_BYTES], verdict decided);
+castor_status store_resolve(store *self, const uint8_t id[UPLOAD_ID_BYTES], upload_status decided);
 
 #endif

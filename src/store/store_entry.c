@@ -103,7 +103,7 @@ static bool parse_name(manifest *about, entry_state *state, const char *name) {
 static castor_status read_manifest(manifest *out, store *self, store_entry *entry) {
     int file = -1;
     TRY(entry_open(&file, self, entry));
-    castor_status status = record_read_manifest(out, file);
+    castor_status status = model_file_read_manifest(out, file);
     close(file);
     TRY(status);
     if (strcmp(name_for(out, entry->state).text, name_for(&entry->manifest, entry->state).text) !=

@@ -21,8 +21,8 @@ struct store_entry {
     manifest manifest;           /* with a problem, only what the file's name tells */
     char problem[PROBLEM_BYTES]; /* empty unless the manifest could not be read */
     entry_state state;
-    int leases, changes;
-    bool asked; /* a verdict is on its way, and no change has begun since */
+    int leases, transactions;
+    bool asked; /* a decision is on its way, and no transaction has begun since */
     int memory; /* the file, in a store with no directory; otherwise -1 */
 };
 

@@ -99,7 +99,7 @@ castor_status serve_describe(request *self) {
     store_lease lease;
     TRY(store_borrow(&lease, self->daemon->store, self->first->describe, NULL));
     Wire__Opened opened = WIRE__OPENED__INIT;
-    opened.graph = message_bytes(lease.outline.graph, lease.outline.manifest.graph_bytes);
+    opened.graph = message_bytes(lease.header.graph, lease.header.manifest.graph_bytes);
     castor_status status = message_send(self->caller, MESSAGE(OPENED, .opened = &opened));
     store_return(self->daemon->store, &lease);
     return status;

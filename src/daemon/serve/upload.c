@@ -21,7 +21,7 @@ static void name_upload(manifest *about, const uint8_t nonce[NONCE_BYTES]) {
     crypto_generichash_final(&state, about->id, UPLOAD_ID_BYTES);
 }
 
-static castor_status check_graph(const outline *upload) {
+static castor_status check_graph(const upload_header *upload) {
     castor_model *model = NULL;
     TRY(model_unpack(&model, upload->graph, upload->manifest.graph_bytes));
     bool same = model->weight_count == upload->manifest.weight_count &&
@@ -32,7 +32,7 @@ static castor_status check_graph(const outline *upload) {
     return same ? CASTOR_OK : FAIL(CASTOR_INVALID, "the weights are not those of the graph");
 }
 
-static castor_status receive_outline(outline *out, request *self) {
+static castor_status receive_header(upload_header *out, request *self) {
     const Wire__Put *put = self->first->put;
     bool dealer = self->daemon->role == ROLE_DEALER;
     TRY(model_name_check(put->name));
@@ -49,15 +49,16 @@ static castor_status receive_outline(outline *out, request *self) {
     memcpy(about->name, put->name, strlen(put->name));
     memcpy(about->owner, channel_peer(self->caller)->public_key, sizeof about->owner);
     name_upload(about, put->nonce.data);
-    TRY(outline_allocate(out));
+    TRY(upload_header_allocate(out));
     TRY(channel_read(self->caller, out->counts, about->weight_count * sizeof *out->counts));
     TRY(channel_read(self->caller, out->graph, about->graph_bytes));
     return dealer ? CASTOR_OK : check_graph(out);
 }
 
-static castor_status secrets_to_disk(store_change *change, channel *owner, const outline *upload) {
+static castor_status secrets_to_disk(store_transaction *transaction, channel *owner,
+                                     const upload_header *upload) {
     enum { PIECE_BYTES = PIECE_WORDS * sizeof(uint64_t) };
-    uint64_t left = outline_secret_bytes(upload);
+    uint64_t left = upload_header_secret_bytes(upload);
     size_t room = MIN(left, PIECE_BYTES);
     void *piece = malloc(room + 1);
     castor_status status = piece ? CASTOR_OK : FAIL_NO_MEMORY();
@@ -66,7 +67,7 @@ static castor_status secrets_to_disk(store_change *change, channel *owner, const
         left -= bytes;
         status = channel_read(owner, piece, bytes);
         if (status == CASTOR_OK)
-            status = record_write(&change->cursor, piece, bytes);
+            status = model_file_write(&transaction->cursor, piece, bytes);
     }
     if (piece)
         sodium_memzero(piece, room);
@@ -76,7 +77,7 @@ static castor_status secrets_to_disk(store_change *change, channel *owner, const
 
 typedef struct {
     channel *owner;
-    const outline *upload;
+    const upload_header *upload;
 } weight_source;
 
 static castor_status read_from_owner(void *owner, void *data, size_t bytes) {
@@ -88,8 +89,8 @@ static castor_status load_from_owner(weight_set **out, backend *device, void *co
     return weights_stream(out, device, source->upload, read_from_owner, source->owner);
 }
 
-static castor_status secrets_to_device(request *self, const outline *upload) {
-    ticket held = {0};
+static castor_status secrets_to_device(request *self, const upload_header *upload) {
+    reservation held = {0};
     const weight_set *weights = NULL;
     castor_status status = capacity_enter(&held, self->daemon->capacity, upload);
     if (status == CASTOR_OK)
@@ -100,71 +101,73 @@ static castor_status secrets_to_device(request *self, const outline *upload) {
 }
 
 /* Waits for the owner's word. Party 0 then decides, and the others ask it what it decided. */
-static castor_status conclude(request *self, store_change *change) {
+static castor_status conclude(request *self, store_transaction *transaction) {
     castor_daemon *daemon = self->daemon;
     TRY(signal_expect(self->caller, WIRE__SIGNAL__COMMIT));
     if (daemon->role == 0)
-        TRY(store_commit(daemon->store, change));
-    store_end(daemon->store, change);
-    /* The change stands even if this fails, and the chores will try again. */
-    (void)daemon_settle(daemon);
+        TRY(store_commit(daemon->store, transaction));
+    store_end(daemon->store, transaction);
+    /* The change stands even if this fails, and the housekeeping will try again. */
+    (void)daemon_resolve_uploads(daemon);
     return signal_send(self->caller, WIRE__SIGNAL__DONE);
 }
 
-static castor_status take_upload(request *self, store_change *change, outline *upload) {
+static castor_status take_upload(request *self, store_transaction *transaction,
+                                 upload_header *upload) {
     castor_daemon *daemon = self->daemon;
     channel_set_patience(self->caller, OWNER_SECONDS);
-    TRY(receive_outline(upload, self));
-    TRY(store_begin_put(change, daemon->store, upload));
+    TRY(receive_header(upload, self));
+    TRY(store_begin_put(transaction, daemon->store, upload));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
-    TRY(daemon->throwaway ? secrets_to_device(self, upload)
-                          : secrets_to_disk(change, self->caller, upload));
-    TRY(store_prepare(daemon->store, change));
+    TRY(daemon->ephemeral ? secrets_to_device(self, upload)
+                          : secrets_to_disk(transaction, self->caller, upload));
+    TRY(store_prepare(daemon->store, transaction));
     TRY(signal_send(self->caller, WIRE__SIGNAL__STORED));
-    return conclude(self, change);
+    return conclude(self, transaction);
 }
 
-static void log_change(request *self, const char *verb, const char *name, castor_status status) {
+static void log_transaction(request *self, const char *verb, const char *name,
+                            castor_status status) {
     daemon_log(self->daemon, "%s model=%s user=%s %s%s", verb,
                model_name_is_valid(name) ? name : "-", channel_peer(self->caller)->name,
                status == CASTOR_OK ? "ok" : "failed: ", status == CASTOR_OK ? "" : castor_error());
 }
 
 castor_status serve_put(request *self) {
-    store_change change = {0};
-    outline upload = {0};
-    castor_status status = take_upload(self, &change, &upload);
-    store_end(self->daemon->store, &change);
-    outline_free(&upload);
-    log_change(self, "put", self->first->put->name, status);
+    store_transaction transaction = {0};
+    upload_header upload = {0};
+    castor_status status = take_upload(self, &transaction, &upload);
+    store_end(self->daemon->store, &transaction);
+    upload_header_free(&upload);
+    log_transaction(self, "put", self->first->put->name, status);
     return status;
 }
 
-static castor_status take_removal(request *self, store_change *change) {
+static castor_status take_removal(request *self, store_transaction *transaction) {
     channel_set_patience(self->caller, OWNER_SECONDS);
-    TRY(store_begin_removal(change, self->daemon->store, self->first->remove,
+    TRY(store_begin_removal(transaction, self->daemon->store, self->first->remove,
                             channel_peer(self->caller)->public_key));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
-    return conclude(self, change);
+    return conclude(self, transaction);
 }
 
 castor_status serve_removal(request *self) {
-    store_change change = {0};
-    castor_status status = take_removal(self, &change);
-    store_end(self->daemon->store, &change);
-    log_change(self, "remove", self->first->remove, status);
+    store_transaction transaction = {0};
+    castor_status status = take_removal(self, &transaction);
+    store_end(self->daemon->store, &transaction);
+    log_transaction(self, "remove", self->first->remove, status);
     return status;
 }
 
 castor_status serve_inquiry(request *self) {
     ProtobufCBinaryData ids = self->first->inquiry;
     size_t count = ids.len / UPLOAD_ID_BYTES;
-    uint8_t verdicts[INQUIRY_LIMIT];
+    uint8_t statuses[INQUIRY_LIMIT];
     if (count > INQUIRY_LIMIT || ids.len % UPLOAD_ID_BYTES != 0)
         return message_reject(self->caller);
-    store_judge(verdicts, self->daemon->store, ids.data, count);
+    store_upload_statuses(statuses, self->daemon->store, ids.data, count);
     return message_send(self->caller,
-                        MESSAGE(VERDICTS, .verdicts = message_bytes(verdicts, count)));
+                        MESSAGE(STATUSES, .statuses = message_bytes(statuses, count)));
 }
 
 /* Sets *promoted if an upload became current, which may have left the one before it pending. */
@@ -177,22 +180,22 @@ static castor_status inquire(bool *promoted, castor_daemon *self, channel_group 
     TRY(message_send_first(leader,
                            MESSAGE(INQUIRY, .inquiry = message_bytes(ids, count * UPLOAD_ID_BYTES)),
                            self->cluster));
-    TRY(message_expect(&reply, memory, leader, WIRE__MESSAGE__BODY_VERDICTS, SMALL_MESSAGE_BYTES));
-    if (reply->verdicts.len != count)
+    TRY(message_expect(&reply, memory, leader, WIRE__MESSAGE__BODY_STATUSES, SMALL_MESSAGE_BYTES));
+    if (reply->statuses.len != count)
         return message_reject(leader);
     for (size_t i = 0; i < count; i++) {
-        uint8_t decided = reply->verdicts.data[i];
-        if (decided > VERDICT_DEAD)
+        uint8_t decided = reply->statuses.data[i];
+        if (decided > UPLOAD_DEAD)
             return message_reject(leader);
-        TRY(store_settle(self->store, ids + i * UPLOAD_ID_BYTES, decided));
-        *promoted |= decided == VERDICT_CURRENT;
+        TRY(store_resolve(self->store, ids + i * UPLOAD_ID_BYTES, decided));
+        *promoted |= decided == UPLOAD_CURRENT;
     }
     return CASTOR_OK;
 }
 
-static castor_status settle_once(bool *promoted, castor_daemon *self) {
+static castor_status resolve_once(bool *promoted, castor_daemon *self) {
     uint8_t ids[INQUIRY_LIMIT * UPLOAD_ID_BYTES];
-    size_t count = store_undecided(ids, INQUIRY_LIMIT, self->store);
+    size_t count = store_unresolved(ids, INQUIRY_LIMIT, self->store);
     *promoted = false;
     if (count == 0)
         return CASTOR_OK;
@@ -205,12 +208,12 @@ static castor_status settle_once(bool *promoted, castor_daemon *self) {
     return status;
 }
 
-castor_status daemon_settle(castor_daemon *self) {
+castor_status daemon_resolve_uploads(castor_daemon *self) {
     bool promoted = false;
-    pthread_mutex_lock(&self->settling);
-    castor_status status = settle_once(&promoted, self);
+    pthread_mutex_lock(&self->resolving);
+    castor_status status = resolve_once(&promoted, self);
     if (status == CASTOR_OK && promoted)
-        status = settle_once(&promoted, self);
-    pthread_mutex_unlock(&self->settling);
+        status = resolve_once(&promoted, self);
+    pthread_mutex_unlock(&self->resolving);
     return status;
 }

@@ -58,7 +58,7 @@ static void add_upload(FILE *script, const castor_model *model, const uint8_t *g
 static void add_other_calls(FILE *script, int number) {
     Wire__Join join = WIRE__JOIN__INIT;
     Wire__Run run = WIRE__RUN__INIT;
-    join.meeting = run.nonce = run.plan_hash = message_bytes(zeros, NONCE_BYTES);
+    join.join_id = run.nonce = run.plan_hash = message_bytes(zeros, NONCE_BYTES);
     run.upload = message_bytes(zeros, UPLOAD_ID_BYTES);
     run.slices = 1;
     const Wire__Message *asks[] = {MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__STATUS),

@@ -5,23 +5,23 @@
 #include "graph/model.h"
 
 void rig_create(rig *out, int parties) {
-    *out = (rig){.options.device = "cpu", .roster.parties = parties};
+    *out = (rig){.options.device = "cpu", .members.parties = parties};
     MUST(key_generate(&out->user));
-    memcpy(out->roster.user, out->user.public_key, KEY_BYTES);
+    memcpy(out->members.user, out->user.public_key, KEY_BYTES);
     for (int place = 0; place <= parties; place++) {
         MUST(key_generate(&out->keys[place]));
-        memcpy(out->roster.daemons[place], out->keys[place].public_key, KEY_BYTES);
+        memcpy(out->members.daemons[place], out->keys[place].public_key, KEY_BYTES);
     }
 }
 
 static void open_daemon(rig *self, int place) {
     static const char *const folders[] = {"0", "1", "2", "3", "4", "5", "6", "7", "8"};
     castor_daemon_options options = self->options;
-    options.kind = place < self->roster.parties ? CASTOR_SERVE_PARTY : CASTOR_SERVE_DEALER;
+    options.kind = place < self->members.parties ? CASTOR_SERVE_PARTY : CASTOR_SERVE_DEALER;
     options.state_directory = folders[place];
     cluster_file *cluster = NULL;
     key_pair key = self->keys[place];
-    MUST(local_cluster_file(&cluster, &self->roster));
+    MUST(local_cluster_file(&cluster, &self->members));
     MUST(daemon_create(&self->daemons[place], cluster, &key, &options));
     MUST(daemon_listen(self->daemons[place]));
     self->ports.of[place] = self->daemons[place]->address.port;
@@ -34,16 +34,16 @@ static void *serve(void *daemon) {
 castor_client *rig_client(rig *self) {
     cluster_file *cluster = NULL;
     castor_client *client = NULL;
-    MUST(local_cluster_file(&cluster, &self->roster));
+    MUST(local_cluster_file(&cluster, &self->members));
     local_set_ports(cluster, &self->ports);
     MUST(client_create(&client, cluster, &self->user));
     return client;
 }
 
 void rig_start(rig *self) {
-    for (int place = 0; place <= self->roster.parties; place++)
+    for (int place = 0; place <= self->members.parties; place++)
         open_daemon(self, place);
-    for (int place = 0; place <= self->roster.parties; place++) {
+    for (int place = 0; place <= self->members.parties; place++) {
         local_set_ports(self->daemons[place]->cluster, &self->ports);
         cr_assert_eq(pthread_create(&self->threads[place], NULL, serve, self->daemons[place]), 0);
     }
@@ -52,7 +52,7 @@ void rig_start(rig *self) {
 
 void rig_stop(rig *self) {
     castor_client_close(self->client);
-    for (int place = self->roster.parties; place >= 0; place--) {
+    for (int place = self->members.parties; place >= 0; place--) {
         void *served = NULL;
         castor_daemon_drain(self->daemons[place]);
         cr_assert(pthread_join(self->threads[place], &served) == 0 && served);

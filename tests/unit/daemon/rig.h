@@ -20,7 +20,7 @@
 
 typedef struct {
     castor_daemon_options options; /* for every daemon, from its next start */
-    local_roster roster;
+    local_public_keys members;
     key_pair keys[MAX_PARTIES + 1], user;
     castor_daemon *daemons[MAX_PARTIES + 1];
     pthread_t threads[MAX_PARTIES + 1];

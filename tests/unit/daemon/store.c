@@ -22,31 +22,31 @@ static store *open_as(int role) {
 }
 
 /* Leaves upload `number` pending. Its masked words are all that number. */
-static castor_status prepare(store_change *change, store *self, int role, const char *name,
-                             uint8_t number, const uint8_t *owner) {
-    outline upload = {{.id = {number},
-                       .role = role,
-                       .parties = 2,
-                       .weight_count = 1,
-                       .parameters = WORDS,
-                       .graph_bytes = 5},
-                      (int64_t[]){WORDS},
-                      (uint8_t *)"graph"};
+static castor_status prepare(store_transaction *transaction, store *self, int role,
+                             const char *name, uint8_t number, const uint8_t *owner) {
+    upload_header upload = {{.id = {number},
+                             .role = role,
+                             .parties = 2,
+                             .weight_count = 1,
+                             .parameters = WORDS,
+                             .graph_bytes = 5},
+                            (int64_t[]){WORDS},
+                            (uint8_t *)"graph"};
     memcpy(upload.manifest.name, name, strlen(name));
     memcpy(upload.manifest.owner, owner, OWNER_KEY_BYTES);
-    TRY(store_begin_put(change, self, &upload));
-    MUST(record_write(&change->cursor, (uint8_t[SEED_BYTES]){number}, SEED_BYTES));
+    TRY(store_begin_put(transaction, self, &upload));
+    MUST(model_file_write(&transaction->cursor, (uint8_t[SEED_BYTES]){number}, SEED_BYTES));
     for (int i = 0; i < WORDS; i++)
-        MUST(record_write(&change->cursor, &(uint64_t){number}, sizeof(uint64_t)));
-    return store_prepare(self, change);
+        MUST(model_file_write(&transaction->cursor, &(uint64_t){number}, sizeof(uint64_t)));
+    return store_prepare(self, transaction);
 }
 
 static castor_status put(store *self, const char *name, uint8_t number, const uint8_t *owner) {
-    store_change change;
-    castor_status status = prepare(&change, self, 0, name, number, owner);
+    store_transaction transaction;
+    castor_status status = prepare(&transaction, self, 0, name, number, owner);
     if (status == CASTOR_OK)
-        status = store_commit(self, &change);
-    store_end(self, &change);
+        status = store_commit(self, &transaction);
+    store_end(self, &transaction);
     return status;
 }
 
@@ -75,9 +75,9 @@ static void expect_upload(store *self, const char *name, uint64_t wanted) {
     cr_assert_eq(number, wanted);
 }
 
-static verdict verdict_on(store *self, uint8_t number) {
+static upload_status status_of(store *self, uint8_t number) {
     uint8_t decided = 0;
-    store_judge(&decided, self, ID(number), 1);
+    store_upload_statuses(&decided, self, ID(number), 1);
     return decided;
 }
 
@@ -166,7 +166,7 @@ Test(store, takes_no_name_that_is_a_path) {
 
 Test(store, gives_a_name_to_the_first_owner_who_commits) {
     store *self = open_as(0);
-    store_change late;
+    store_transaction late;
     MUST(prepare(&late, self, 0, "a", 1, BOB));
     MUST(put(self, "a", 2, ALICE));
     FAILS(store_commit(self, &late), CASTOR_DENIED, "another owner");
@@ -188,39 +188,39 @@ Test(store, keeps_a_replaced_upload_for_its_lease) {
     MUST(load(&number, &lease));
     cr_expect_eq(number, 1);
     expect_upload(self, "a", 2);
-    cr_expect(verdict_on(self, 1) == VERDICT_IN_USE && verdict_on(self, 2) == VERDICT_CURRENT);
+    cr_expect(status_of(self, 1) == UPLOAD_IN_USE && status_of(self, 2) == UPLOAD_CURRENT);
     store_return(self, &lease);
-    cr_expect_eq(verdict_on(self, 1), VERDICT_DEAD);
+    cr_expect_eq(status_of(self, 1), UPLOAD_DEAD);
     store_close(self);
 }
 
-Test(store, gives_no_verdict_that_a_power_cut_could_undo) {
+Test(store, gives_no_decision_that_a_power_cut_could_undo) {
     store *self = open_as(0);
-    store_change change;
+    store_transaction transaction;
     MUST(put(self, "a", 1, ALICE));
-    MUST(prepare(&change, self, 0, "a", 2, ALICE));
+    MUST(prepare(&transaction, self, 0, "a", 2, ALICE));
     disk_stop_after("0", 1, EIO);
-    FAILS(store_commit(self, &change), CASTOR_IO, "cannot sync");
-    store_end(self, &change);
-    cr_expect(verdict_on(self, 1) == VERDICT_IN_USE && verdict_on(self, 2) == VERDICT_IN_USE);
+    FAILS(store_commit(self, &transaction), CASTOR_IO, "cannot sync");
+    store_end(self, &transaction);
+    cr_expect(status_of(self, 1) == UPLOAD_IN_USE && status_of(self, 2) == UPLOAD_IN_USE);
     disk_restart();
-    cr_expect(verdict_on(self, 1) == VERDICT_DEAD && verdict_on(self, 2) == VERDICT_CURRENT);
+    cr_expect(status_of(self, 1) == UPLOAD_DEAD && status_of(self, 2) == UPLOAD_CURRENT);
     store_close(self);
 }
 
-Test(store, ignores_a_verdict_that_a_removal_has_overtaken) {
+Test(store, ignores_a_decision_that_a_removal_has_overtaken) {
     store *self = open_as(1);
-    store_change change;
+    store_transaction transaction;
     uint8_t asked[UPLOAD_ID_BYTES];
-    MUST(prepare(&change, self, 1, "a", 1, ALICE));
-    cr_expect_eq(store_undecided(asked, 1, self), 0);
-    store_end(self, &change);
-    cr_assert_eq(store_undecided(asked, 1, self), 1);
-    MUST(store_begin_removal(&change, self, "a", ALICE));
-    store_end(self, &change);
-    MUST(store_settle(self, asked, VERDICT_CURRENT));
-    cr_assert_eq(store_undecided(asked, 1, self), 1);
-    MUST(store_settle(self, asked, VERDICT_DEAD));
+    MUST(prepare(&transaction, self, 1, "a", 1, ALICE));
+    cr_expect_eq(store_unresolved(asked, 1, self), 0);
+    store_end(self, &transaction);
+    cr_assert_eq(store_unresolved(asked, 1, self), 1);
+    MUST(store_begin_removal(&transaction, self, "a", ALICE));
+    store_end(self, &transaction);
+    MUST(store_resolve(self, asked, UPLOAD_CURRENT));
+    cr_assert_eq(store_unresolved(asked, 1, self), 1);
+    MUST(store_resolve(self, asked, UPLOAD_DEAD));
     cr_expect_str_eq(disk_names('0'), "");
     store_close(self);
 }

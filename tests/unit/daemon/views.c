@@ -167,7 +167,7 @@ Test(views, the_dealer_hears_the_same_of_any_job_but_for_nonces_and_hashes) {
     watch_jobs(0, 1e6);
     cr_expect_eq(views[0].dealer_bytes, views[1].dealer_bytes);
     cr_assert(views[0].dealer_bytes > 0 && views[0].dealer_bytes < sizeof views[0].to_dealer);
-    /* The parties call in any order, so bytes are counted and not compared. Each sends a meeting, a
+    /* The parties call in any order, so bytes are counted and not compared. Each sends a join id, a
      * nonce and an id, and party 0 one more hash. */
     int counts[256] = {0}, differing = 0;
     for (size_t i = 0; i < views[0].dealer_bytes; i++) {

@@ -37,7 +37,7 @@ typedef struct {
 typedef void deed(const scene *);
 
 static void listen_to(hearing *into, castor_session *s, deed *act, const scene *on) {
-    transport *network = &s->guest->crew.mesh.transport;
+    transport *network = &s->member->peers.mesh.transport;
     untapped = *network;
     heard = into;
     heard->count = 0;

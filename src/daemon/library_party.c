@@ -1,6 +1,6 @@
-/* While a guest joins, its listener's threads read only the cluster file and park callers in the
- * lobby. The listener and the lobby are gone when guest_join returns. */
-#include "daemon/guest.h"
+/* While it joins, its listener's threads read only the cluster file and park callers in the
+ * rendezvous. The listener and the rendezvous are gone when library_party_join returns. */
+#include "daemon/library_party.h"
 
 #include <math.h>
 #include <sodium.h>
@@ -11,14 +11,14 @@
 #include "net/listener.h"
 
 static bool identify(void *context, cluster_member *out, const uint8_t public_key[KEY_BYTES]) {
-    const guest *self = context;
+    const library_party *self = context;
     const cluster_member *found = cluster_find(self->cluster, public_key);
     if (found)
         *out = *found;
     return found != NULL;
 }
 
-static castor_status park(guest *self, region *memory, channel *caller) {
+static castor_status park(library_party *self, region *memory, channel *caller) {
     Wire__Message *first = NULL;
     channel_set_patience(caller, REQUEST_SECONDS);
     TRY(message_receive(&first, memory, caller, SMALL_MESSAGE_BYTES));
@@ -26,10 +26,10 @@ static castor_status park(guest *self, region *memory, channel *caller) {
     if (first->body_case != WIRE__MESSAGE__BODY_JOIN || !first->join->session ||
         channel_peer(caller)->role < 0)
         return FAIL(CASTOR_BUSY, "it is a program that computes on shares, not a daemon");
-    if (first->join->meeting.len != MEETING_BYTES)
+    if (first->join->join_id.len != JOIN_ID_BYTES)
         return message_reject(caller);
     channel_set_patience(caller, INFINITY);
-    return lobby_park(self->member.lobby, caller, first->join->meeting.data);
+    return rendezvous_add(self->identity.rendezvous, caller, first->join->join_id.data);
 }
 
 static void serve(void *context, channel *caller) {
@@ -40,18 +40,18 @@ static void serve(void *context, channel *caller) {
     region_free(&memory);
 }
 
-/* With no client to name the meeting, party 0 does. */
-static castor_status meet(guest *self, double seconds) {
-    uint8_t meeting[MEETING_BYTES];
+/* With no client to choose the join id, party 0 does. */
+static castor_status meet(library_party *self, double seconds) {
+    uint8_t join_id[JOIN_ID_BYTES];
     if (self->party == 0)
-        randombytes_buf(meeting, sizeof meeting);
+        randombytes_buf(join_id, sizeof join_id);
     else
-        TRY(lobby_collect_leader(self->crew.links, meeting, self->member.lobby, self->crew.group,
-                                 seconds));
-    return crew_gather(&self->crew, meeting, true, seconds);
+        TRY(rendezvous_collect_leader(self->peers.links, join_id, self->identity.rendezvous,
+                                      self->peers.group, seconds));
+    return peers_connect(&self->peers, join_id, true, seconds);
 }
 
-static castor_status listen_and_meet(guest *self, const char *listen, double seconds) {
+static castor_status listen_and_meet(library_party *self, const char *listen, double seconds) {
     listener_config config = {.address = cluster_daemon(self->cluster, self->party)->address,
                               .key = &self->key,
                               .role = self->party,
@@ -60,7 +60,7 @@ static castor_status listen_and_meet(guest *self, const char *listen, double sec
                               .context = self};
     if (listen)
         TRY(address_parse(&config.address, listen));
-    TRY(lobby_create(&self->member.lobby));
+    TRY(rendezvous_create(&self->identity.rendezvous));
     listener *port = NULL;
     /* No one calls party 0. */
     castor_status status = self->party == 0 ? CASTOR_OK : listener_open(&port, &config);
@@ -68,13 +68,13 @@ static castor_status listen_and_meet(guest *self, const char *listen, double sec
         status = meet(self, seconds);
     saved_error why = error_save();
     listener_close(port);
-    lobby_free(self->member.lobby);
-    self->member.lobby = NULL;
+    rendezvous_free(self->identity.rendezvous);
+    self->identity.rendezvous = NULL;
     error_restore(&why);
     return status;
 }
 
-static castor_status join(guest *self, const char *cluster_path, const char *key_path,
+static castor_status join(library_party *self, const char *cluster_path, const char *key_path,
                           const char *listen, backend *device, double seconds) {
     TRY(cluster_load(&self->cluster, cluster_path));
     TRY(key_load(&self->key, key_path));
@@ -83,31 +83,33 @@ static castor_status join(guest *self, const char *cluster_path, const char *key
         return FAIL(CASTOR_INVALID, "%s is not the key of a party in %s", key_path, cluster_path);
     self->parties = self->cluster->parties;
     self->party = own->role;
-    self->member = (crew_member){.cluster = self->cluster, .key = &self->key, .role = own->role};
-    self->crew.self = &self->member;
-    TRY(channel_group_create(&self->crew.group, own->role));
+    self->identity =
+        (role_identity){.cluster = self->cluster, .key = &self->key, .role = own->role};
+    self->peers.self = &self->identity;
+    TRY(channel_group_create(&self->peers.group, own->role));
     TRY(listen_and_meet(self, listen, seconds));
-    TRY(crew_agree(&self->crew, SESSION_TERMS));
-    return crew_start(&self->job, &self->crew, &(job_config){.device = device});
+    TRY(peers_agree(&self->peers, SESSION_TERMS));
+    return peers_start_job(&self->job, &self->peers, &(job_config){.device = device});
 }
 
-castor_status guest_join(guest **out, const char *cluster_path, const char *key_path,
-                         const char *listen, backend *device, double seconds) {
+castor_status library_party_join(library_party **out, const char *cluster_path,
+                                 const char *key_path, const char *listen, backend *device,
+                                 double seconds) {
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_NO_MEMORY();
     castor_status status = join(*out, cluster_path, key_path, listen, device, seconds);
     if (status != CASTOR_OK) {
-        guest_leave(*out, status);
+        library_party_leave(*out, status);
         *out = NULL;
     }
     return status;
 }
 
-void guest_leave(guest *self, castor_status outcome) {
+void library_party_leave(library_party *self, castor_status outcome) {
     if (!self)
         return;
-    channel_group_close(self->crew.group, outcome);
+    channel_group_close(self->peers.group, outcome);
     job_free(self->job);
     cluster_free(self->cluster);
     key_wipe(&self->key);

@@ -4,8 +4,8 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "client/ports.h"
-#include "daemon/duty.h"
+#include "daemon/job/ports.h"
+#include "daemon/job/served_job.h"
 #include "graph/model.h"
 
 /* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
@@ -15,7 +15,7 @@ enum { CLIENT_SECONDS = 300 };
 static const uint64_t HOST_SLICE_BYTES = 256 << 20, DEVICE_SLICE_BYTES = (uint64_t)4 << 30;
 
 typedef struct {
-    duty duty;
+    served_job served;
     channel *client;
     const Wire__Run *run;
     plan *plan;
@@ -33,17 +33,17 @@ static uint64_t slice_bytes(capacity *room) {
 
 /* Party 0 says which upload the name stands for, and the client then tells the others. */
 static castor_status open_model(party_job *self) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     const char *name = own->request->first->open;
-    const manifest *about = &own->lease.outline.manifest;
+    const manifest *about = &own->lease.header.manifest;
     bool leads = own->daemon->role == 0;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = slice_bytes(own->daemon->capacity);
-    TRY(duty_name(own, name));
+    TRY(served_job_name(own, name));
     if (leads) {
-        TRY(duty_borrow(own, NULL));
+        TRY(served_job_borrow(own, NULL));
         opened.upload = message_bytes(about->id, UPLOAD_ID_BYTES);
-        opened.graph = message_bytes(own->lease.outline.graph, about->graph_bytes);
+        opened.graph = message_bytes(own->lease.header.graph, about->graph_bytes);
     }
     channel_set_patience(self->client, CLIENT_SECONDS);
     TRY(message_send(self->client, MESSAGE(OPENED, .opened = &opened)));
@@ -57,19 +57,19 @@ static castor_status open_model(party_job *self) {
         run->slices > CASTOR_MAX_ELEMENTS)
         return message_reject(self->client);
     own->profile = run->profile;
-    return leads ? CASTOR_OK : duty_borrow(own, run->upload.data);
+    return leads ? CASTOR_OK : served_job_borrow(own, run->upload.data);
 }
 
 /* With the client's key in it, no other client can take this job's place. */
 static castor_status meet(party_job *self) {
-    uint8_t meeting[MEETING_BYTES];
-    crypto_generichash(meeting, sizeof meeting, channel_peer(self->client)->public_key, KEY_BYTES,
+    uint8_t join_id[JOIN_ID_BYTES];
+    crypto_generichash(join_id, sizeof join_id, channel_peer(self->client)->public_key, KEY_BYTES,
                        self->run->nonce.data, NONCE_BYTES);
-    return crew_gather(&self->duty.crew, meeting, false, JOIN_SECONDS);
+    return peers_connect(&self->served.peers, join_id, false, JOIN_SECONDS);
 }
 
 static castor_status read_shapes(castor_shape **out, party_job *self) {
-    *out = region_alloc(&self->duty.request->memory, self->run->n_shapes + 1, sizeof **out);
+    *out = region_alloc(&self->served.request->memory, self->run->n_shapes + 1, sizeof **out);
     if (!*out)
         return CASTOR_NO_MEMORY;
     for (size_t i = 0; i < self->run->n_shapes; i++) {
@@ -85,7 +85,7 @@ static castor_status read_shapes(castor_shape **out, party_job *self) {
 }
 
 static castor_status lower(party_job *self) {
-    const outline *stored = &self->duty.lease.outline;
+    const upload_header *stored = &self->served.lease.header;
     castor_shape *shapes = NULL;
     castor_model *model = NULL;
     TRY(read_shapes(&shapes, self));
@@ -111,26 +111,27 @@ static castor_status state_terms(uint8_t terms[TERMS_BYTES], party_job *self) {
                                     "version of castor?");
     crypto_generichash(self->request, TERMS_BYTES, (const uint8_t *)&asked, sizeof asked, NULL, 0);
     TRY(plan_pack(&self->packed_plan.data, &self->packed_plan.len, self->plan));
-    duty_terms(terms, &self->duty, self->request, self->packed_plan);
+    served_job_terms(terms, &self->served, self->request, self->packed_plan);
     return CASTOR_OK;
 }
 
 static castor_status take_turn(party_job *self) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     if (own->daemon->role != 0) {
-        TRY(signal_expect(crew_link(&own->crew, 0), WIRE__SIGNAL__ADMIT));
-        return duty_admit(own, self->plan);
+        TRY(signal_expect(peers_link(&own->peers, 0), WIRE__SIGNAL__ADMIT));
+        return served_job_admit(own, self->plan);
     }
-    TRY(duty_admit(own, self->plan));
+    TRY(served_job_admit(own, self->plan));
     for (int party = 1; party < own->daemon->cluster->parties; party++)
-        TRY(signal_send(crew_link(&own->crew, party), WIRE__SIGNAL__ADMIT));
+        TRY(signal_send(peers_link(&own->peers, party), WIRE__SIGNAL__ADMIT));
     Wire__Booking booking = WIRE__BOOKING__INIT;
     booking.name = own->model;
-    booking.upload = message_bytes(own->lease.outline.manifest.id, UPLOAD_ID_BYTES);
+    booking.upload = message_bytes(own->lease.header.manifest.id, UPLOAD_ID_BYTES);
     booking.request = message_bytes(self->request, TERMS_BYTES);
     booking.plan = self->packed_plan;
     booking.profile = own->profile;
-    return message_send(crew_link(&own->crew, ROLE_DEALER), MESSAGE(BOOKING, .booking = &booking));
+    return message_send(peers_link(&own->peers, ROLE_DEALER),
+                        MESSAGE(BOOKING, .booking = &booking));
 }
 
 /* The client's clock runs from its START, so all that the dealer does is on it. */
@@ -145,27 +146,28 @@ static castor_status await_start(party_job *self) {
         TRY(signal_send(self->client, WIRE__SIGNAL__READY));
     }
     TRY(signal_expect(self->client, WIRE__SIGNAL__START));
-    if (self->duty.daemon->role != 0)
+    if (self->served.daemon->role != 0)
         return CASTOR_OK;
-    self->duty.watcher = self->client;
-    return message_send(crew_link(&self->duty.crew, ROLE_DEALER), MESSAGE(ORDER, .order = &order));
+    self->served.watcher = self->client;
+    return message_send(peers_link(&self->served.peers, ROLE_DEALER),
+                        MESSAGE(ORDER, .order = &order));
 }
 
 static castor_status run_slices(party_job *self) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     TRY(job_load(own->job, self->plan, own->weights));
     self->ports =
         (party_ports){.client = self->client,
                       .job = own->job,
                       .plan = self->plan,
-                      .device = own->ticket.device,
+                      .device = own->reservation.device,
                       .last_party = own->daemon->role == own->daemon->cluster->parties - 1};
     TRY(party_ports_begin(&self->ports));
     TRY(await_start(self));
     for (int64_t slice = 0; slice < (int64_t)self->run->slices; slice++) {
         if (slice > 0 || !self->run->time_shares)
             TRY(party_ports_receive(&self->ports, slice));
-        TRY(duty_run(own));
+        TRY(served_job_run(own));
         TRY(signal_send(self->client, WIRE__SIGNAL__COMPUTED));
         TRY(party_ports_send(&self->ports));
     }
@@ -175,33 +177,33 @@ static castor_status run_slices(party_job *self) {
 /* The client has no link to the dealer, so party 0 passes its report on. */
 static castor_status relay_report(party_job *self) {
     Wire__Message *report = NULL;
-    TRY(message_expect(&report, &self->duty.request->memory,
-                       crew_link(&self->duty.crew, ROLE_DEALER), WIRE__MESSAGE__BODY_REPORT,
+    TRY(message_expect(&report, &self->served.request->memory,
+                       peers_link(&self->served.peers, ROLE_DEALER), WIRE__MESSAGE__BODY_REPORT,
                        LARGE_MESSAGE_BYTES));
     return message_send(self->client, report);
 }
 
 static castor_status perform(party_job *self) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     uint8_t terms[TERMS_BYTES];
     TRY(open_model(self));
     TRY(meet(self));
     TRY(lower(self));
     TRY(state_terms(terms, self));
     TRY(take_turn(self));
-    TRY(duty_start(own, terms));
+    TRY(served_job_start(own, terms));
     TRY(run_slices(self));
-    TRY(duty_report(own, self->client));
+    TRY(served_job_report(own, self->client));
     return own->daemon->role == 0 ? relay_report(self) : CASTOR_OK;
 }
 
 castor_status serve_party_job(request *self) {
     party_job job = {.client = self->caller};
-    duty_begin(&job.duty, self);
-    memcpy(job.duty.user, channel_peer(self->caller)->name, sizeof job.duty.user);
+    served_job_begin(&job.served, self);
+    memcpy(job.served.user, channel_peer(self->caller)->name, sizeof job.served.user);
     castor_status status = perform(&job);
     party_ports_end(&job.ports);
-    duty_end(&job.duty, status);
+    served_job_end(&job.served, status);
     plan_free(job.plan);
     free(job.packed_plan.data);
     return status;

@@ -1,4 +1,4 @@
-#include "daemon/crew.h"
+#include "daemon/peers.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -10,11 +10,11 @@
 
 static const double FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 0.5;
 
-static int place_of(const crew *self, int role) {
+static int place_of(const peer_set *self, int role) {
     return role == ROLE_DEALER ? self->self->cluster->parties : role;
 }
 
-channel *crew_link(const crew *self, int role) {
+channel *peers_link(const peer_set *self, int role) {
     return self->links[place_of(self, role)];
 }
 
@@ -24,8 +24,8 @@ static bool never(void *context) {
 }
 
 /* A failed call fails its group, so each try has a group of its own. */
-static castor_status dial_until(crew *self, int place, double deadline) {
-    const crew_member *own = self->self;
+static castor_status dial_until(peer_set *self, int place, double deadline) {
+    const role_identity *own = self->self;
     double pause = FIRST_RETRY_SECONDS;
     for (;;) {
         channel_group *attempt = NULL;
@@ -46,13 +46,13 @@ static castor_status dial_until(crew *self, int place, double deadline) {
     }
 }
 
-static castor_status call_later_roles(crew *self, const uint8_t meeting[MEETING_BYTES],
+static castor_status call_later_roles(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES],
                                       bool session, double seconds) {
     const cluster_file *cluster = self->self->cluster;
     int first = place_of(self, self->self->role) + 1, end = cluster->parties + 1;
     double deadline = clock_seconds() + seconds;
     Wire__Join join = WIRE__JOIN__INIT;
-    join.meeting = message_bytes(meeting, MEETING_BYTES);
+    join.join_id = message_bytes(join_id, JOIN_ID_BYTES);
     join.session = session;
     if (!session && first < end)
         TRY(channel_dial(self->links + first, NULL, self->group, self->self->key,
@@ -65,18 +65,18 @@ static castor_status call_later_roles(crew *self, const uint8_t meeting[MEETING_
     return CASTOR_OK;
 }
 
-castor_status crew_gather(crew *self, const uint8_t meeting[MEETING_BYTES], bool session,
-                          double seconds) {
+castor_status peers_connect(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES], bool session,
+                            double seconds) {
     int parties = self->self->cluster->parties;
-    TRY(call_later_roles(self, meeting, session, seconds));
-    TRY(lobby_collect(self->links, self->self->lobby, self->group, place_of(self, self->self->role),
-                      meeting, seconds));
+    TRY(call_later_roles(self, join_id, session, seconds));
+    TRY(rendezvous_collect(self->links, self->self->rendezvous, self->group,
+                           place_of(self, self->self->role), join_id, seconds));
     mesh_init(&self->mesh, self->links, parties, self->links[parties]);
     return CASTOR_OK;
 }
 
 /* Sends our own row of `rows` to every other role, and fills in theirs. */
-static castor_status swap_rows(crew *self, uint8_t rows[][JOB_ID_BYTES]) {
+static castor_status swap_rows(peer_set *self, uint8_t rows[][JOB_ID_BYTES]) {
     int own = place_of(self, self->self->role), roles = self->self->cluster->parties + 1;
     for (int place = 0; place < roles; place++)
         if (place != own)
@@ -87,7 +87,7 @@ static castor_status swap_rows(crew *self, uint8_t rows[][JOB_ID_BYTES]) {
     return CASTOR_OK;
 }
 
-castor_status crew_agree(crew *self, const uint8_t terms[TERMS_BYTES]) {
+castor_status peers_agree(peer_set *self, const uint8_t terms[TERMS_BYTES]) {
     const cluster_file *cluster = self->self->cluster;
     int own = place_of(self, self->self->role);
     struct {
@@ -121,7 +121,7 @@ static castor_status send_fresh_seed(uint8_t seed[SEED_BYTES], channel *to) {
 
 /* Each party of a pair draws half of their seed, so the dealer never sees it. It also means that no
  * party goes on until all have loaded their weights. */
-static castor_status share_pair_seeds(job_config *config, crew *self) {
+static castor_status share_pair_seeds(job_config *config, peer_set *self) {
     uint8_t half[SEED_BYTES];
     castor_status status = CASTOR_OK;
     for (int party = 0; party < config->parties; party++)
@@ -138,17 +138,17 @@ static castor_status share_pair_seeds(job_config *config, crew *self) {
     return status;
 }
 
-static castor_status share_seeds(job_config *config, crew *self) {
+static castor_status share_seeds(job_config *config, peer_set *self) {
     if (config->role == ROLE_DEALER) {
         for (int party = 0; party < config->parties; party++)
             TRY(send_fresh_seed(config->seeds[party], self->links[party]));
         return CASTOR_OK;
     }
     TRY(share_pair_seeds(config, self));
-    return channel_read(crew_link(self, ROLE_DEALER), config->seeds[config->role], SEED_BYTES);
+    return channel_read(peers_link(self, ROLE_DEALER), config->seeds[config->role], SEED_BYTES);
 }
 
-castor_status crew_start(job **out, crew *self, const job_config *config) {
+castor_status peers_start_job(job **out, peer_set *self, const job_config *config) {
     job_config full = {.device = config->device,
                        .network = &self->mesh.transport,
                        .parties = self->self->cluster->parties,
@@ -163,7 +163,7 @@ castor_status crew_start(job **out, crew *self, const job_config *config) {
     return status;
 }
 
-castor_status crew_order(crew *self, unsigned slot, const plan *fresh) {
+castor_status peers_order(peer_set *self, unsigned slot, const plan *fresh) {
     if (self->self->role != 0)
         return CASTOR_OK;
     Wire__Order order = WIRE__ORDER__INIT;
@@ -172,7 +172,7 @@ castor_status crew_order(crew *self, unsigned slot, const plan *fresh) {
     if (fresh)
         TRY(plan_pack(&order.plan.data, &order.plan.len, fresh));
     castor_status status =
-        message_send(crew_link(self, ROLE_DEALER), MESSAGE(ORDER, .order = &order));
+        message_send(peers_link(self, ROLE_DEALER), MESSAGE(ORDER, .order = &order));
     free(order.plan.data);
     return status;
 }

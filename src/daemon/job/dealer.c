@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "base/status.h"
-#include "daemon/duty.h"
+#include "daemon/job/served_job.h"
 #include "plan/cost.h"
 
 typedef struct {
-    duty duty;
+    served_job served;
     channel *leader;
     plan *slots[PLAN_SLOTS];
     size_t slot_bytes; /* the host memory of all their plans */
@@ -29,7 +29,7 @@ static castor_status take_plan(dealer_job *self, unsigned slot, ProtobufCBinaryD
 
 static castor_status load_slot(dealer_job *self, unsigned slot) {
     if (self->loaded != self->slots[slot])
-        TRY(job_load(self->duty.job, self->slots[slot], self->duty.weights));
+        TRY(job_load(self->served.job, self->slots[slot], self->served.weights));
     self->loaded = self->slots[slot];
     plan_free(self->retired);
     self->retired = NULL;
@@ -37,7 +37,7 @@ static castor_status load_slot(dealer_job *self, unsigned slot) {
 }
 
 static castor_status start_inference(dealer_job *self) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     Wire__Message *message = NULL;
     TRY(message_expect(&message, &own->request->memory, self->leader, WIRE__MESSAGE__BODY_BOOKING,
                        LARGE_MESSAGE_BYTES));
@@ -45,33 +45,33 @@ static castor_status start_inference(dealer_job *self) {
     if (booking->upload.len != UPLOAD_ID_BYTES || booking->request.len != TERMS_BYTES)
         return message_reject(self->leader);
     own->profile = booking->profile;
-    TRY(duty_name(own, booking->name));
-    TRY(duty_borrow(own, booking->upload.data));
+    TRY(served_job_name(own, booking->name));
+    TRY(served_job_borrow(own, booking->upload.data));
     TRY(take_plan(self, 0, booking->plan));
-    TRY(duty_admit(own, self->slots[0]));
+    TRY(served_job_admit(own, self->slots[0]));
     uint8_t terms[TERMS_BYTES];
-    duty_terms(terms, own, booking->request.data, booking->plan);
-    TRY(duty_start(own, terms));
+    served_job_terms(terms, own, booking->request.data, booking->plan);
+    TRY(served_job_start(own, terms));
     return load_slot(self, 0);
 }
 
 /* A session may last for hours, so it takes no job's turn, and takes memory as its plans come. */
 static castor_status start_session(dealer_job *self) {
-    TRY(capacity_enter(&self->duty.ticket, self->duty.daemon->capacity, NULL));
-    return duty_start(&self->duty, SESSION_TERMS);
+    TRY(capacity_enter(&self->served.reservation, self->served.daemon->capacity, NULL));
+    return served_job_start(&self->served, SESSION_TERMS);
 }
 
 static castor_status take_ordered_plan(dealer_job *self, const Wire__Order *order) {
-    castor_daemon *daemon = self->duty.daemon;
+    castor_daemon *daemon = self->served.daemon;
     uint64_t bytes = 0;
     TRY(take_plan(self, order->slot, order->plan));
-    TRY(plan_device_bytes(&bytes, self->slots[order->slot], self->duty.ticket.device,
+    TRY(plan_device_bytes(&bytes, self->slots[order->slot], self->served.reservation.device,
                           daemon->cluster->parties, ROLE_DEALER));
-    return capacity_grow(daemon->capacity, &self->duty.ticket, bytes);
+    return capacity_grow(daemon->capacity, &self->served.reservation, bytes);
 }
 
 static castor_status obey(dealer_job *self, region *memory) {
-    duty *own = &self->duty;
+    served_job *own = &self->served;
     Wire__Message *message = NULL;
     TRY(message_expect(&message, memory, self->leader, WIRE__MESSAGE__BODY_ORDER,
                        LARGE_MESSAGE_BYTES));
@@ -84,18 +84,18 @@ static castor_status obey(dealer_job *self, region *memory) {
         TRY(take_ordered_plan(self, order));
     TRY(load_slot(self, order->slot));
     for (uint64_t run = 0; run < order->runs; run++) {
-        TRY(channel_group_check(own->crew.group));
-        TRY(duty_run(own));
+        TRY(channel_group_check(own->peers.group));
+        TRY(served_job_run(own));
     }
-    return order->report ? duty_report(own, self->leader) : CASTOR_OK;
+    return order->report ? served_job_report(own, self->leader) : CASTOR_OK;
 }
 
 static castor_status perform(dealer_job *self, const Wire__Join *join) {
-    if (join->meeting.len != MEETING_BYTES)
+    if (join->join_id.len != JOIN_ID_BYTES)
         return message_reject(self->leader);
     channel_set_patience(self->leader, INFINITY);
-    self->duty.crew.links[0] = self->leader;
-    TRY(crew_gather(&self->duty.crew, join->meeting.data, join->session, JOIN_SECONDS));
+    self->served.peers.links[0] = self->leader;
+    TRY(peers_connect(&self->served.peers, join->join_id.data, join->session, JOIN_SECONDS));
     TRY(join->session ? start_session(self) : start_inference(self));
     for (;;) {
         size_t ready = 0;
@@ -111,9 +111,9 @@ static castor_status perform(dealer_job *self, const Wire__Join *join) {
 
 castor_status serve_dealer_job(request *self) {
     dealer_job job = {.leader = self->caller};
-    duty_begin(&job.duty, self);
+    served_job_begin(&job.served, self);
     castor_status status = perform(&job, self->first->join);
-    duty_end(&job.duty, status);
+    served_job_end(&job.served, status);
     for (size_t slot = 0; slot < PLAN_SLOTS; slot++)
         plan_free(job.slots[slot]);
     plan_free(job.retired);

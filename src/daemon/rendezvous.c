@@ -1,6 +1,6 @@
-/* One lock guards both lists. A parked channel belongs to the lobby, and to whoever unlinks it. A
- * waiter lives on its thread's stack, and its group is woken only while it is listed. */
-#include "daemon/lobby.h"
+/* One lock guards both lists. A parked channel belongs to the rendezvous, and to whoever unlinks
+ * it. A waiter lives on its thread's stack, and its group is woken only while it is listed. */
+#include "daemon/rendezvous.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,28 +15,28 @@ enum { MAX_PARKED = 1024, PARKING_SECONDS = 300 };
 typedef struct parked {
     LIST_ENTRY(parked) link;
     channel *caller;
-    uint8_t meeting[MEETING_BYTES];
+    uint8_t join_id[JOIN_ID_BYTES];
     double since;
 } parked;
 
 typedef struct waiter {
     LIST_ENTRY(waiter) link;
-    lobby *lobby;
+    rendezvous *rendezvous;
     channel_group *group;
     channel **callers;
     int count;
-    bool any_meeting;
-    uint8_t meeting[MEETING_BYTES];
+    bool any_join_id;
+    uint8_t join_id[JOIN_ID_BYTES];
 } waiter;
 
-struct lobby {
+struct rendezvous {
     pthread_mutex_t lock;
     LIST_HEAD(, parked) parked;
     LIST_HEAD(, waiter) waiters;
     size_t parked_count;
 };
 
-castor_status lobby_create(lobby **out) {
+castor_status rendezvous_create(rendezvous **out) {
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_NO_MEMORY();
@@ -44,7 +44,7 @@ castor_status lobby_create(lobby **out) {
     return CASTOR_OK;
 }
 
-static channel *unpark(lobby *self, parked *entry) {
+static channel *unpark(rendezvous *self, parked *entry) {
     channel *caller = entry->caller;
     LIST_REMOVE(entry, link);
     self->parked_count--;
@@ -58,7 +58,7 @@ static bool has_failed(channel *caller) {
 }
 
 /* Unlinks a channel that has failed or was parked before `cutoff`, if there is one. */
-static channel *take_stale(lobby *self, double cutoff) {
+static channel *take_stale(rendezvous *self, double cutoff) {
     pthread_mutex_lock(&self->lock);
     parked *entry = LIST_FIRST(&self->parked);
     while (entry && entry->since >= cutoff && !has_failed(entry->caller))
@@ -68,16 +68,16 @@ static channel *take_stale(lobby *self, double cutoff) {
     return stale;
 }
 
-static void close_stale(lobby *self, double cutoff) {
+static void close_stale(rendezvous *self, double cutoff) {
     for (channel *stale; (stale = take_stale(self, cutoff));)
         channel_close(stale, FAIL(CASTOR_NETWORK, "it knows of no such job"));
 }
 
-void lobby_sweep(lobby *self) {
+void rendezvous_sweep(rendezvous *self) {
     close_stale(self, clock_seconds() - PARKING_SECONDS);
 }
 
-void lobby_free(lobby *self) {
+void rendezvous_free(rendezvous *self) {
     if (!self)
         return;
     close_stale(self, clock_seconds() + 1);
@@ -85,12 +85,13 @@ void lobby_free(lobby *self) {
     free(self);
 }
 
-castor_status lobby_park(lobby *self, channel *caller, const uint8_t meeting[MEETING_BYTES]) {
+castor_status rendezvous_add(rendezvous *self, channel *caller,
+                             const uint8_t join_id[JOIN_ID_BYTES]) {
     parked *entry = malloc(sizeof *entry);
     if (!entry)
         return FAIL_NO_MEMORY();
     *entry = (parked){.caller = caller, .since = clock_seconds()};
-    memcpy(entry->meeting, meeting, MEETING_BYTES);
+    memcpy(entry->join_id, join_id, JOIN_ID_BYTES);
     pthread_mutex_lock(&self->lock);
     bool room = self->parked_count < MAX_PARKED;
     if (room) {
@@ -110,9 +111,9 @@ static bool is_wanted(const parked *entry, const waiter *by) {
     int role = channel_peer(entry->caller)->role;
     if (role < 0 || role >= by->count || by->callers[role])
         return false;
-    if (by->any_meeting)
+    if (by->any_join_id)
         return !has_failed(entry->caller);
-    return memcmp(entry->meeting, by->meeting, MEETING_BYTES) == 0;
+    return memcmp(entry->join_id, by->join_id, JOIN_ID_BYTES) == 0;
 }
 
 static int first_missing(const waiter *self) {
@@ -124,28 +125,28 @@ static int first_missing(const waiter *self) {
 
 static bool claim_callers(void *context) {
     waiter *self = context;
-    pthread_mutex_lock(&self->lobby->lock);
-    for (parked *entry = LIST_FIRST(&self->lobby->parked), *next; entry; entry = next) {
+    pthread_mutex_lock(&self->rendezvous->lock);
+    for (parked *entry = LIST_FIRST(&self->rendezvous->parked), *next; entry; entry = next) {
         next = LIST_NEXT(entry, link);
         if (!is_wanted(entry, self))
             continue;
-        memcpy(self->meeting, entry->meeting, MEETING_BYTES);
-        channel *caller = unpark(self->lobby, entry);
+        memcpy(self->join_id, entry->join_id, JOIN_ID_BYTES);
+        channel *caller = unpark(self->rendezvous, entry);
         channel_group_adopt(self->group, caller);
         self->callers[channel_peer(caller)->role] = caller;
     }
-    pthread_mutex_unlock(&self->lobby->lock);
+    pthread_mutex_unlock(&self->rendezvous->lock);
     return first_missing(self) == self->count;
 }
 
 static castor_status wait_for_callers(waiter *self, double seconds) {
-    pthread_mutex_lock(&self->lobby->lock);
-    LIST_INSERT_HEAD(&self->lobby->waiters, self, link);
-    pthread_mutex_unlock(&self->lobby->lock);
+    pthread_mutex_lock(&self->rendezvous->lock);
+    LIST_INSERT_HEAD(&self->rendezvous->waiters, self, link);
+    pthread_mutex_unlock(&self->rendezvous->lock);
     castor_status status = channel_group_await(self->group, claim_callers, self, seconds);
-    pthread_mutex_lock(&self->lobby->lock);
+    pthread_mutex_lock(&self->rendezvous->lock);
     LIST_REMOVE(self, link);
-    pthread_mutex_unlock(&self->lobby->lock);
+    pthread_mutex_unlock(&self->rendezvous->lock);
 
     int missing = first_missing(self);
     if (status != CASTOR_OK || missing == self->count)
@@ -154,18 +155,18 @@ static castor_status wait_for_callers(waiter *self, double seconds) {
                               role_name(missing), seconds);
 }
 
-castor_status lobby_collect(channel **callers, lobby *self, channel_group *group, int count,
-                            const uint8_t meeting[MEETING_BYTES], double seconds) {
-    waiter wait = {.lobby = self, .group = group, .callers = callers, .count = count};
-    memcpy(wait.meeting, meeting, MEETING_BYTES);
+castor_status rendezvous_collect(channel **callers, rendezvous *self, channel_group *group,
+                                 int count, const uint8_t join_id[JOIN_ID_BYTES], double seconds) {
+    waiter wait = {.rendezvous = self, .group = group, .callers = callers, .count = count};
+    memcpy(wait.join_id, join_id, JOIN_ID_BYTES);
     return wait_for_callers(&wait, seconds);
 }
 
-castor_status lobby_collect_leader(channel **leader, uint8_t meeting[MEETING_BYTES], lobby *self,
-                                   channel_group *group, double seconds) {
+castor_status rendezvous_collect_leader(channel **leader, uint8_t join_id[JOIN_ID_BYTES],
+                                        rendezvous *self, channel_group *group, double seconds) {
     waiter wait = {
-        .lobby = self, .group = group, .callers = leader, .count = 1, .any_meeting = true};
+        .rendezvous = self, .group = group, .callers = leader, .count = 1, .any_join_id = true};
     castor_status status = wait_for_callers(&wait, seconds);
-    memcpy(meeting, wait.meeting, MEETING_BYTES);
+    memcpy(join_id, wait.join_id, JOIN_ID_BYTES);
     return status;
 }

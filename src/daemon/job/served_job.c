@@ -1,4 +1,4 @@
-#include "daemon/duty.h"
+#include "daemon/job/served_job.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,45 +9,45 @@
 
 static const double PROGRESS_SECONDS = 0.1;
 
-void duty_begin(duty *out, request *served) {
-    *out = (duty){.request = served,
-                  .daemon = served->daemon,
-                  .crew = {.self = &served->daemon->member, .group = served->group},
-                  .arrived = clock_seconds()};
+void served_job_begin(served_job *out, request *served) {
+    *out = (served_job){.request = served,
+                        .daemon = served->daemon,
+                        .peers = {.self = &served->daemon->identity, .group = served->group},
+                        .arrived = clock_seconds()};
 }
 
-castor_status duty_name(duty *self, const char *name) {
+castor_status served_job_name(served_job *self, const char *name) {
     TRY(model_name_check(name));
     (void)snprintf(self->model, sizeof self->model, "%s", name);
     return CASTOR_OK;
 }
 
-castor_status duty_borrow(duty *self, const uint8_t *id) {
+castor_status served_job_borrow(served_job *self, const uint8_t *id) {
     return store_borrow(&self->lease, self->daemon->store, self->model, id);
 }
 
-castor_status duty_admit(duty *self, const plan *next) {
+castor_status served_job_admit(served_job *self, const plan *next) {
     castor_daemon *daemon = self->daemon;
     uint64_t bytes = 0;
     TRY(plan_device_bytes(&bytes, next, capacity_device(daemon->capacity), daemon->cluster->parties,
                           daemon->role));
-    return capacity_admit(&self->ticket, daemon->capacity, self->crew.group, &self->lease.outline,
-                          bytes);
+    return capacity_admit(&self->reservation, daemon->capacity, self->peers.group,
+                          &self->lease.header, bytes);
 }
 
-void duty_terms(uint8_t terms[TERMS_BYTES], const duty *self, const uint8_t asked[TERMS_BYTES],
-                ProtobufCBinaryData packed_plan) {
+void served_job_terms(uint8_t terms[TERMS_BYTES], const served_job *self,
+                      const uint8_t asked[TERMS_BYTES], ProtobufCBinaryData packed_plan) {
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, TERMS_BYTES);
     crypto_generichash_update(&state, asked, TERMS_BYTES);
-    crypto_generichash_update(&state, self->lease.outline.manifest.id, UPLOAD_ID_BYTES);
+    crypto_generichash_update(&state, self->lease.header.manifest.id, UPLOAD_ID_BYTES);
     crypto_generichash_update(&state, packed_plan.data, packed_plan.len);
     crypto_generichash_final(&state, terms, TERMS_BYTES);
 }
 
 /* Encryption happens inside the waits, so it is taken out of them in proportion. */
-static void split_phases(double seconds[CASTOR_PHASES], duty *self, const job_event *event) {
-    double cipher_so_far = mesh_cipher_seconds(&self->crew.mesh);
+static void split_phases(double seconds[CASTOR_PHASES], served_job *self, const job_event *event) {
+    double cipher_so_far = mesh_cipher_seconds(&self->peers.mesh);
     double peers = event->seconds[PHASE_PEERS], dealer = event->seconds[PHASE_DEALER];
     double cipher = MIN(cipher_so_far - self->cipher_seconds, peers + dealer);
     double waiting = peers + dealer > 0 ? 1 - cipher / (peers + dealer) : 0;
@@ -60,7 +60,7 @@ static void split_phases(double seconds[CASTOR_PHASES], duty *self, const job_ev
     seconds[CASTOR_PHASE_DEALER] = deals ? 0 : waiting * dealer;
 }
 
-static castor_status record_span(duty *self, const job_event *event) {
+static castor_status record_span(served_job *self, const job_event *event) {
     region *memory = &self->request->memory;
     if (self->span_count == MAX_SPANS)
         return FAIL(CASTOR_INVALID, "a profile holds at most %d steps", MAX_SPANS);
@@ -83,8 +83,8 @@ static castor_status record_span(duty *self, const job_event *event) {
 }
 
 static castor_status observe(void *context, const job_event *event) {
-    duty *self = context;
-    TRY(channel_group_check(self->crew.group));
+    served_job *self = context;
+    TRY(channel_group_check(self->peers.group));
     if (self->profile)
         TRY(record_span(self, event));
     if (!self->watcher || clock_seconds() < self->last_progress + PROGRESS_SECONDS)
@@ -98,31 +98,31 @@ static castor_status load_from_store(weight_set **out, backend *device, void *le
     return store_load(out, device, lease);
 }
 
-castor_status duty_start(duty *self, const uint8_t terms[TERMS_BYTES]) {
-    TRY(crew_agree(&self->crew, terms));
-    capacity_pass(self->daemon->capacity, &self->ticket);
+castor_status served_job_start(served_job *self, const uint8_t terms[TERMS_BYTES]) {
+    TRY(peers_agree(&self->peers, terms));
+    capacity_pass(self->daemon->capacity, &self->reservation);
     if (self->lease.entry)
-        TRY(capacity_weights(&self->weights, &self->ticket, load_from_store, &self->lease));
-    job_config config = {.device = self->ticket.device,
+        TRY(capacity_weights(&self->weights, &self->reservation, load_from_store, &self->lease));
+    job_config config = {.device = self->reservation.device,
                          .observe = observe,
                          .context = self,
                          .profile = self->profile};
-    return crew_start(&self->job, &self->crew, &config);
+    return peers_start_job(&self->job, &self->peers, &config);
 }
 
-castor_status duty_run(duty *self) {
+castor_status served_job_run(served_job *self) {
     if (self->started == 0)
         self->started = self->last_progress = clock_seconds();
     self->next_step = 0;
-    self->cipher_seconds = mesh_cipher_seconds(&self->crew.mesh);
+    self->cipher_seconds = mesh_cipher_seconds(&self->peers.mesh);
     return job_run(self->job);
 }
 
-castor_status duty_report(duty *self, channel *to) {
+castor_status served_job_report(served_job *self, channel *to) {
     job_totals spent = job_spent(self->job);
-    weight_layout layout = outline_layout(&self->lease.outline, NULL);
+    weight_layout layout = upload_header_layout(&self->lease.header, NULL);
     Wire__Report report = WIRE__REPORT__INIT;
-    report.device = self->ticket.device->name;
+    report.device = self->reservation.device->name;
     report.rounds = spent.rounds;
     report.sent_bytes = spent.sent_bytes;
     report.device_bytes = spent.device_bytes + weight_set_bytes(&layout);
@@ -131,11 +131,11 @@ castor_status duty_report(duty *self, channel *to) {
     return message_send(to, MESSAGE(REPORT, .report = &report));
 }
 
-static void log_job(duty *self, castor_status outcome) {
+static void log_job(served_job *self, castor_status outcome) {
     enum { SHOWN_ID_BYTES = 6 };
     char id[2 * SHOWN_ID_BYTES + 1] = "-";
-    if (!sodium_is_zero(self->crew.id, JOB_ID_BYTES))
-        sodium_bin2hex(id, sizeof id, self->crew.id, SHOWN_ID_BYTES);
+    if (!sodium_is_zero(self->peers.id, JOB_ID_BYTES))
+        sodium_bin2hex(id, sizeof id, self->peers.id, SHOWN_ID_BYTES);
     job_totals spent = self->job ? job_spent(self->job) : (job_totals){0};
     double now = clock_seconds(), started = self->started > 0 ? self->started : now;
     const char *result = outcome == CASTOR_OK          ? "ok"
@@ -149,10 +149,10 @@ static void log_job(duty *self, castor_status outcome) {
                outcome == CASTOR_OK || outcome == CASTOR_CANCELLED ? "" : castor_error());
 }
 
-void duty_end(duty *self, castor_status outcome) {
+void served_job_end(served_job *self, castor_status outcome) {
     log_job(self, outcome);
     request_close(self->request, outcome);
     job_free(self->job);
-    capacity_leave(self->daemon->capacity, &self->ticket);
+    capacity_leave(self->daemon->capacity, &self->reservation);
     store_return(self->daemon->store, &self->lease);
 }
