@@ -7,8 +7,8 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "bench/bench.h"
-#include "net/frame.h"
-#include "net/stream.h"
+#include "net/connection/frame.h"
+#include "net/connection/stream.h"
 
 enum { CONNECT_SECONDS = 5 };
 

@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "client/client.h"
-#include "net/handshake.h"
+#include "net/channel.h"
 
 enum { STATUS_SECONDS = 5 };
 
@@ -34,7 +34,7 @@ static castor_status ask_health(probe *self, channel *link) {
     const cluster_file *cluster = self->client->cluster;
     castor_daemon_health *shown = &self->shown;
     Wire__Message *reply = NULL;
-    channel_set_patience(link, STATUS_SECONDS);
+    channel_set_timeout(link, STATUS_SECONDS);
     double asked = clock_seconds();
     TRY(message_send_first(link, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__STATUS), cluster));
     TRY(message_expect(&reply, &self->memory, link, WIRE__MESSAGE__BODY_HEALTH,
@@ -62,7 +62,7 @@ static castor_status ask_health(probe *self, channel *link) {
 }
 
 static castor_status ask_reach(probe *self, channel *link) {
-    channel_set_patience(link, HANDSHAKE_SECONDS + STATUS_SECONDS);
+    channel_set_timeout(link, HANDSHAKE_SECONDS + STATUS_SECONDS);
     TRY(message_send_first(link, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__REACH),
                            self->client->cluster));
     castor_status status = signal_expect(link, WIRE__SIGNAL__DONE);

@@ -61,11 +61,3 @@ castor_status cluster_format(char **text, const cluster_member *members, size_t 
     *text = NULL;
     return FAIL_NO_MEMORY();
 }
-
-const char *role_name(int role) {
-    static const char *const parties[MAX_PARTIES] = {"party 0", "party 1", "party 2", "party 3",
-                                                     "party 4", "party 5", "party 6", "party 7"};
-    if (role >= 0 && role < MAX_PARTIES)
-        return parties[role];
-    return role == ROLE_DEALER ? "dealer" : "client";
-}

@@ -2,22 +2,14 @@
 #ifndef CASTOR_CLUSTER_CLUSTER_H
 #define CASTOR_CLUSTER_CLUSTER_H
 
-#include "net/address.h"
-#include "net/key.h"
-#include "net/transport.h"
+#include "net/peer.h"
 
-enum { CLUSTER_DIGEST_BYTES = 32, MEMBER_NAME_BYTES = 41, MAX_USERS = 4096 };
+enum { CLUSTER_DIGEST_BYTES = 32, MAX_USERS = 4096 };
 
 enum { RIGHT_OWNER = 1, RIGHT_CLIENT = 2 };
 
 /* One section of the file. */
-typedef struct {
-    int role;                     /* a party's index, ROLE_DEALER or ROLE_USER */
-    char name[MEMBER_NAME_BYTES]; /* "party 1", "dealer", or the NAME of [user.NAME] */
-    uint8_t public_key[KEY_BYTES];
-    net_address address; /* a daemon's */
-    unsigned rights;     /* a user's */
-} cluster_member;
+typedef net_peer cluster_member;
 
 /* Never changes once read: to reload, read another. */
 typedef struct {
@@ -49,8 +41,5 @@ const cluster_member *cluster_daemon(const cluster_file *self, int role);
 /* The text of a cluster file with these members, whose daemons need no name. The caller frees
  * *text. */
 castor_status cluster_format(char **text, const cluster_member *members, size_t count);
-
-/* "party 1", "dealer" or "client", as messages call a role. */
-const char *role_name(int role);
 
 #endif

@@ -3,6 +3,7 @@
 #define CASTOR_CLUSTER_MESSAGE_H
 
 #include "base/region.h"
+#include "cluster/cluster.h"
 #include "net/channel.h"
 #include "proto/control.pb-c.h"
 

@@ -20,7 +20,7 @@ static bool identify(void *context, cluster_member *out, const uint8_t public_ke
 
 static castor_status park(library_party *self, region *memory, channel *caller) {
     Wire__Message *first = NULL;
-    channel_set_patience(caller, REQUEST_SECONDS);
+    channel_set_timeout(caller, REQUEST_SECONDS);
     TRY(message_receive(&first, memory, caller, SMALL_MESSAGE_BYTES));
     TRY(message_check_cluster(first, self->cluster));
     if (first->body_case != WIRE__MESSAGE__BODY_JOIN || !first->join->session ||
@@ -28,7 +28,7 @@ static castor_status park(library_party *self, region *memory, channel *caller) 
         return FAIL(CASTOR_BUSY, "it is a program that computes on shares, not a daemon");
     if (first->join->join_id.len != JOIN_ID_BYTES)
         return message_reject(caller);
-    channel_set_patience(caller, INFINITY);
+    channel_set_timeout(caller, INFINITY);
     return rendezvous_add(self->identity.rendezvous, caller, first->join->join_id.data);
 }
 

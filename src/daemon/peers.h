@@ -3,6 +3,7 @@
 #ifndef CASTOR_DAEMON_PEERS_H
 #define CASTOR_DAEMON_PEERS_H
 
+#include "cluster/cluster.h"
 #include "cluster/mesh.h"
 #include "daemon/rendezvous.h"
 #include "runtime/job.h"

@@ -114,7 +114,7 @@ static castor_status park(request *self) {
         return FAIL(CASTOR_BUSY, "it is a daemon, not a program that computes on shares");
     if (join->join_id.len != JOIN_ID_BYTES)
         return message_reject(self->caller);
-    channel_set_patience(self->caller, INFINITY);
+    channel_set_timeout(self->caller, INFINITY);
     TRY(rendezvous_add(self->daemon->identity.rendezvous, self->caller, join->join_id.data));
     self->caller = NULL;
     return CASTOR_OK;
@@ -123,7 +123,7 @@ static castor_status park(request *self) {
 static castor_status dispatch(request *self) {
     castor_daemon *daemon = self->daemon;
     Wire__Message *first = NULL;
-    channel_set_patience(self->caller, REQUEST_SECONDS);
+    channel_set_timeout(self->caller, REQUEST_SECONDS);
     TRY(message_receive(&first, &self->memory, self->caller, SMALL_MESSAGE_BYTES));
     self->first = first;
     TRY(message_check_cluster(first, daemon->cluster));

@@ -9,12 +9,12 @@
 
 #include "base/util.h"
 
-const cluster_member *channel_peer(const channel *self) {
+const net_peer *channel_peer(const channel *self) {
     return &self->peer;
 }
 
-void channel_set_patience(channel *self, double seconds) {
-    self->patience = seconds;
+void channel_set_timeout(channel *self, double seconds) {
+    self->timeout = seconds;
 }
 
 static castor_status blame(channel *self, const char *deed) {
@@ -34,7 +34,7 @@ static castor_status await(channel *self, bool (*ready)(void *context)) {
     if (ready(self))
         return channel_group_check(self->group);
     channel_summon(self);
-    TRY(channel_group_await(self->group, ready, self, self->patience));
+    TRY(channel_group_await(self->group, ready, self, self->timeout));
     return ready(self) ? CASTOR_OK : blame(self, "took too long to answer");
 }
 

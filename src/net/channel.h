@@ -10,7 +10,7 @@
 #ifndef CASTOR_NET_CHANNEL_H
 #define CASTOR_NET_CHANNEL_H
 
-#include "cluster/cluster.h"
+#include "net/peer.h"
 
 typedef struct channel channel;
 typedef struct channel_group channel_group;
@@ -38,25 +38,18 @@ void channel_group_wake(channel_group *self);
 /* Closes and frees the group and its channels, each as channel_close does. Accepts NULL. */
 void channel_group_close(channel_group *self, castor_status outcome);
 
-typedef enum {
-    DIAL_CONNECTED,
-    DIAL_UNREACHABLE, /* or it does not answer, or is not castor */
-    DIAL_WRONG_KEY,   /* the daemon does not hold the key that our cluster file gives it */
-    DIAL_OTHER_VERSION
-} dial_result;
-
 /* Calls `count` daemons at once, one try each, for a few seconds at most. The channels belong to
  * `group`, which fails if any call does. `results` may be NULL. A daemon that does not know our
  * key says so later, with CASTOR_DENIED. */
 castor_status channel_dial(channel **out, dial_result *results, channel_group *group,
-                           const key_pair *own, const cluster_member *daemons, size_t count);
+                           const key_pair *own, const net_peer *daemons, size_t count);
 
 /* Who is at the other end. The channel keeps this copy. */
-const cluster_member *channel_peer(const channel *self);
+const net_peer *channel_peer(const channel *self);
 
 /* From now on, waiting longer than this for the peer's next bytes, or for it to read ours, is a
  * fault even though it lives. The default is INFINITY. */
-void channel_set_patience(channel *self, double seconds);
+void channel_set_timeout(channel *self, double seconds);
 
 /* A control message, of less than 4 GiB. */
 castor_status channel_send(channel *self, const void *message, size_t bytes);

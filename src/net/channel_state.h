@@ -20,9 +20,9 @@
 #include <stdatomic.h>
 
 #include "net/channel.h"
-#include "net/frame.h"
-#include "net/noise.h"
-#include "net/stream.h"
+#include "net/connection/frame.h"
+#include "net/connection/noise.h"
+#include "net/connection/stream.h"
 
 enum {
     WINDOW_BYTES = 8 << 20,
@@ -51,10 +51,10 @@ typedef enum {
 } reading;
 
 struct channel {
-    cluster_member peer;
+    net_peer peer;
     atomic_int silent_seconds;
     stream *socket;
-    double patience;
+    double timeout;
     pthread_t reader, herald;
     channel *next_in_group; /* the group's, like `heard` */
     uint64_t heard;         /* the socket's bytes, when they last counted as a sign of life */
@@ -111,7 +111,7 @@ castor_status channel_garbled(channel *self);
 
 /* lifeline.c. The new channel joins `group` and takes over `socket`, even on failure. */
 castor_status channel_open(channel **out, channel_group *group, stream *socket,
-                           const noise_session *session, const cluster_member *peer);
+                           const noise_session *session, const net_peer *peer);
 
 /* Reads the socket until the channel is readable, if the reader is not doing so. It may also return
  * without data, so the caller must then wait as usual. */

@@ -4,12 +4,12 @@
 
 #include "base/util.h"
 #include "net/channel_state.h"
-#include "net/handshake.h"
+#include "net/connection/handshake.h"
 
 typedef struct {
     channel_group *group;
     const key_pair *own;
-    const cluster_member *daemon;
+    const net_peer *daemon;
     stream *socket;
     pthread_t thread;
     bool started;
@@ -25,7 +25,7 @@ typedef struct {
 
 static castor_status blame(const attempt *self) {
     char address[ADDRESS_TEXT_BYTES];
-    const cluster_member *daemon = self->daemon;
+    const net_peer *daemon = self->daemon;
     return channel_group_fail(self->group, CASTOR_NETWORK, "%s at %s %s", role_name(daemon->role),
                               address_format(address, &daemon->address), castor_error());
 }
@@ -102,7 +102,7 @@ static castor_status conclude(channel **out, attempt *self) {
 }
 
 castor_status channel_dial(channel **out, dial_result *results, channel_group *group,
-                           const key_pair *own, const cluster_member *daemons, size_t count) {
+                           const key_pair *own, const net_peer *daemons, size_t count) {
     dialling self = {.count = count};
     if (count > COUNT_OF(self.attempts))
         return FAIL(CASTOR_INVALID, "a cluster has no %zu daemons to call", count);

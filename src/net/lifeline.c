@@ -79,7 +79,7 @@ static bool pump(channel *self) {
 }
 
 void channel_fetch(channel *self) {
-    if (self->current || !isinf(self->patience))
+    if (self->current || !isinf(self->timeout))
         return;
     pthread_mutex_lock(&self->lock);
     const queued_frame *next = self->first;
@@ -247,7 +247,7 @@ static castor_status start_threads(channel *self) {
 }
 
 castor_status channel_open(channel **out, channel_group *group, stream *socket,
-                           const noise_session *session, const cluster_member *peer) {
+                           const noise_session *session, const net_peer *peer) {
     *out = NULL;
     channel *self = malloc(sizeof *self);
     if (!self) {
@@ -256,7 +256,7 @@ castor_status channel_open(channel **out, channel_group *group, stream *socket,
     }
     *self = (channel){.peer = *peer,
                       .socket = socket,
-                      .patience = INFINITY,
+                      .timeout = INFINITY,
                       .group = group,
                       .next_notice = FRAME_HEARTBEAT,
                       .group_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -16,7 +16,7 @@
 #include "base/util.h"
 #include "base/wait.h"
 #include "net/channel_state.h"
-#include "net/handshake.h"
+#include "net/connection/handshake.h"
 
 enum { MAX_PER_STAGE = 128, MAX_PER_KEY = 256, SOURCE_BYTES = 16 };
 
@@ -99,7 +99,7 @@ static castor_status shake_hands(noise_session *out, visitor *self) {
     return status;
 }
 
-static castor_status admit(cluster_member *out, visitor *self, const uint8_t key[KEY_BYTES]) {
+static castor_status admit(net_peer *out, visitor *self, const uint8_t key[KEY_BYTES]) {
     listener *host = self->host;
     if (!host->config.identify(host->config.context, out, key))
         return FAIL(CASTOR_DENIED, "access denied: this key is not in its cluster file");
@@ -131,8 +131,7 @@ static void refuse(visitor *self, const noise_session *session, castor_status st
     stream_drain(self->socket);
 }
 
-static channel *open_channel(visitor *self, const noise_session *session,
-                             const cluster_member *caller) {
+static channel *open_channel(visitor *self, const noise_session *session, const net_peer *caller) {
     channel_group *group = NULL;
     channel *opened = NULL;
     if (group_create_solitary(&group, self->host->config.role) != CASTOR_OK)
@@ -147,7 +146,7 @@ static channel *receive(visitor *self) {
     noise_session session;
     if (shake_hands(&session, self) != CASTOR_OK)
         return NULL;
-    cluster_member caller;
+    net_peer caller;
     channel *opened = NULL;
     castor_status status = admit(&caller, self, session.remote);
     if (status == CASTOR_OK)

@@ -9,7 +9,7 @@ typedef struct {
     const key_pair *key; /* outlives the listener */
     int role;
     /* Copies the member that holds `public_key`. False refuses the caller as a stranger. */
-    bool (*identify)(void *context, cluster_member *out, const uint8_t public_key[KEY_BYTES]);
+    bool (*identify)(void *context, net_peer *out, const uint8_t public_key[KEY_BYTES]);
     /* Takes over `caller`, to close it or to have a group adopt it. Until then it is a group of
      * its own. May run for as long as it likes. */
     void (*serve)(void *context, channel *caller);

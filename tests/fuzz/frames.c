@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         bytes = MIN(data[at + 1], size - at - 2);
         act(&wire, data[at], data + at + 2, bytes);
     }
-    channel *link = tape_play(&wire, &(cluster_member){.role = 1});
+    channel *link = tape_play(&wire, &(net_peer){.role = 1});
     size_t read = 0, done = 0;
     for (size_t piece = 1; channel_read_some(&done, link, got, piece) == CASTOR_OK; read += done) {
         REQUIRE(read + done <= sent_bytes && memcmp(got, sent + read, done) == 0);

@@ -1,6 +1,6 @@
 /* The input is first what a caller hears, and then a mask for the bytes of a true call. Only a call
  * that has not been changed may succeed. */
-#include "net/handshake.h"
+#include "net/connection/handshake.h"
 
 #include <sodium.h>
 #include <string.h>

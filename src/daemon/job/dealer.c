@@ -93,7 +93,7 @@ static castor_status obey(dealer_job *self, region *memory) {
 static castor_status perform(dealer_job *self, const Wire__Join *join) {
     if (join->join_id.len != JOIN_ID_BYTES)
         return message_reject(self->leader);
-    channel_set_patience(self->leader, INFINITY);
+    channel_set_timeout(self->leader, INFINITY);
     self->served.peers.links[0] = self->leader;
     TRY(peers_connect(&self->served.peers, join->join_id.data, join->session, JOIN_SECONDS));
     TRY(join->session ? start_session(self) : start_inference(self));

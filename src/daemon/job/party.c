@@ -45,7 +45,7 @@ static castor_status open_model(party_job *self) {
         opened.upload = message_bytes(about->id, UPLOAD_ID_BYTES);
         opened.graph = message_bytes(own->lease.header.graph, about->graph_bytes);
     }
-    channel_set_patience(self->client, CLIENT_SECONDS);
+    channel_set_timeout(self->client, CLIENT_SECONDS);
     TRY(message_send(self->client, MESSAGE(OPENED, .opened = &opened)));
 
     Wire__Message *message = NULL;

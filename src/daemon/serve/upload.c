@@ -115,7 +115,7 @@ static castor_status conclude(request *self, store_transaction *transaction) {
 static castor_status take_upload(request *self, store_transaction *transaction,
                                  upload_header *upload) {
     castor_daemon *daemon = self->daemon;
-    channel_set_patience(self->caller, OWNER_SECONDS);
+    channel_set_timeout(self->caller, OWNER_SECONDS);
     TRY(receive_header(upload, self));
     TRY(store_begin_put(transaction, daemon->store, upload));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
@@ -144,7 +144,7 @@ castor_status serve_put(request *self) {
 }
 
 static castor_status take_removal(request *self, store_transaction *transaction) {
-    channel_set_patience(self->caller, OWNER_SECONDS);
+    channel_set_timeout(self->caller, OWNER_SECONDS);
     TRY(store_begin_removal(transaction, self->daemon->store, self->first->remove,
                             channel_peer(self->caller)->public_key));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
@@ -176,7 +176,7 @@ static castor_status inquire(bool *promoted, castor_daemon *self, channel_group 
     channel *leader = NULL;
     Wire__Message *reply = NULL;
     TRY(channel_dial(&leader, NULL, group, &self->key, cluster_daemon(self->cluster, 0), 1));
-    channel_set_patience(leader, REQUEST_SECONDS);
+    channel_set_timeout(leader, REQUEST_SECONDS);
     TRY(message_send_first(leader,
                            MESSAGE(INQUIRY, .inquiry = message_bytes(ids, count * UPLOAD_ID_BYTES)),
                            self->cluster));

@@ -78,7 +78,7 @@ void tape_add_goodbye(tape *self) {
     tape_add_notice(self, FRAME_GOODBYE, (const uint8_t *)body, sizeof body);
 }
 
-channel *tape_play(tape *self, const cluster_member *peer) {
+channel *tape_play(tape *self, const net_peer *peer) {
     stream *socket = NULL;
     channel_group *group = NULL;
     channel *opened = NULL;

@@ -1,5 +1,5 @@
-/* Stands in for src/net/stream.c, so that no target has a socket. A stream reads from memory, keeps
- * the start of what is written to it, and never connects. */
+/* Stands in for src/net/connection/stream.c, so that no target has a socket. A stream reads from
+ * memory, keeps the start of what is written to it, and never connects. */
 #ifndef CASTOR_TESTS_FUZZ_TAPE_H
 #define CASTOR_TESTS_FUZZ_TAPE_H
 
@@ -28,7 +28,7 @@ void tape_add_notice(tape *self, frame_kind kind, const uint8_t *body, size_t by
 void tape_add_goodbye(tape *self);
 
 /* Party 0's end of a connection on which `peer` sends the tape. Close it before the tape. */
-channel *tape_play(tape *self, const cluster_member *peer);
+channel *tape_play(tape *self, const net_peer *peer);
 void tape_close(tape *self);
 
 #endif

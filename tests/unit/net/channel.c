@@ -126,12 +126,12 @@ Test(channel, refuses_a_message_over_the_limit) {
                    "over the limit of 100");
 }
 
-Test(channel, patience_and_select_run_out) {
+Test(channel, timeout_and_select_run_out) {
     link_ends ends = hosts_link(one, other, 0);
     size_t index = 0;
     MUST(channel_select(&index, (channel *[]){NULL, ends.far}, 2, 0.01));
     cr_expect_eq(index, 2);
-    channel_set_patience(ends.far, 0.01);
+    channel_set_timeout(ends.far, 0.01);
     EXPECT_FAILURE(channel_read(ends.far, &index, 1), CASTOR_NETWORK, "party 0 took too long");
 }
 
@@ -143,7 +143,7 @@ static void expect_ended_by(relay *network, const char *words) {
     for (int i = 0; i < 3; i++)
         channel_write(ends.near, data + i * BYTES, BYTES, true);
     channel *victim = network->deed == MEDDLE_REFLECT ? ends.near : ends.far;
-    channel_set_patience(victim, 10);
+    channel_set_timeout(victim, 10);
     castor_status status;
     for (int i = 0; (status = channel_read(victim, got, BYTES)) == CASTOR_OK; i++)
         cr_assert(victim == ends.far && i < 3 && memcmp(got, data + i * BYTES, BYTES) == 0);

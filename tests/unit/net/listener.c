@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "net/handshake.h"
-#include "rig.h"
+#include "net/connection/handshake.h"
+#include "tests/support/hosts.h"
 
 static host *client, *server;
 
@@ -24,7 +24,7 @@ static void expect_working(host *to) {
     cr_expect_eq(got, 'x');
 }
 
-static void expect_dial(const cluster_member *entry, dial_result expected, const char *words) {
+static void expect_dial(const net_peer *entry, dial_result expected, const char *words) {
     channel *link = NULL;
     dial_result result = DIAL_CONNECTED;
     EXPECT_FAILURE(channel_dial(&link, &result, client->group, &client->key, entry, 1),
@@ -56,7 +56,7 @@ Test(listener, says_why_it_cannot_listen) {
 }
 
 Test(listener, a_caller_learns_of_a_wrong_key_or_a_closed_port) {
-    cluster_member entry = server->entry;
+    net_peer entry = server->entry;
     memcpy(entry.public_key, client->key.public_key, KEY_BYTES);
     expect_dial(&entry, DIAL_WRONG_KEY, "has the wrong key");
     close(tcp_listen(&entry.address.port));
@@ -79,7 +79,7 @@ static void *impersonate(void *context) {
 }
 
 static void expect_impostor(const char *reply, dial_result expected, const char *words) {
-    cluster_member entry = server->entry;
+    net_peer entry = server->entry;
     impostor other = {tcp_listen(&entry.address.port), reply};
     pthread_t thread;
     pthread_create(&thread, NULL, impersonate, &other);

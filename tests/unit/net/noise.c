@@ -1,12 +1,12 @@
 /* The vector is Noise_XK_25519_ChaChaPoly_SHA256, with a prologue and payloads, from vectors.txt of
  * github.com/flynn/noise 1.0.0 (Copyright 2015 Prime Directive, BSD 3-clause licence). */
-#include "net/noise.h"
+#include "net/connection/noise.h"
 
 #include <sodium.h>
 
 #include "base/util.h"
-#include "net/frame.h"
-#include "rig.h"
+#include "net/connection/frame.h"
+#include "tests/support/hosts.h"
 
 TestSuite(noise, .timeout = 90);
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "rig.h"
+#include "tests/support/hosts.h"
 
 /* All but the first are done to the second data frame. */
 typedef enum {

@@ -9,7 +9,7 @@
 TestSuite(silence, .fini = hosts_close, .timeout = 90);
 
 static void expect_no_answer(host *caller) {
-    cluster_member mute = caller->entry;
+    net_peer mute = caller->entry;
     int door = tcp_listen(&mute.address.port);
     channel *link = NULL;
     EXPECT_FAILURE(channel_dial(&link, NULL, caller->group, &caller->key, &mute, 1), CASTOR_NETWORK,

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 #include "net/channel_state.h"
-#include "rig.h"
+#include "tests/support/hosts.h"
 
 TestSuite(mesh, .fini = hosts_close, .timeout = 90);
 

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/util.h"
-#include "rig.h"
 #include "tests/support/folder.h"
+#include "tests/support/hosts.h"
 
 SCRATCH_SUITE(cluster);
 

@@ -2,7 +2,7 @@
  * `closed` together with every start; waiting happens outside it. The reading thread owns `reading`
  * and `ahead`, and the writing thread `writing`. These have no callback, so a transfer that need
  * not wait involves no other thread. */
-#include "net/stream.h"
+#include "net/connection/stream.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

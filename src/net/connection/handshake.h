@@ -6,17 +6,15 @@
  *
  * A preamble is "castor" and the protocol's version in two bytes, and is Noise's prologue. What the
  * daemon says in the clear only ever chooses the caller's error message. */
-#ifndef CASTOR_NET_HANDSHAKE_H
-#define CASTOR_NET_HANDSHAKE_H
+#ifndef CASTOR_NET_CONNECTION_HANDSHAKE_H
+#define CASTOR_NET_CONNECTION_HANDSHAKE_H
 
 #include "net/channel.h"
-#include "net/noise.h"
-#include "net/stream.h"
+#include "net/connection/noise.h"
+#include "net/connection/stream.h"
 
 /* Raise it with any change that an older peer would misread, in whatever layer. */
 enum { PROTOCOL_VERSION = 1 };
-
-enum { HANDSHAKE_SECONDS = 10 };
 
 /* The caller's side. Its message on failure continues "party 1 at ADDRESS". */
 castor_status handshake_call(noise_session *out, dial_result *result, stream *peer,

@@ -1,5 +1,5 @@
 /* The functions follow section 5 of the Noise specification, and have its names. */
-#include "net/noise.h"
+#include "net/connection/noise.h"
 
 #include <endian.h>
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* A daemon's port and its callers, all in this process and on loopback. */
-#ifndef CASTOR_TESTS_NET_RIG_H
-#define CASTOR_TESTS_NET_RIG_H
+#ifndef CASTOR_TESTS_SUPPORT_HOSTS_H
+#define CASTOR_TESTS_SUPPORT_HOSTS_H
 
 #include <criterion/criterion.h>
 #include <pthread.h>
@@ -20,7 +20,7 @@
 /* One role, with a group for all its channels. It admits any host of this process. */
 typedef struct {
     key_pair key;
-    cluster_member entry;
+    net_peer entry;
     listener *port;
     channel_group *group;
     channel *latest;

@@ -5,8 +5,8 @@
  * Data frames carry the byte stream. The others are notices. The two sorts are numbered apart, so
  * that a notice can be sent while a data frame is being filled, and be opened before earlier data
  * frames are. Each notice counts the data frames before it, which fixes the order of the two. */
-#ifndef CASTOR_NET_FRAME_H
-#define CASTOR_NET_FRAME_H
+#ifndef CASTOR_NET_CONNECTION_FRAME_H
+#define CASTOR_NET_CONNECTION_FRAME_H
 
 #include <openssl/types.h>
 

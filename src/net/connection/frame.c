@@ -1,4 +1,4 @@
-#include "net/frame.h"
+#include "net/connection/frame.h"
 
 #include <openssl/evp.h>
 #include <string.h>

@@ -6,8 +6,8 @@
  *     <- e, ee
  *     -> s, se
  */
-#ifndef CASTOR_NET_NOISE_H
-#define CASTOR_NET_NOISE_H
+#ifndef CASTOR_NET_CONNECTION_NOISE_H
+#define CASTOR_NET_CONNECTION_NOISE_H
 
 #include <stddef.h>
 

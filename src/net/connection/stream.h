@@ -1,7 +1,7 @@
 /* A TCP connection with blocking calls. One thread may read while another writes, and any thread
  * may close it, which fails their calls and all later ones. */
-#ifndef CASTOR_NET_STREAM_H
-#define CASTOR_NET_STREAM_H
+#ifndef CASTOR_NET_CONNECTION_STREAM_H
+#define CASTOR_NET_CONNECTION_STREAM_H
 
 #include <nng/nng.h>
 

@@ -1,4 +1,4 @@
-#include "net/handshake.h"
+#include "net/connection/handshake.h"
 
 #include <sodium.h>
 #include <string.h>

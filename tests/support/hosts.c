@@ -1,4 +1,4 @@
-#include "rig.h"
+#include "tests/support/hosts.h"
 
 #include <arpa/inet.h>
 #include <sodium.h>
@@ -9,7 +9,7 @@
 static host hosts[2 * MAX_PARTIES];
 static _Atomic size_t host_count;
 
-static bool identify(void *context, cluster_member *out, const uint8_t public_key[KEY_BYTES]) {
+static bool identify(void *context, net_peer *out, const uint8_t public_key[KEY_BYTES]) {
     (void)context;
     for (size_t i = 0; i < host_count; i++) {
         if (memcmp(hosts[i].entry.public_key, public_key, KEY_BYTES) == 0) {
@@ -61,7 +61,7 @@ channel *host_accept(host *self) {
 }
 
 link_ends hosts_link(host *from, host *to, uint16_t port) {
-    cluster_member entry = to->entry;
+    net_peer entry = to->entry;
     if (port)
         entry.address.port = port;
     channel *near = NULL;
