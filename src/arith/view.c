@@ -1,11 +1,12 @@
 /* Views, which cost nothing, and the copies that are needed where a view cannot do. */
 #include "arith/view.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/ring.h"
+#include "base/strides.h"
 #include "base/util.h"
 
 static int64_t stored_count(value *x) {
@@ -13,10 +14,8 @@ static int64_t stored_count(value *x) {
 }
 
 bool is_dense(value *x) {
-    for (int i = 0; i < x->shape.rank; i++)
-        if (x->shape.dims[i] > 1 && x->strides[i] != shape_span(&x->shape, i + 1, x->shape.rank))
-            return false;
-    return x->known || (x->offset == 0 && value_count(x) == stored_count(x));
+    return strides_are_dense(&x->shape, x->strides) &&
+           (x->known || (x->offset == 0 && value_count(x) == stored_count(x)));
 }
 
 value *v_dense(value *x) {
@@ -64,15 +63,21 @@ value *v_flat(value *covering) {
     return value_make(&view);
 }
 
-value *v_unflat(value *flat, value *covering) {
-    if (!flat || !covering)
+value *v_strided(value *x, const castor_shape *shape, int64_t offset, const int64_t *strides) {
+    x = v_dense(x);
+    if (!x)
         return NULL;
-    struct value view = *flat;
-    view.shape = covering->shape;
-    view.offset = covering->offset;
-    for (int i = 0; i < CASTOR_MAX_RANK; i++)
-        view.strides[i] = covering->strides[i];
+    if (castor_shape_count(shape) == 0)
+        return known_zeros(x->builder, x->dtype, shape);
+    struct value view = *x;
+    view.shape = *shape;
+    view.offset += offset;
+    memcpy(view.strides, strides, (size_t)shape->rank * sizeof *strides);
     return value_make(&view);
+}
+
+value *v_unflat(value *flat, value *covering) {
+    return covering ? v_strided(flat, &covering->shape, covering->offset, covering->strides) : NULL;
 }
 
 static int64_t broadcast_stride(value *x, int axis, int rank) {
@@ -104,24 +109,13 @@ axis_params axis_of(const castor_shape *shape, int axis) {
                          shape_span(shape, axis + 1, shape->rank)};
 }
 
-/* Strides that show x's elements, in order, as `shape`. False if there are none. */
-static bool restride(int64_t *strides, value *x, const castor_shape *shape) {
-    int old = x->shape.rank;
-    int64_t stride = 0, left = 1; /* of the run of x's axes that is being divided up */
-    for (int i = shape->rank; i-- > 0;) {
-        while (left % shape->dims[i]) {
-            old--;
-            if (left == 1)
-                stride = x->strides[old];
-            else if (x->shape.dims[old] > 1 && x->strides[old] != stride * left)
-                return false;
-            left *= x->shape.dims[old];
-        }
-        strides[i] = stride;
-        stride *= shape->dims[i];
-        left /= shape->dims[i];
-    }
-    return true;
+/* The end of a function that has changed `view` with this `status`. */
+static value *viewed(const struct value *view, castor_status status) {
+    if (status != CASTOR_OK)
+        return builder_refuse(view->builder, "%s", castor_error());
+    if (castor_shape_count(&view->shape) == 0)
+        return known_zeros(view->builder, view->dtype, &view->shape);
+    return value_make(view);
 }
 
 value *v_reshape(value *x, const castor_shape *shape) {
@@ -133,31 +127,17 @@ value *v_reshape(value *x, const castor_shape *shape) {
     if (value_count(x) == 0)
         return known_zeros(x->builder, x->dtype, shape);
     struct value view = *x;
-    if (!restride(view.strides, x, shape)) {
-        value *copy = v_dense(x);
-        if (!copy)
-            return NULL;
-        view = *copy;
-        shape_strides(view.strides, shape);
-    }
-    view.shape = *shape;
-    return value_make(&view);
+    if (strides_reshape(&view.shape, view.strides, shape))
+        return value_make(&view);
+    shape_strides(view.strides, shape);
+    return v_strided(x, shape, 0, view.strides);
 }
 
 value *v_transpose(value *x, const int *order) {
     if (!x)
         return NULL;
     struct value view = *x;
-    bool used[CASTOR_MAX_RANK] = {0};
-    for (int i = 0; i < x->shape.rank; i++) {
-        if (order[i] < 0 || order[i] >= x->shape.rank || used[order[i]])
-            return builder_refuse(x->builder, "the order must name each of %d axes once",
-                                  x->shape.rank);
-        used[order[i]] = true;
-        view.shape.dims[i] = x->shape.dims[order[i]];
-        view.strides[i] = x->strides[order[i]];
-    }
-    return value_make(&view);
+    return viewed(&view, strides_permute(&view.shape, view.strides, order));
 }
 
 value *v_move_axis(value *x, int from, int to) {
@@ -177,15 +157,7 @@ value *v_expand(value *x, const castor_shape *shape) {
     if (!x)
         return NULL;
     struct value view = *x;
-    if (castor_shape_count(shape) < 0 || !shape_broadcast(&view.shape, &x->shape, shape) ||
-        !shape_equal(&view.shape, shape))
-        return builder_refuse(x->builder, "shape %s does not broadcast to %s",
-                              shape_format(&x->shape).text, shape_format(shape).text);
-    if (castor_shape_count(shape) == 0)
-        return known_zeros(x->builder, x->dtype, shape);
-    for (int i = 0; i < shape->rank; i++)
-        view.strides[i] = broadcast_stride(x, i, shape->rank);
-    return value_make(&view);
+    return viewed(&view, strides_expand(&view.shape, view.strides, shape));
 }
 
 value *v_slice(value *x, int axis, int64_t start, int64_t count, int64_t stride) {
@@ -193,15 +165,6 @@ value *v_slice(value *x, int axis, int64_t start, int64_t count, int64_t stride)
     if (axis < 0)
         return NULL;
     struct value view = *x;
-    int64_t length = x->shape.dims[axis];
-    view.shape.dims[axis] = count;
-    if (count == 0)
-        return known_zeros(x->builder, x->dtype, &view.shape);
-    stride = count == 1 ? 1 : stride;
-    if (count < 0 || start < 0 || start >= length || stride == 0 ||
-        count - 1 > (stride > 0 ? (length - 1 - start) / stride : -(start / stride)))
-        return builder_refuse(x->builder, "a slice runs past an axis of length %" PRId64, length);
-    view.offset += start * x->strides[axis];
-    view.strides[axis] *= stride;
-    return value_make(&view);
+    return viewed(
+        &view, strides_slice(&view.shape, view.strides, &view.offset, axis, start, count, stride));
 }

@@ -1,4 +1,4 @@
-/* How a value lies in its tensor or its data. For src/value alone. */
+/* How a value lies in its tensor or its data. */
 #ifndef CASTOR_ARITH_VIEW_H
 #define CASTOR_ARITH_VIEW_H
 
@@ -7,6 +7,10 @@
 /* x's elements in row-major order, from the start of a tensor that holds no others. */
 bool is_dense(value *x);
 value *v_dense(value *x);
+
+/* Picks from x's elements, counted in row-major order. The caller keeps the view inside them, and
+ * names none twice but by a stride of zero. */
+value *v_strided(value *x, const castor_shape *shape, int64_t offset, const int64_t *strides);
 
 /* x without its repeats: each axis along which it was broadcast has size 1. */
 value *v_distinct(value *x);

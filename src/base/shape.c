@@ -39,6 +39,13 @@ bool shape_equal(const castor_shape *a, const castor_shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
 }
 
+castor_status shape_find_axis(int *axis, int rank, const castor_shape *shape) {
+    if (*axis < -rank || *axis >= rank)
+        return FAIL(CASTOR_INVALID, "shape %s has no axis %d", shape_format(shape).text, *axis);
+    *axis += *axis < 0 ? rank : 0;
+    return CASTOR_OK;
+}
+
 int64_t shape_span(const castor_shape *shape, int first, int end) {
     int64_t count = 1;
     for (int i = first; i < end; i++)

@@ -19,6 +19,10 @@ shape_text shape_format(const castor_shape *shape);
 
 bool shape_equal(const castor_shape *a, const castor_shape *b);
 
+/* Counts `axis`, which may count from the end, from the front of `rank` axes. `shape` is for the
+ * message. */
+castor_status shape_find_axis(int *axis, int rank, const castor_shape *shape);
+
 /* The product of dims[first] to dims[end - 1], of a shape that castor_shape_count accepts. */
 int64_t shape_span(const castor_shape *shape, int first, int end);
 

@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "cluster/message.h"
 #include "session/operation.h"
-#include "session/strided.h"
 
 enum { DESCRIBED_INPUTS = 3 };
 
@@ -83,7 +82,7 @@ value *call_value(call *self, size_t input) {
     call_input *in = &self->inputs[input];
     const variable *whole = in->view.variable;
     if (!in->value && is_known(&in->view))
-        in->value = strided_read(
+        in->value = formula_view(
             v_known(self->builder, whole->format.dtype, &whole->words->shape, whole->known),
             &in->view.layout);
     else if (!in->value)

@@ -1,6 +1,7 @@
 /* Pieces that several operations' formulas share. */
 #include <math.h>
 
+#include "arith/view.h"
 #include "session/operation.h"
 
 castor_dtype formula_kind(castor_dtype dtype) {
@@ -34,6 +35,10 @@ void formula_output(value *x, int frac, int32_t index) {
         x = v_add(v_share(x->builder, ZERO_INPUT, x->dtype, SCALAR_SHAPE, frac),
                   formula_round(x, frac));
     v_output(v_at_scale(x, frac), index);
+}
+
+value *formula_view(value *whole, const castor_tensor *layout) {
+    return v_strided(whole, &layout->shape, layout->offset, layout->strides);
 }
 
 value *formula_sum_to(value *x, const castor_shape *shape) {

@@ -78,6 +78,9 @@ enum { ZERO_INPUT = -1 };
 /* Makes x the plan's output `index`, with `frac` bits if it is a float. */
 void formula_output(value *x, int frac, int32_t index);
 
+/* What `layout` sees of `whole`. */
+value *formula_view(value *whole, const castor_tensor *layout);
+
 /* Undoes broadcasting from `shape`, by summing. */
 value *formula_sum_to(value *x, const castor_shape *shape);
 

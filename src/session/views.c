@@ -50,22 +50,13 @@ castor_share *castor_expand(const castor_share *x, const castor_shape *shape) {
     RETURN_VIEW("expand", x, shape ? castor_tensor_expand(&made, &source, shape) : no_argument());
 }
 
-/* Counts `axis` from the front of `rank` axes. */
-static castor_status find_axis(int *axis, int rank, const castor_tensor *x) {
-    if (*axis < -rank || *axis >= rank)
-        return FAIL(CASTOR_INVALID, "axis %d is out of range for shape %s", *axis,
-                    shape_format(&x->shape).text);
-    *axis += *axis < 0 ? rank : 0;
-    return CASTOR_OK;
-}
-
 static int64_t clamped(int64_t position, int64_t length) {
     return position < 0 ? MAX(position + length, 0) : MIN(position, length);
 }
 
 static castor_status slice(castor_tensor **out, const castor_tensor *x, int axis, int64_t start,
                            int64_t stop, int64_t step) {
-    TRY(find_axis(&axis, x->shape.rank, x));
+    TRY(shape_find_axis(&axis, x->shape.rank, &x->shape));
     start = clamped(start, x->shape.dims[axis]);
     stop = clamped(stop, x->shape.dims[axis]);
     return castor_tensor_slice(out, x, axis, start, MAX(start, stop), step);
@@ -77,7 +68,7 @@ castor_share *castor_slice(const castor_share *x, int axis, int64_t start, int64
 }
 
 static castor_status pick(castor_tensor **out, const castor_tensor *x, int axis, int64_t position) {
-    TRY(find_axis(&axis, x->shape.rank, x));
+    TRY(shape_find_axis(&axis, x->shape.rank, &x->shape));
     int64_t length = x->shape.dims[axis];
     if (position < -length || position >= length)
         return FAIL(CASTOR_INVALID, "position %lld is outside axis %d of shape %s",
@@ -96,7 +87,7 @@ castor_share *castor_select(const castor_share *x, int axis, int64_t position) {
 }
 
 static castor_status unsqueeze(castor_tensor **out, const castor_tensor *x, int axis) {
-    TRY(find_axis(&axis, x->shape.rank + 1, x));
+    TRY(shape_find_axis(&axis, x->shape.rank + 1, &x->shape));
     if (x->shape.rank == CASTOR_MAX_RANK)
         return FAIL(CASTOR_INVALID, "a share has at most %d axes", CASTOR_MAX_RANK);
     castor_tensor wider = *x;

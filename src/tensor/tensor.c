@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "base/shape.h"
 #include "base/status.h"
+#include "base/strides.h"
 #include "base/util.h"
 
 castor_status tensor_check_shape(const castor_shape *shape) {
@@ -69,11 +69,5 @@ const void *castor_tensor_address(const castor_tensor *self) {
 }
 
 bool castor_tensor_is_contiguous(const castor_tensor *self) {
-    if (castor_shape_count(&self->shape) == 0)
-        return true;
-    for (int i = 0; i < self->shape.rank; i++)
-        if (self->shape.dims[i] > 1 &&
-            self->strides[i] != shape_span(&self->shape, i + 1, self->shape.rank))
-            return false;
-    return true;
+    return castor_shape_count(&self->shape) == 0 || strides_are_dense(&self->shape, self->strides);
 }

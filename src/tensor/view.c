@@ -1,16 +1,9 @@
 /* Views: other layouts of the same storage. */
 #include <inttypes.h>
 
-#include "base/shape.h"
 #include "base/status.h"
+#include "base/strides.h"
 #include "tensor/tensor.h"
-
-static castor_status resolve_axis(int *axis, const castor_shape *shape) {
-    if (*axis < -shape->rank || *axis >= shape->rank)
-        return FAIL(CASTOR_INVALID, "shape %s has no axis %d", shape_format(shape).text, *axis);
-    *axis += *axis < 0 ? shape->rank : 0;
-    return CASTOR_OK;
-}
 
 /* Replaces the first size of -1, if there is one, by what makes up `count` elements. */
 static void infer_size(castor_shape *shape, int64_t count) {
@@ -48,25 +41,21 @@ castor_status castor_tensor_permute(castor_tensor **out, const castor_tensor *sr
     if (count != (size_t)src->shape.rank)
         return FAIL(CASTOR_INVALID, "an order of %zu axes does not fit shape %s", count,
                     shape_format(&src->shape).text);
-    castor_tensor view = *src;
-    bool taken[CASTOR_MAX_RANK] = {false};
+    int axes[CASTOR_MAX_RANK] = {0};
     for (size_t i = 0; i < count; i++) {
-        int axis = order[i];
-        TRY(resolve_axis(&axis, &src->shape));
-        if (taken[axis])
-            return FAIL(CASTOR_INVALID, "the order names axis %d twice", axis);
-        taken[axis] = true;
-        view.shape.dims[i] = src->shape.dims[axis];
-        view.strides[i] = src->strides[axis];
+        axes[i] = order[i];
+        TRY(shape_find_axis(&axes[i], src->shape.rank, &src->shape));
     }
+    castor_tensor view = *src;
+    TRY(strides_permute(&view.shape, view.strides, axes));
     return tensor_alias(out, &view);
 }
 
 castor_status castor_tensor_transpose(castor_tensor **out, const castor_tensor *src, int first,
                                       int second) {
     *out = NULL;
-    TRY(resolve_axis(&first, &src->shape));
-    TRY(resolve_axis(&second, &src->shape));
+    TRY(shape_find_axis(&first, src->shape.rank, &src->shape));
+    TRY(shape_find_axis(&second, src->shape.rank, &src->shape));
     int order[CASTOR_MAX_RANK];
     for (int i = 0; i < CASTOR_MAX_RANK; i++)
         order[i] = i;
@@ -78,18 +67,14 @@ castor_status castor_tensor_transpose(castor_tensor **out, const castor_tensor *
 castor_status castor_tensor_slice(castor_tensor **out, const castor_tensor *src, int axis,
                                   int64_t start, int64_t end, int64_t step) {
     *out = NULL;
-    TRY(resolve_axis(&axis, &src->shape));
+    TRY(shape_find_axis(&axis, src->shape.rank, &src->shape));
     if (start < 0 || start > end || end > src->shape.dims[axis] || step < 1)
         return FAIL(CASTOR_INVALID,
                     "slice %" PRId64 ":%" PRId64 ":%" PRId64 " does not fit axis %d of shape %s",
                     start, end, step, axis, shape_format(&src->shape).text);
     castor_tensor view = *src;
-    view.shape.dims[axis] = start == end ? 0 : (end - start - 1) / step + 1;
-    if (castor_shape_count(&view.shape) > 0)
-        view.offset += start * src->strides[axis];
-    /* A step that leaves one position may be of any size. */
-    if (view.shape.dims[axis] > 1)
-        view.strides[axis] *= step;
+    int64_t count = start == end ? 0 : (end - start - 1) / step + 1;
+    TRY(strides_slice(&view.shape, view.strides, &view.offset, axis, start, count, step));
     return tensor_alias(out, &view);
 }
 
@@ -98,10 +83,6 @@ castor_status castor_tensor_expand(castor_tensor **out, const castor_tensor *src
     *out = NULL;
     TRY(tensor_check_shape(shape));
     castor_tensor view = *src;
-    if (!shape_broadcast(&view.shape, &src->shape, shape) || !shape_equal(&view.shape, shape))
-        return FAIL(CASTOR_INVALID, "shape %s does not broadcast to %s",
-                    shape_format(&src->shape).text, shape_format(shape).text);
-    for (int i = 0, from = src->shape.rank - shape->rank; i < shape->rank; i++, from++)
-        view.strides[i] = from >= 0 && src->shape.dims[from] != 1 ? src->strides[from] : 0;
+    TRY(strides_expand(&view.shape, view.strides, shape));
     return tensor_alias(out, &view);
 }

@@ -8,7 +8,7 @@
 
 #include "session/call.h"
 #include "session/gradient/tape.h"
-#include "session/strided.h"
+#include "session/gradient/unview.h"
 
 /* Where gradients gather: at a tape node, or at a marked variable. */
 typedef struct {
@@ -126,8 +126,8 @@ static void gather(gradient_sum *at, value *gradient) {
 }
 
 static value *over_variable(value *gradient, const view *seen) {
-    return strided_spread(formula_sum_to(gradient, &seen->layout.shape), &seen->layout,
-                          &seen->variable->words->shape);
+    return gradient_unview(formula_sum_to(gradient, &seen->layout.shape), &seen->layout,
+                           &seen->variable->words->shape);
 }
 
 static void go_through(pass *self, const gradient_sum *at) {
@@ -142,7 +142,7 @@ static void go_through(pass *self, const gradient_sum *at) {
                .count = r->count,
                .extra = r->extra.variable ? call_value(c, at->extra) : NULL,
                .out = call_value(c, at->result),
-               .gradient = strided_read(whole, &r->result.layout)};
+               .gradient = formula_view(whole, &r->result.layout)};
     if (builder_status(c->builder) != CASTOR_OK)
         return;
     for (size_t i = 0; i < r->count; i++) {

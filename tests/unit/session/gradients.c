@@ -53,6 +53,9 @@ static share index_like(castor_session *s, share x, bool always_public, const ca
     F(conv_groups, (2, 4, 4), (4, 2, 2), castor_conv(x, y, WINDOW(.stride = {3}, .padding = {2}))) \
     F(max_pool, (1, 2, 4, 3), (1),                                                                 \
       castor_max_pool(x, WINDOW(.size = {3, 2}, .stride = {1, 2}, .padding = {1, 1})))             \
+    F(max_pool_3d, (1, 1, 3, 2, 4), (1),                                                           \
+      castor_max_pool(x, WINDOW(.size = {2, 2, 2}, .stride = {1, 1, 1}, .padding = {1, 0, 1},      \
+                                .dilation = {1, 1, 2})))                                           \
     F(avg_pool, (2, 1, 4, 3), (1),                                                                 \
       castor_avg_pool(x, WINDOW(.size = {3, 2}, .stride = {1, 2}, .padding = {1, 1})))             \
     F(where, (2, 3), (3), castor_where(castor_lt(x, y), castor_mul(x, y), y))                      \

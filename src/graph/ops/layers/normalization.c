@@ -147,7 +147,7 @@ static value *local_response_normalization(op_context *op) {
         return REFUSE(op, "size must be positive, and alpha not negative");
     /* The factor goes in before the squares, which could overflow without it. */
     value *small = v_scale(x, sqrt(alpha / (double)size));
-    window w = {x->shape.dims[1], size, 1, 1, (size - 1) / 2, size / 2};
+    window w = {x->shape.dims[1], size, 1, 1, (size - 1) / 2, size / 2, false};
     value *energy = v_squeeze(v_sum(v_windows(v_mul(small, small), 1, &w), 2), 2);
     energy = v_offset(energy, op_float(op, "bias", 1));
     return v_mul(x, v_exp(v_scale(v_log(energy), -op_float(op, "beta", 0.75))));

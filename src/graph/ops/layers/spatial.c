@@ -3,13 +3,11 @@
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 
-enum { SPATIAL = 2, POOL_AXES = CASTOR_MAX_RANK - SPATIAL - 1 };
 enum { PADS_GIVEN, PADS_VALID, PADS_SAME_UPPER, PADS_SAME_LOWER };
 
-typedef struct {
-    int axes, padding;
-    window along[POOL_AXES];
-} windows;
+static int padding_rule(op_context *op) {
+    return op_choice(op, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
+}
 
 /* Element `index` of a list attribute of `count` sizes. */
 static int64_t size_at(op_context *op, const char *attribute, int index, int count,
@@ -31,8 +29,6 @@ static bool read_windows(windows *out, op_context *op, value *filters) {
         return false;
     int axes = op->in[0]->shape.rank - SPATIAL;
     *out = (windows){.axes = axes};
-    out->padding =
-        op_choice(op, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
     for (int i = 0; i < axes; i++) {
         int64_t taps = filters ? filters->shape.dims[SPATIAL + i] : 0;
         window *w = &out->along[i];
@@ -43,14 +39,10 @@ static bool read_windows(windows *out, op_context *op, value *filters) {
         w->after = size_at(op, "pads", axes + i, 2 * axes, 0, 0);
         if (filters && w->taps != taps)
             REFUSE(op, "kernel_shape differs from the shape of the weights");
-        if (out->padding == PADS_VALID && (w->before || w->after))
+        if (padding_rule(op) == PADS_VALID && (w->before || w->after))
             REFUSE(op, "pads cannot be given with auto_pad");
     }
     return !op_failed(op);
-}
-
-static int64_t extent(const window *w) {
-    return (w->taps - 1) * w->dilation + 1;
 }
 
 static void share_padding(window *w, int64_t total, bool more_after) {
@@ -64,17 +56,13 @@ static bool count_windows(windows *all, op_context *op) {
     for (int i = 0; i < all->axes; i++) {
         window *w = &all->along[i];
         int64_t length = op->in[0]->shape.dims[SPATIAL + i];
-        if (all->padding >= PADS_SAME_UPPER) {
+        if (padding_rule(op) >= PADS_SAME_UPPER) {
             int64_t last = (length - 1) / w->stride * w->stride;
-            share_padding(w, last + extent(w) - length, all->padding == PADS_SAME_UPPER);
+            share_padding(w, last + window_extent(w) - length, padding_rule(op) == PADS_SAME_UPPER);
         }
-        int64_t room = length + w->before + w->after - extent(w) + (round_up ? w->stride - 1 : 0);
-        if (room < 0 || length == 0)
+        if (!window_fit(w, length, round_up))
             return REFUSE(op, "the window is larger than axis %d of shape %s", SPATIAL + i,
                           shape_format(&op->in[0]->shape).text);
-        w->count = room / w->stride + 1;
-        if (round_up && (w->count - 1) * w->stride >= length + w->before)
-            w->count--;
     }
     return true;
 }
@@ -91,65 +79,32 @@ static value *conv(op_context *op) {
     windows all;
     if (!read_windows(&all, op, op->in[1]) || !count_windows(&all, op))
         return NULL;
-    conv_params params = {.groups = op_int(op, "group", 1)};
-    for (int i = 0; i < CONV_AXES; i++) {
-        int axis = i - (CONV_AXES - all.axes);
-        window w = axis < 0 ? (window){.count = 1, .stride = 1, .dilation = 1} : all.along[axis];
-        params.out[i] = w.count;
-        params.stride[i] = w.stride;
-        params.dilation[i] = w.dilation;
-        params.pad[i] = w.before;
-    }
-    return with_bias(op, v_conv(op->in[0], op->in[1], &params));
-}
-
-/* What each position of the image adds to its window of the output, by one matrix product:
- * [images][filters], then for each axis [positions][taps]. */
-static value *spread_taps(op_context *op, const windows *all) {
-    value *images = op->in[0], *filters = op->in[1];
-    int rank = images->shape.rank;
-    int64_t groups = op_int(op, "group", 1), channels = images->shape.dims[1];
-    if (groups < 1 || groups > channels || channels % groups || filters->shape.dims[0] != channels)
-        return REFUSE(op, "%" PRId64 " groups and weights of shape %s do not fit shape %s", groups,
-                      shape_format(&filters->shape).text, shape_format(&images->shape).text);
-    const castor_shape *grouped = SHAPE(groups, channels / groups);
-    value *left = v_replace_axes(v_merge_axes(filters, 1, rank), 0, 1, grouped);
-    value *right = v_replace_axes(v_merge_axes(images, SPATIAL, rank), 1, 2, grouped);
-
-    castor_shape shape = {SPATIAL + 2 * all->axes,
-                          {images->shape.dims[0], groups * filters->shape.dims[1]}};
-    int order[CASTOR_MAX_RANK] = {0, 1};
-    for (int i = 0; i < all->axes; i++) {
-        shape.dims[SPATIAL + i] = all->along[i].taps;
-        shape.dims[rank + i] = images->shape.dims[SPATIAL + i];
-        order[SPATIAL + 2 * i] = rank + i;
-        order[SPATIAL + 2 * i + 1] = SPATIAL + i;
-    }
-    return v_transpose(v_reshape(v_matmul(v_move_axis(left, 1, 2), right), &shape), order);
+    return with_bias(op, v_convolve(op->in[0], op->in[1], op_int(op, "group", 1), &all));
 }
 
 static value *conv_transpose(op_context *op) {
     windows all;
     if (!read_windows(&all, op, op->in[1]))
         return NULL;
-    value *x = spread_taps(op, &all);
+    int64_t lengths[CONV_AXES];
     /* output_shape may start with the images and the channels. */
     int sizes = (int)MIN(op_ints(op, "output_shape").count, (size_t)all.axes + SPATIAL);
     int skipped = sizes == all.axes + SPATIAL ? SPATIAL : 0;
     for (int i = 0; i < all.axes; i++) {
         window *w = &all.along[i];
         w->count = op->in[0]->shape.dims[SPATIAL + i];
-        int64_t full = (w->count - 1) * w->stride + extent(w) +
+        int64_t full = (w->count - 1) * w->stride + window_extent(w) +
                        size_at(op, "output_padding", i, all.axes, 0, 0);
         int64_t length = full - w->before - w->after;
-        if (sizes > 0 || all.padding >= PADS_SAME_UPPER) {
+        if (sizes > 0 || padding_rule(op) >= PADS_SAME_UPPER) {
             length = size_at(op, "output_shape", skipped + i, skipped + all.axes,
                              w->count * w->stride, 1);
-            share_padding(w, full - length, all.padding == PADS_SAME_UPPER);
+            share_padding(w, full - length, padding_rule(op) == PADS_SAME_UPPER);
         }
-        x = v_overlap_add(x, SPATIAL + i, w, length);
+        lengths[i] = length;
     }
-    return with_bias(op, x);
+    return with_bias(
+        op, v_convolve_transposed(op->in[0], op->in[1], op_int(op, "group", 1), &all, lengths));
 }
 
 static value *max_pool(op_context *op) {

@@ -1,15 +1,14 @@
 /* Ordered by falling stride, a view's axes nest: all that the later ones span fits in one stride.
  */
-#include "session/strided.h"
+#include "session/gradient/unview.h"
 
 #include "session/operation.h"
 
 typedef struct {
-    int count;                    /* of the axes that move through the storage */
-    int order[CASTOR_MAX_RANK];   /* those, and then the others */
-    int inverse[CASTOR_MAX_RANK]; /* where each axis is in that order */
-    castor_shape distinct;        /* the view's shape, less its repeats */
-    castor_shape ordered;         /* the same, in that order */
+    int count;                  /* of the axes that move through the storage */
+    int order[CASTOR_MAX_RANK]; /* those, and then the others */
+    castor_shape distinct;      /* the view's shape, less its repeats */
+    castor_shape ordered;       /* the same, in that order */
     int64_t strides[CASTOR_MAX_RANK];
     int64_t spans[CASTOR_MAX_RANK + 1]; /* the words from first to last, of axes i and later */
 } nesting;
@@ -29,7 +28,6 @@ static nesting nest(const castor_tensor *layout) {
             place +=
                 strides[other] > strides[axis] || (strides[other] == strides[axis] && other < axis);
         self.order[place] = axis;
-        self.inverse[axis] = place;
         self.ordered.dims[place] = self.distinct.dims[axis];
         self.strides[place] = strides[axis];
     }
@@ -50,23 +48,7 @@ static value *resized(value *rows, int64_t width) {
     return v_append(rows, zeros_beside(rows, width - rows->shape.dims[1]), 1);
 }
 
-value *strided_read(value *whole, const castor_tensor *layout) {
-    if (!whole)
-        return NULL;
-    if (castor_shape_count(&layout->shape) == 0)
-        return v_filled(whole->builder, whole->dtype, &layout->shape, 0);
-    nesting n = nest(layout);
-    value *rows = v_reshape(whole, SHAPE(1, castor_shape_count(&whole->shape)));
-    rows = v_slice(rows, 1, layout->offset, n.spans[0], 1);
-    for (int i = 0; i < n.count; i++) {
-        rows = resized(rows, n.ordered.dims[i] * n.strides[i]);
-        rows = v_reshape(rows, SHAPE(shape_span(&n.ordered, 0, i + 1), n.strides[i]));
-        rows = resized(rows, n.spans[i + 1]);
-    }
-    return v_expand(v_transpose(v_reshape(rows, &n.ordered), n.inverse), &layout->shape);
-}
-
-value *strided_spread(value *part, const castor_tensor *layout, const castor_shape *whole) {
+value *gradient_unview(value *part, const castor_tensor *layout, const castor_shape *whole) {
     if (!part)
         return NULL;
     if (castor_shape_count(&layout->shape) == 0)
