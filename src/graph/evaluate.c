@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/ops/integers.h"
 #include "graph/passes/passes.h"
 
 static size_t slots(size_t present, int most) {
@@ -61,6 +62,7 @@ static bool wraps(value **values, const graph_node *node) {
 }
 
 castor_status node_fit_integers(value **values, builder *b, const graph_node *node) {
+    TRY(node_blame(node, op_check_integers(values, node)));
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i])
             values[node->out[i]->id] = v_in_type(values[node->out[i]->id], wraps(values, node));

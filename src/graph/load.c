@@ -1,5 +1,4 @@
 /* Reading an ONNX model as its owner's options say. */
-#include <libgen.h>
 #include <stdio.h>
 
 #include "base/file.h"
@@ -56,10 +55,8 @@ castor_status castor_model_load_with(castor_model **out, const char *path,
         graph_free(g);
         return status;
     }
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
     if (graph_status(g) == CASTOR_OK)
-        g->status = import_onnx(g, file.data, file.size, dirname(folder));
+        g->status = import_onnx(g, file.data, file.size, path);
     file_unload(&file);
     return finish(out, g, flags, path);
 }

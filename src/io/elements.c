@@ -41,6 +41,40 @@ static uint16_t half_bits(double value) {
     return (uint16_t)(MIN(bits, 0x7c00) | (signbit(value) ? 0x8000 : 0));
 }
 
+const narrow_type *narrow_type_of(int64_t number) {
+    static const narrow_type types[] = {
+        [ONNX_BFLOAT16] = {16, CASTOR_FLOAT32, -0x1.fep127, 0x1.fep127, 7, -126},
+        [ONNX_E4M3FN] = {8, CASTOR_FLOAT32, -448, 448, 3, -6},
+        [ONNX_E4M3FNUZ] = {8, CASTOR_FLOAT32, -240, 240, 3, -7},
+        [ONNX_E5M2] = {8, CASTOR_FLOAT32, -57344, 57344, 2, -14},
+        [ONNX_E5M2FNUZ] = {8, CASTOR_FLOAT32, -57344, 57344, 2, -15},
+        [ONNX_UINT4] = {4, CASTOR_UINT8, 0, 15, 0, 0},
+        [ONNX_INT4] = {4, CASTOR_INT8, -8, 7, 0, 0},
+        [ONNX_E2M1] = {4, CASTOR_FLOAT32, -6, 6, 1, 0},
+        [ONNX_E8M0] = {8, CASTOR_FLOAT32, 0x1p-127, 0x1p127, 0, -127},
+        [ONNX_UINT2] = {2, CASTOR_UINT8, 0, 3, 0, 0},
+        [ONNX_INT2] = {2, CASTOR_INT8, -2, 1, 0, 0},
+    };
+    return number >= ONNX_BFLOAT16 && number <= ONNX_INT2 ? &types[number] : NULL;
+}
+
+double narrow_decode(uint32_t bits, int number) {
+    const narrow_type *type = narrow_type_of(number);
+    uint32_t sign = (1U << type->bits) / 2, unit = 1U << type->fraction_bits;
+    if (type->held_as != CASTOR_FLOAT32)
+        return bits > type->highest ? (double)bits - 2 * sign : bits;
+    if (number == ONNX_E8M0)
+        return bits == UINT8_MAX ? NAN : ldexp(type->lowest, (int)bits);
+    if (bits == sign && (number == ONNX_E4M3FNUZ || number == ONNX_E5M2FNUZ))
+        return NAN;
+    int exponent = (int)((bits & ~sign) / unit);
+    double size = ldexp(bits % unit + (exponent ? unit : 0),
+                        MAX(exponent, 1) - 1 + type->least_exponent - type->fraction_bits);
+    if (size > type->highest)
+        size = bits % unit ? NAN : INFINITY;
+    return bits & sign ? -size : size;
+}
+
 #define DECODE(type, value)                                                      \
     for (size_t i = 0; i < count; i++) {                                         \
         type stored;                                                             \

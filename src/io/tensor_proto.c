@@ -1,7 +1,6 @@
 #include "io/tensor_proto.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/shape.h"
@@ -11,17 +10,9 @@
 #include "castor/io.h"
 #include "io/elements.h"
 
-/* The types that castor widens, under ONNX's numbers. */
-enum { BFLOAT16 = 16, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ, UINT4, INT4 };
-
-static bool is_narrow(int type) {
-    return type >= BFLOAT16 && type <= INT4;
-}
-
 static size_t element_bits(int type) {
-    if (!is_narrow(type))
-        return 8 * element_format_of((castor_dtype)type).size;
-    return type == BFLOAT16 ? 16 : type < UINT4 ? 8 : 4;
+    const narrow_type *narrow = narrow_type_of(type);
+    return narrow ? (size_t)narrow->bits : 8 * element_format_of((castor_dtype)type).size;
 }
 
 /* The length of the list that holds this type when raw_data does not. */
@@ -45,6 +36,22 @@ static bool is_raw(const TensorProto *tensor) {
     return tensor->has_raw_data && (tensor->raw_data.len || !listed_count(tensor));
 }
 
+static size_t element_count(const TensorProto *tensor) {
+    size_t count = 1;
+    for (size_t i = 0; i < tensor->n_dims; i++)
+        count *= (size_t)tensor->dims[i];
+    return count;
+}
+
+castor_dtype tensor_proto_dtype(int type) {
+    const narrow_type *narrow = narrow_type_of(type);
+    return narrow ? narrow->held_as : (castor_dtype)type;
+}
+
+size_t tensor_proto_bytes(const TensorProto *tensor) {
+    return ceil_div(element_count(tensor) * element_bits(tensor->data_type), 8);
+}
+
 castor_status tensor_proto_describe(castor_dtype *dtype, castor_shape *shape,
                                     const TensorProto *tensor) {
     int type = tensor->data_type;
@@ -53,9 +60,7 @@ castor_status tensor_proto_describe(castor_dtype *dtype, castor_shape *shape,
         return FAIL(CASTOR_INVALID, "expected a tensor of numbers, found one of text");
     if (!bits)
         return FAIL(CASTOR_INVALID, "ONNX's element type %d is not supported", type);
-    *dtype = is_narrow(type) ? CASTOR_FLOAT32 : (castor_dtype)type;
-    if (bits == 4)
-        *dtype = type == INT4 ? CASTOR_INT8 : CASTOR_UINT8;
+    *dtype = tensor_proto_dtype(type);
 
     if (tensor->n_dims > CASTOR_MAX_RANK)
         return FAIL(CASTOR_INVALID, "it has more axes than the limit of %d", CASTOR_MAX_RANK);
@@ -69,44 +74,23 @@ castor_status tensor_proto_describe(castor_dtype *dtype, castor_shape *shape,
 
     bool raw = is_raw(tensor);
     size_t found = raw ? tensor->raw_data.len : listed_count(tensor);
-    size_t needed = raw || bits == 4 ? ceil_div((size_t)count * bits, 8) : (size_t)count;
+    size_t needed = raw || bits < 8 ? tensor_proto_bytes(tensor) : (size_t)count;
     if (found != needed)
         return FAIL(CASTOR_INVALID, "its shape %s takes %zu %s, but it holds %zu",
                     shape_format(shape).text, needed, raw ? "bytes" : "values", found);
     return CASTOR_OK;
 }
 
-static double float8_value(unsigned bits, int type) {
-    bool unsigned_zero = type == E4M3FNUZ || type == E5M2FNUZ;
-    int width = type == E4M3FN || type == E4M3FNUZ ? 3 : 2; /* of the fraction */
-    int bias = (1 << (6 - width)) - !unsigned_zero;
-    int exponent = (int)(bits & 0x7f) >> width, fraction = (int)bits & ((1 << width) - 1);
-    double size = ldexp(fraction + (exponent ? 1 << width : 0), MAX(exponent, 1) - bias - width);
-    if (type == E5M2 && exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    if (unsigned_zero ? bits == 0x80 : (bits & 0x7f) == 0x7f)
-        size = NAN;
-    return bits & 0x80 ? -size : size;
-}
-
 static double narrow_value(const TensorProto *tensor, size_t index) {
-    int type = tensor->data_type;
-    size_t bits = element_bits(type), place = bits == 4 ? index / 2 : index;
+    size_t bits = element_bits(tensor->data_type), unit_bytes = ceil_div(bits, 8);
+    size_t in_a_unit = 8 * unit_bytes / bits, place = index / in_a_unit;
     uint32_t unit = 0;
-    size_t unit_bytes = ceil_div(bits, 8);
     if (is_raw(tensor))
         memcpy(&unit, tensor->raw_data.data + place * unit_bytes, unit_bytes);
     else
         memcpy(&unit, &tensor->int32_data[place], unit_bytes);
-    if (bits == 8)
-        return float8_value(unit, type);
-    if (bits == 4) {
-        int nibble = (int)(unit >> (index % 2 * 4) & 15);
-        return type == INT4 && nibble > 7 ? nibble - 16 : nibble;
-    }
-    double value = 0;
-    elements_decode(&value, &(uint32_t){unit << 16}, 1, CASTOR_FLOAT32);
-    return value;
+    return narrow_decode(unit >> (index % in_a_unit * bits) & ((1U << bits) - 1),
+                         tensor->data_type);
 }
 
 /* A type narrower than its list's entries lies in their low bytes. */
@@ -127,11 +111,9 @@ static const void *listed_entry(const TensorProto *tensor, size_t index) {
 }
 
 void tensor_proto_values(double *out, const TensorProto *tensor) {
-    size_t count = 1;
-    for (size_t i = 0; i < tensor->n_dims; i++)
-        count *= (size_t)tensor->dims[i];
+    size_t count = element_count(tensor);
     castor_dtype dtype = (castor_dtype)tensor->data_type;
-    if (is_narrow(tensor->data_type))
+    if (narrow_type_of(tensor->data_type))
         for (size_t i = 0; i < count; i++)
             out[i] = narrow_value(tensor, i);
     else if (is_raw(tensor))
@@ -139,6 +121,12 @@ void tensor_proto_values(double *out, const TensorProto *tensor) {
     else
         for (size_t i = 0; i < count; i++)
             elements_decode(&out[i], listed_entry(tensor, i), 1, dtype);
+}
+
+const void *tensor_proto_int64s(const TensorProto *tensor) {
+    if (tensor->data_type != CASTOR_INT64 || tensor->data_location)
+        return NULL;
+    return is_raw(tensor) ? (const void *)tensor->raw_data.data : tensor->int64_data;
 }
 
 static castor_status decode_unpacked(castor_array *out, const TensorProto *tensor) {

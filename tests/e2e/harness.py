@@ -31,10 +31,20 @@ def port(name, shape, dtype=np.float32):
     return helper.make_tensor_value_info(name, code, shape)
 
 
+def tensor(name, value):
+    """An initializer, from an array or from a TensorProto of a type that NumPy lacks."""
+    if not isinstance(value, onnx.TensorProto):
+        return numpy_helper.from_array(np.asarray(value), name)
+    named = onnx.TensorProto(name=name)
+    named.MergeFrom(value)
+    return named
+
+
 def save_model(path, nodes, inputs, outputs, weights=None, opset=17):
     """Write a model of `node`s, `port`s and a dict of weights, and return its path."""
-    tensors = [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()]
+    tensors = [tensor(name, value) for name, value in (weights or {}).items()]
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 3)]
+    opsets.append(helper.make_opsetid("com.microsoft", 1))
     graph = helper.make_graph(nodes, "test", inputs, outputs, tensors)
     onnx.save(helper.make_model(graph, opset_imports=opsets), str(path))
     return Path(path)

@@ -1,4 +1,5 @@
 /* The operators of ai.onnx.ml that prepare features and dress results. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "arith/indexing/lookup.h"
@@ -154,6 +155,38 @@ static graph_edge *values_and_default(graph *g, const graph_node *node) {
     return values;
 }
 
+static int by_key_then_place(const void *a, const void *b) {
+    const double *x = *(const double *const *)a, *y = *(const double *const *)b;
+    if (isnan(*x) != isnan(*y))
+        return isnan(*x) ? 1 : -1;
+    return *x < *y ? -1 : *x > *y ? 1 : (x > y) - (x < y);
+}
+
+/* A match adds its value and takes the default off, so one whose value is the default changes
+ * nothing. That sets a repeated key aside, and the public count of keys does not show it. */
+static castor_status set_repeats_aside(graph *g, const castor_array *keys, castor_array *values,
+                                       bool must_agree) {
+    size_t count = (size_t)keys->shape.dims[0];
+    size_t width = (size_t)shape_span(&values->shape, 1, values->shape.rank);
+    const double **sorted = graph_alloc(g, count, sizeof *sorted);
+    TRY(graph_status(g));
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = &keys->values[i];
+    qsort(sorted, count, sizeof *sorted, by_key_then_place);
+    for (size_t i = 1, first = 0; i < count; i++) {
+        first = *sorted[i] == *sorted[first] ? first : i;
+        if (first == i)
+            continue;
+        double *kept = values->values + (size_t)(sorted[first] - keys->values) * width;
+        double *repeat = values->values + (size_t)(sorted[i] - keys->values) * width;
+        if (must_agree && memcmp(kept, repeat, width * sizeof *kept) != 0)
+            return FAIL(CASTOR_INVALID, "a key is listed with two values, of which ONNX takes the "
+                                        "last and onnxruntime the first");
+        memcpy(repeat, values->values + count * width, width * sizeof *repeat);
+    }
+    return CASTOR_OK;
+}
+
 static castor_status label_encoder_rewrite(graph *g, graph_node *node) {
     graph_edge *keys = floats_or_integers(g, node, "keys_floats", "keys_int64s");
     graph_edge *values = values_and_default(g, node);
@@ -161,7 +194,7 @@ static castor_status label_encoder_rewrite(graph *g, graph_node *node) {
     if (!keys || keys->constant.shape.dims[0] + 1 != values->constant.shape.dims[0])
         return FAIL(CASTOR_INVALID, "it must have numbers as keys, and a value for each");
     node_set_inputs(g, node, (graph_edge *[]){node->in[0], keys, values}, 3);
-    return graph_status(g);
+    return set_repeats_aside(g, &keys->constant, &values->constant, node->opset >= 4);
 }
 
 static const op_row rows[] = {
@@ -180,7 +213,8 @@ static const op_row rows[] = {
      .rewrite = label_encoder_rewrite, .rows = ROWS_LEADING,
      .private_attributes = "default_float default_int64 default_string keys_floats keys_int64s "
                            "values_floats values_int64s values_strings",
-     .note = "The keys must be distinct numbers."},
+     .note = "The keys must be numbers. Of equal keys the first counts, and from opset 4 their "
+             "values must agree."},
     {ELEMENTWISE("ArrayFeatureExtractor", 1, 2, extract_features), .domain = ML_DOMAIN,
      .steers = INPUT(1)},
     {OP("FeatureVectorizer", 1, 1, OP_VARIADIC, vectorize), .domain = ML_DOMAIN,

@@ -9,7 +9,12 @@
 enum { IN_X, IN_INTERCEPTS, IN_COEFFICIENTS, IN_LABELS = IN_COEFFICIENTS + FACTOR_PARTS };
 
 static value *scores(op_context *op) {
-    value *sums = factor_apply(op, ml_samples(op), IN_COEFFICIENTS, v_matmul_within);
+    /* What was a MatMul keeps the rank of its input. */
+    bool any_rank = op_int(op, "matmul", 0);
+    if (any_rank)
+        op_mixes(op, IN_X, op->in[IN_X]->shape.rank - 1, CASTOR_MAX_RANK);
+    value *x = any_rank ? op->in[IN_X] : ml_samples(op);
+    value *sums = factor_apply(op, x, IN_COEFFICIENTS, v_matmul_within);
     if (!op_rank(op, IN_COEFFICIENTS, 2, 2))
         return NULL;
     return op_shaped_like(v_add(sums, op->in[IN_INTERCEPTS]), sums);
@@ -72,6 +77,7 @@ castor_status linear_recognize(graph *g, graph_node *node) {
         !ml_is_table(g, node->in[IN_X]))
         return CASTOR_OK;
     node_become(g, node, ML_DOMAIN, "LinearRegressor", 1);
+    node_set_ints(g, node, "matmul", &(int64_t){1}, 1);
     node_set_input(g, node, IN_INTERCEPTS, ml_secret(g, "intercepts", SHAPE(1), NULL));
     factor_store(g, node, IN_COEFFICIENTS, weights->name, &weights->constant);
     return graph_status(g);
@@ -79,7 +85,7 @@ castor_status linear_recognize(graph *g, graph_node *node) {
 
 static const op_row rows[] = {
     {ML_OP("LinearRegressor", IN_LABELS, regressor, regressor_rewrite),
-     .attributes = "post_transform", .private_attributes = "coefficients intercepts targets",
+     .attributes = "matmul post_transform", .private_attributes = "coefficients intercepts targets",
      .note = "No PROBIT or SOFTMAX_ZERO transform."},
     {ML_OP("LinearClassifier", IN_LABELS + 1, classifier, classifier_rewrite), .max_outputs = 2,
      .attributes = ML_CLASSIFIER_ATTRIBUTES,

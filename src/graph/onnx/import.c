@@ -1,49 +1,25 @@
 #include "graph/onnx/import.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/onnx/importer.h"
+#include "graph/ops/family.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
 #include "graph/proto.h"
+#include "io/tensor_proto.h"
 
 enum { MAX_FUNCTIONS = 1024, MAX_CALL_DEPTH = 32, MAX_OPSETS = 64 };
-
-/* A constant that is read only once the graph is known to need it. It has one of the sources. */
-typedef struct pending {
-    struct pending *next;
-    graph_edge *edge;
-    const TensorProto *tensor;
-    const SparseTensorProto *sparse;
-    const AttributeProto *attribute;
-} pending;
-
-typedef struct {
-    graph *g;
-    const ModelProto *model;
-    const char *folder;
-    pending *constants;
-    size_t node_count;
-    region branches; /* the parsed branches of If nodes */
-} importer;
 
 typedef struct {
     const char *name;
     graph_edge *edge;
 } binding;
-
-/* The main graph, or one call of a local function. */
-typedef struct scope {
-    void *bindings; /* a tsearch tree */
-    const struct scope *caller;
-    const NodeProto *call;
-    const FunctionProto *function;
-    const char *name; /* of the call */
-    int depth;
-} scope;
 
 static int by_name(const void *a, const void *b) {
     return strcmp(((const binding *)a)->name, ((const binding *)b)->name);
@@ -130,6 +106,16 @@ static int opset_of(const importer *self, const scope *in, const char *domain) {
                  : find_opset(self->model->opset_import, self->model->n_opset_import, domain);
 }
 
+/* A later opset may give an operator another meaning. Only the domains of nodes are judged, since
+ * onnxruntime saves a model with every domain that it has. */
+static castor_status check_opset(const importer *self, const scope *in, const char *domain) {
+    int opset = opset_of(self, in, domain), newest = op_newest_opset(domain);
+    if (newest && opset > newest)
+        return FAIL(CASTOR_INVALID, "it uses opset %d of %s, and castor reads up to %d", opset,
+                    *domain ? domain : "ai.onnx", newest);
+    return CASTOR_OK;
+}
+
 static const AttributeProto *find_attribute(AttributeProto *const *list, size_t count,
                                             const char *name) {
     for (size_t i = 0; i < MIN(count, NODE_MAX_ATTRIBUTES); i++)
@@ -166,7 +152,7 @@ static castor_status add_attributes(importer *self, graph_node *node, const scop
         const char *name = proto_text(source->attribute[i]->name);
         const AttributeProto *attribute = resolve(in, source->attribute[i]);
         castor_status status =
-            attribute ? import_attribute(self->g, node, name, attribute, self->folder) : CASTOR_OK;
+            attribute ? import_attribute(self->g, node, name, attribute, self->path) : CASTOR_OK;
         if (status != CASTOR_OK)
             return node_blame(node, FAIL(status, "attribute %s: %s", name, castor_error()));
     }
@@ -276,6 +262,7 @@ static castor_status add_node(importer *self, scope *in, const NodeProto *node) 
     const FunctionProto *function = find_function(self->model, node);
     if (function)
         return add_call(self, in, node, function);
+    TRY(check_opset(self, in, domain_of(node->domain)));
     const GraphProto *branch =
         *domain_of(node->domain) ? NULL : squeeze_branch(&self->branches, node);
     if (branch)
@@ -301,7 +288,7 @@ static castor_status read_port(castor_port *out, const ValueInfoProto *info) {
     const TensorTypeProto *tensor = info->type ? info->type->tensor_type : NULL;
     if (!*out->name)
         return FAIL(CASTOR_INVALID, "an input or output has no name");
-    out->dtype = tensor ? (castor_dtype)tensor->elem_type : 0;
+    out->dtype = tensor ? tensor_proto_dtype(tensor->elem_type) : 0;
     if (!tensor || !tensor->shape)
         return CASTOR_OK;
     if (tensor->shape->n_dim > CASTOR_MAX_RANK)
@@ -322,6 +309,8 @@ static castor_status add_input(importer *self, scope *in, const ValueInfoProto *
     binding **known = tfind(&(binding){port.name, NULL}, &in->bindings, by_name);
     if (known && (*known)->edge->kind == EDGE_CONSTANT)
         return CASTOR_OK;
+    if (port.dtype && self->g->input_count < GRAPH_MAX_PORTS)
+        self->input_types[self->g->input_count] = info->type->tensor_type->elem_type;
     return bind(self, in, port.name, graph_add_input(self->g, &port));
 }
 
@@ -351,11 +340,11 @@ static castor_status read_constant(importer *self, const pending *source) {
     castor_array array;
     castor_status status;
     if (source->tensor)
-        status = import_tensor(&array, self->g, source->tensor, self->folder);
+        status = import_tensor(&array, self->g, source->tensor, self->path);
     else if (source->sparse)
-        status = import_sparse_tensor(&array, self->g, source->sparse, self->folder);
+        status = import_sparse_tensor(&array, self->g, source->sparse, self->path);
     else
-        status = import_constant(&array, self->g, source->attribute, self->folder);
+        status = import_constant(&array, self->g, source->attribute, self->path);
     if (status != CASTOR_OK)
         return FAIL(status, "constant '%s': %s", source->edge->name, castor_error());
     edge_set_constant(self->g, source->edge, &array, SECRECY_UNDECIDED);
@@ -369,6 +358,9 @@ static castor_status add_model(importer *self) {
     if (!model->graph || !model->n_opset_import)
         return FAIL(CASTOR_INVALID, "it is cut off or not an ONNX model: it has no %s",
                     model->graph ? "opset" : "graph");
+    if (model->ir_version > ONNX_NEWEST_IR)
+        return FAIL(CASTOR_INVALID, "it has IR version %" PRId64 ", and castor reads up to %d",
+                    model->ir_version, ONNX_NEWEST_IR);
     if (model->n_functions > MAX_FUNCTIONS)
         return FAIL(CASTOR_INVALID, "it has over %d local functions", MAX_FUNCTIONS);
     scope top = {0};
@@ -381,17 +373,17 @@ static castor_status add_model(importer *self) {
     for (const pending *source = self->constants; source; source = source->next)
         if (source->edge->uses)
             TRY(read_constant(self, source));
-    return CASTOR_OK;
+    TRY(name_narrow_types(self));
+    return fold_long_integers(self);
 }
 
-castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *folder) {
+castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *path) {
     if (size == 0)
         return FAIL(CASTOR_INVALID, "it is empty, not an ONNX model");
     if (size > ONNX_MAX_BYTES)
         return FAIL(CASTOR_INVALID, "it is over 2 GiB, which no ONNX file is");
     region memory = {0};
-    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size),
-                     .folder = folder};
+    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size), .path = path};
     castor_status status = add_model(&self);
     region_free(&self.branches);
     region_free(&memory);

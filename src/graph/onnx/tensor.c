@@ -1,29 +1,14 @@
 /* The values in an ONNX file: dense, sparse and external tensors, and attributes. */
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/onnx/external.h"
 #include "graph/onnx/import.h"
-#include "graph/proto.h"
 #include "io/tensor_proto.h"
 
 enum { LOCATION_EXTERNAL = 1 };
-
-/* AttributeProto.AttributeType */
-enum {
-    TYPE_FLOAT = 1,
-    TYPE_INT = 2,
-    TYPE_STRING = 3,
-    TYPE_TENSOR = 4,
-    TYPE_FLOATS = 6,
-    TYPE_INTS = 7,
-    TYPE_STRINGS = 8,
-    TYPE_SPARSE_TENSOR = 11
-};
 
 static castor_status make_array(castor_array *out, const graph *g, castor_dtype dtype,
                                 const castor_shape *shape) {
@@ -78,66 +63,8 @@ static castor_status read_numbers(castor_array *out, const graph *g, const Tenso
     return CASTOR_OK;
 }
 
-static const char *external_entry(const TensorProto *tensor, const char *key) {
-    for (size_t i = 0; i < tensor->n_external_data; i++)
-        if (strcmp(proto_text(tensor->external_data[i]->key), key) == 0)
-            return tensor->external_data[i]->value;
-    return NULL;
-}
-
-/* Leaves *number as it is if there is no such entry. */
-static castor_status external_number(size_t *number, const TensorProto *tensor, const char *key) {
-    const char *text = external_entry(tensor, key);
-    if (!text)
-        return CASTOR_OK;
-    char *end = NULL;
-    errno = 0;
-    long long parsed = strtoll(text, &end, 10);
-    if (errno || end == text || *end || parsed < 0)
-        return FAIL(CASTOR_INVALID, "its external data has the %s '%s'", key, text);
-    *number = (size_t)parsed;
-    return CASTOR_OK;
-}
-
-/* Judges the path with every link resolved, so that a model cannot read the owner's other files. */
-static castor_status load_inside(file_bytes *out, const char *folder, const char *location) {
-    if (!folder)
-        return FAIL(CASTOR_INVALID, "a model in memory cannot have external data");
-    char root[PATH_MAX], joined[2 * PATH_MAX], real[PATH_MAX];
-    if (!realpath(folder, root))
-        return file_fail("read", folder);
-    if (location[0] == '/' || strlen(location) >= PATH_MAX)
-        return FAIL(CASTOR_INVALID, "external data %s is outside the model's folder", location);
-    snprintf(joined, sizeof joined, "%s/%s", root, location);
-    if (!realpath(joined, real))
-        return file_fail("read external data", joined);
-    size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
-    if (strncmp(real, root, length) != 0 || real[length] != '/')
-        return FAIL(CASTOR_INVALID, "external data %s is outside the model's folder", location);
-    struct stat info;
-    if (stat(real, &info) != 0 || !S_ISREG(info.st_mode))
-        return FAIL(CASTOR_INVALID, "external data %s is not a regular file", location);
-    return file_load(out, real, SIZE_MAX);
-}
-
-static castor_status read_part(castor_array *out, const graph *g, const TensorProto *tensor,
-                               const file_bytes *file, const char *location) {
-    size_t offset = 0;
-    TRY(external_number(&offset, tensor, "offset"));
-    size_t rest = file->size - MIN(offset, file->size), length = rest;
-    TRY(external_number(&length, tensor, "length"));
-    if (offset > file->size || length > rest)
-        return FAIL(CASTOR_INVALID, "external data %s is cut off: it has %zu bytes, and needs %zu",
-                    location, file->size, offset + length);
-    TensorProto whole = *tensor;
-    whole.data_location = 0;
-    whole.has_raw_data = true;
-    whole.raw_data = (ProtobufCBinaryData){length, (uint8_t *)file->data + offset};
-    return read_numbers(out, g, &whole);
-}
-
 castor_status import_tensor(castor_array *out, graph *g, const TensorProto *tensor,
-                            const char *folder) {
+                            const char *path) {
     *out = (castor_array){0};
     if (!tensor)
         return FAIL(CASTOR_INVALID, "its tensor is missing");
@@ -148,12 +75,11 @@ castor_status import_tensor(castor_array *out, graph *g, const TensorProto *tens
     }
     if (tensor->data_location != LOCATION_EXTERNAL)
         return read_numbers(out, g, tensor);
-    const char *location = external_entry(tensor, "location");
-    if (!location || !*location)
-        return FAIL(CASTOR_INVALID, "its external data has no location");
     file_bytes file = {0};
-    TRY(load_inside(&file, folder, location));
-    castor_status status = read_part(out, g, tensor, &file, location);
+    TensorProto whole;
+    castor_status status = external_load(&whole, &file, tensor, path);
+    if (status == CASTOR_OK)
+        status = read_numbers(out, g, &whole);
     file_unload(&file);
     return status;
 }
@@ -180,7 +106,7 @@ static castor_status scatter(castor_array *dense, const castor_array *values,
 }
 
 castor_status import_sparse_tensor(castor_array *out, graph *g, const SparseTensorProto *sparse,
-                                   const char *folder) {
+                                   const char *path) {
     enum { MOST_ELEMENTS = 1 << 26 }; /* since the file's size does not bound them */
     *out = (castor_array){0};
     if (!sparse)
@@ -190,9 +116,9 @@ castor_status import_sparse_tensor(castor_array *out, graph *g, const SparseTens
     if (castor_shape_count(&shape) > MOST_ELEMENTS)
         return FAIL(CASTOR_INVALID, "it is sparse and has over %d elements", MOST_ELEMENTS);
     castor_array values, indices = {0};
-    castor_status status = import_tensor(&values, g, sparse->values, folder);
+    castor_status status = import_tensor(&values, g, sparse->values, path);
     if (status == CASTOR_OK)
-        status = import_tensor(&indices, g, sparse->indices, folder);
+        status = import_tensor(&indices, g, sparse->indices, path);
     if (status == CASTOR_OK)
         status = make_array(out, g, values.dtype, &shape);
     if (status == CASTOR_OK)
@@ -205,14 +131,14 @@ castor_status import_sparse_tensor(castor_array *out, graph *g, const SparseTens
 }
 
 castor_status import_constant(castor_array *out, graph *g, const AttributeProto *attribute,
-                              const char *folder) {
+                              const char *path) {
     const AttributeProto *a = attribute;
     *out = (castor_array){0};
     switch (a->type) {
     case TYPE_TENSOR:
-        return import_tensor(out, g, a->t, folder);
+        return import_tensor(out, g, a->t, path);
     case TYPE_SPARSE_TENSOR:
-        return import_sparse_tensor(out, g, a->sparse_tensor, folder);
+        return import_sparse_tensor(out, g, a->sparse_tensor, path);
     case TYPE_STRING:
         return read_texts(out, g, &a->s, 1, *SCALAR_SHAPE);
     case TYPE_STRINGS:
@@ -238,7 +164,7 @@ castor_status import_constant(castor_array *out, graph *g, const AttributeProto 
 }
 
 castor_status import_attribute(graph *g, graph_node *node, const char *name,
-                               const AttributeProto *attribute, const char *folder) {
+                               const AttributeProto *attribute, const char *path) {
     bool single = attribute->type == TYPE_INT || attribute->type == TYPE_STRING;
     if (attribute->type == TYPE_INT || attribute->type == TYPE_INTS) {
         node_set_ints(g, node, name, single ? &attribute->i : attribute->ints,
@@ -250,7 +176,7 @@ castor_status import_attribute(graph *g, graph_node *node, const char *name,
             node_set_texts(g, node, name, texts, count);
     } else {
         castor_array array;
-        TRY(import_constant(&array, g, attribute, folder));
+        TRY(import_constant(&array, g, attribute, path));
         if (attribute->type == TYPE_FLOAT || attribute->type == TYPE_FLOATS)
             node_set_floats(g, node, name, array.values, (size_t)castor_shape_count(&array.shape));
         else

@@ -19,6 +19,12 @@ typedef struct {
 /* NULL past the last. */
 const op_family *op_family_at(size_t index);
 
+/* onnxruntime's own operators. */
+#define CONTRIB_DOMAIN "com.microsoft"
+
+/* The last opset of a domain that the table has been held to. 0 for a domain that it lacks. */
+int op_newest_opset(const char *domain);
+
 /* The start of a row: an operator, its first opset, and its least and most inputs. */
 #define OP(op_name, opset, least, most, op_function)                                        \
     .name = (op_name), .first_opset = (opset), .min_inputs = (least), .max_inputs = (most), \

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from harness import MARGIN, infer, node, port, save_model
+import onnx
+from harness import MARGIN, infer, node, port, refusal, save_model
 
 ML = "ai.onnx.ml"
 
@@ -25,6 +26,8 @@ def floats(*numbers):
 
 def plain(array):
     """Float64 references stand for float32 tensors."""
+    if isinstance(array, onnx.TensorProto):
+        return array
     array = np.asarray(array)
     return array.astype(np.float32) if array.dtype == np.float64 else array
 
@@ -76,6 +79,12 @@ class Bundle:
         ]
         assert not wrong, "\n".join(wrong)
         return stats
+
+    def refusal(self):
+        """The message with which castor refuses to run the cases."""
+        for name, x in self.inputs.items():
+            np.save(f"{name}.npy", x)
+        return refusal("run", self.save(), *(f"{name}={name}.npy" for name in self.inputs))
 
 
 def agree(found, expected, margin):

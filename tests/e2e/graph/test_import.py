@@ -28,14 +28,15 @@ def refused(path="model.onnx"):
     return message
 
 
-def save_external(location, data=W):
+def save_external(location, data=W, length=W.nbytes):
     """Writes folder/model.onnx, whose weight is said to be at `location`, and folder/w.bin."""
     model = onnx.load(str(save([node("MatMul", ["x", "w"], ["y"])], {"w": W})))
     weight = model.graph.initializer[0]
     weight.ClearField("raw_data")
     weight.data_location = onnx.TensorProto.EXTERNAL
-    for key, value in {"location": location, "offset": 8, "length": W.nbytes}.items():
-        weight.external_data.add(key=key, value=str(value))
+    for key, value in {"location": location, "offset": 8, "length": length}.items():
+        if value:
+            weight.external_data.add(key=key, value=str(value))
     Path("folder").mkdir()
     Path("folder/model.onnx").write_bytes(model.SerializeToString())
     Path("folder/w.bin").write_bytes(bytes(8) + data.tobytes())
@@ -61,6 +62,35 @@ def test_external_data():
     assert_close(answer(save_external("w.bin")), X @ W)
 
 
+def test_external_data_with_no_length_ends_with_its_shape():
+    assert_close(answer(save_external("w.bin", np.vstack([W, W]), length=None)), X @ W)
+
+
+def save_in_cache(location):
+    """Hugging Face's layout: snapshot/ has links to the files in folder/."""
+    save_external(location)
+    Path("snapshot").mkdir()
+    Path("snapshot/model.onnx").symlink_to("../folder/model.onnx")
+    return "snapshot/model.onnx"
+
+
+def test_a_cache_of_links():
+    path = save_in_cache("model.onnx_data")
+    Path("snapshot/model.onnx_data").symlink_to("../folder/w.bin")
+    assert_close(answer(path), X @ W)
+
+
+@pytest.mark.parametrize("location", ["../folder/w.bin", "up.bin", "down.bin", "all/w.bin"])
+def test_a_linked_model_reads_only_links_to_its_own_neighbours(location):
+    path = save_in_cache(location)
+    Path("folder/private").mkdir()
+    for link, target in {"up.bin": "outside.bin", "down.bin": "folder/private/w.bin"}.items():
+        Path(target).write_bytes(Path("folder/w.bin").read_bytes())
+        Path("snapshot", link).symlink_to(f"../{target}")
+    Path("snapshot/all").symlink_to("../folder")
+    assert "outside the model's folder" in refused(path)
+
+
 @pytest.mark.parametrize("location", ["../outside.bin", "link.bin", "{here}/outside.bin"])
 def test_external_data_must_lie_in_the_models_folder(location):
     path = save_external(location.format(here=Path.cwd()))
@@ -74,6 +104,24 @@ def test_external_data_that_is_short_or_missing():
     assert "w.bin is cut off" in refused(path)
     Path("folder/w.bin").unlink()
     assert "w.bin" in refused(path)
+
+
+def test_versions_newer_than_castor_knows():
+    relu = [node("Relu", ["x"], ["y"])]
+    save(relu, opset=30)
+    assert "opset 30 of ai.onnx, and castor reads up to 29" in refused()
+    model = onnx.load(str(save(relu, opset=29)))
+    model.opset_import[1].version = 6
+    model.ir_version = 14
+    onnx.save(model, "model.onnx")
+    assert_close(answer(), np.maximum(X, 0))
+    model.ir_version = 15
+    onnx.save(model, "model.onnx")
+    assert "IR version 15, and castor reads up to 14" in refused()
+    model.ir_version = 14
+    model.graph.node[0].CopyFrom(node("Binarizer", ["x"], ["y"], domain="ai.onnx.ml"))
+    onnx.save(model, "model.onnx")
+    assert "opset 6 of ai.onnx.ml" in refused()
 
 
 def test_a_damaged_file():

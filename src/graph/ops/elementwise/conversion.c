@@ -1,78 +1,73 @@
-/* Casts and linear quantisation. */
+/* Casts. */
+#include "graph/ops/elementwise/conversion.h"
+
+#include "arith/functions/spacing.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 
-static value *convert(op_context *op, castor_dtype dtype) {
-    value *x = op->in[0];
-    if ((x->dtype == CASTOR_TEXT) != (dtype == CASTOR_TEXT))
+static const narrow_type float16 = {16, CASTOR_FLOAT16, -65504, 65504, 10, -14};
+
+static value *nearest_float(value *x, const narrow_type *type) {
+    value *inverse = NULL;
+    value *step = v_spacing(&inverse, x, type->fraction_bits, type->least_exponent);
+    value *steps = v_mul_within(x, inverse, ldexp(1, type->fraction_bits + 2));
+    /* An infinity has no remainder to round by. */
+    if (steps && steps->known)
+        return v_where(v_less(v_abs(x), op_number(x, INFINITY)), v_mul(numeric_round(steps), step),
+                       x);
+    return v_mul(numeric_round(steps), step);
+}
+
+/* For a known x. What is too large for the type becomes x times `factor`. */
+static value *overflowed(value *x, const narrow_type *type, double factor) {
+    return v_where(v_less(op_number(x, type->highest), v_abs(x)), v_scale(x, factor), x);
+}
+
+value *conversion_to_narrow_float(op_context *op, value *x, int64_t number) {
+    const narrow_type *type = narrow_type_of(number);
+    if (!x || type->held_as != CASTOR_FLOAT32 || number == ONNX_E8M0)
+        return REFUSE(op, "a cast to element type %" PRId64 " is not supported", number);
+    x = v_cast(x, CASTOR_FLOAT32);
+    if (number != ONNX_BFLOAT16 && (op_int(op, "saturate", 1) || number == ONNX_E2M1)) {
+        x = v_min(v_max(x, op_number(x, type->lowest)), op_number(x, type->highest));
+        return nearest_float(v_within(x, type->highest), type);
+    }
+    if (x && !x->known && number != ONNX_BFLOAT16)
+        return REFUSE(op, "a secret cannot become infinite or NaN, as saturate=0 asks");
+    x = nearest_float(x, type);
+    bool has_infinity = number == ONNX_BFLOAT16 || number == ONNX_E5M2;
+    return x && x->known ? overflowed(x, type, has_infinity ? INFINITY : NAN) : x;
+}
+
+static value *convert(op_context *op, int64_t number) {
+    value *x = numeric_as_stored(op->in[0]);
+    if (!x || (x->dtype == CASTOR_TEXT) != (number == CASTOR_TEXT))
         return REFUSE(op, "casts between text and numbers are not supported");
-    return dtype == CASTOR_TEXT ? x : v_cast(numeric_as_stored(x), dtype);
+    if (narrow_type_of(number))
+        return conversion_to_narrow_float(op, x, number);
+    x = number == CASTOR_TEXT ? x : v_cast(x, (castor_dtype)number);
+    return x && x->known && number == CASTOR_FLOAT16
+               ? overflowed(nearest_float(x, &float16), &float16, INFINITY)
+               : x;
 }
 
 static value *cast(op_context *op) {
     if (!op_has(op, "to"))
         return REFUSE(op, "to must be given");
-    return convert(op, op_dtype(op, "to", CASTOR_FLOAT32));
+    int64_t number = op_int(op, "to", 0);
+    return convert(op, narrow_type_of(number) ? number : op_dtype(op, "to", CASTOR_FLOAT32));
 }
 
 static value *cast_like(op_context *op) {
     return convert(op, op->in[1]->dtype);
 }
 
-/* A scale or a zero point, lined up with input 0: one for all, for each slice, or for each block.
- */
-static value *lined_up(op_context *op, size_t input) {
-    value *parameter = op->in[input];
-    const castor_shape *shape = &op->in[0]->shape;
-    if (castor_shape_count(&parameter->shape) == 1)
-        return v_reshape(parameter, SCALAR_SHAPE);
-    int axis = op_axis(op, op_int(op, "axis", 1), shape->rank);
-    int64_t block = op_int(op, "block_size", 0);
-    if (op_failed(op) || block < 0 || parameter->shape.rank != (block ? shape->rank : 1))
-        return REFUSE(op, "input %zu does not fit axis and block_size", input);
-    op_mixes(op, 0, axis, axis + 1);
-    if (block == 0)
-        return v_along(parameter, axis, shape->rank);
-    int64_t *blocks = builder_alloc(op->builder, (size_t)shape->dims[axis], sizeof *blocks);
-    for (int64_t i = 0; blocks && i < shape->dims[axis]; i++)
-        blocks[i] = i / block;
-    return v_pick(parameter, axis, blocks, shape->dims[axis]);
-}
-
-static castor_dtype output_dtype(op_context *op, castor_dtype fallback) {
-    return op_int(op, "output_dtype", 0) ? op_dtype(op, "output_dtype", fallback) : fallback;
-}
-
-static value *dequantize(op_context *op) {
-    value *levels = v_cast(op->in[0], CASTOR_INT64);
-    if (op->in[2])
-        levels = v_sub(levels, v_cast(lined_up(op, 2), CASTOR_INT64));
-    value *real = v_cast(v_mul(levels, lined_up(op, 1)), output_dtype(op, op->in[1]->dtype));
-    return op_shaped_like(real, op->in[0]);
-}
-
-static value *quantize(op_context *op) {
-    castor_dtype dtype = output_dtype(op, op->in[2] ? op->in[2]->dtype : CASTOR_UINT8);
-    if (dtype < CASTOR_UINT8 || dtype > CASTOR_INT16)
-        return REFUSE(op, "only integers of 8 and 16 bits are supported");
-    value *steps = numeric_round(numeric_as_stored(v_div(op->in[0], lined_up(op, 1))));
-    if (op->in[2])
-        steps = v_add(steps, lined_up(op, 2));
-    dtype_range ends = dtype_ends(dtype);
-    return op_shaped_like(v_cast(v_clip(steps, ends.lowest, ends.highest), dtype), op->in[0]);
-}
-
-/* saturate and round_mode concern 8-bit floats alone, which are refused. */
 static const op_row rows[] = {
     {ELEMENTWISE("Cast", 6, 1, cast), .attributes = "round_mode saturate to",
-     .note = "A secret must fit its new type, and is not rounded to float16."},
+     .note = "A secret must fit its new type. It is rounded to bfloat16 and to the 8-bit and 4-bit "
+             "floats, but not to float16. No cast to float8e8m0, or to integers of under 8 bits."},
     {ELEMENTWISE("CastLike", 15, 2, cast_like), .attributes = "round_mode saturate",
      .shape_only = INPUT(1), .note = "As Cast."},
-    {OP("DequantizeLinear", 10, 2, 3, dequantize), .attributes = "axis block_size output_dtype",
-     .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
-    {OP("QuantizeLinear", 10, 2, 3, quantize),
-     .attributes = "axis block_size output_dtype saturate", .biases = INPUTS_FROM(0),
-     .rows = ROWS_KEPT, .note = "A value very near half a step may round either way."},
 };
 
-const op_family conversion_family = {"Types and quantisation", rows, COUNT_OF(rows)};
+const op_family conversion_family = {"Types", rows, COUNT_OF(rows)};

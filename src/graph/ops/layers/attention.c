@@ -44,8 +44,21 @@ static value *hide_unless(value *visible, value *scores) {
     return v_where(visible, scores, op_number(scores, -INFINITY));
 }
 
+/* From opset 24 a mask may stop short of the keys, even at one, and hides the rest. */
+static value *lengthened_mask(op_context *op, value *scores) {
+    value *mask = op->in[MASK];
+    if (!mask || !scores || op->opset < 24 || mask->shape.rank == 0)
+        return mask;
+    castor_shape rest = mask->shape;
+    rest.dims[rest.rank - 1] = scores->shape.dims[3] - rest.dims[rest.rank - 1];
+    if (rest.dims[rest.rank - 1] <= 0)
+        return mask;
+    double hidden = mask->dtype == CASTOR_BOOL ? 0 : -INFINITY;
+    return v_append(mask, v_filled(op->builder, mask->dtype, &rest, hidden), -1);
+}
+
 static value *apply_masks(op_context *op, value *scores) {
-    value *mask = op->in[MASK], *masked = scores;
+    value *mask = lengthened_mask(op, scores), *masked = scores;
     if (mask)
         masked = mask->dtype == CASTOR_BOOL ? hide_unless(mask, scores) : v_add(scores, mask);
     if (scores && op_int(op, "is_causal", 0)) {

@@ -80,6 +80,14 @@ static value *batch_normalization(op_context *op) {
     return v_add(v_mul(v_sub(x, part[3]), factor), part[2]);
 }
 
+/* Before opset 14, any output after the first says that the batch's own statistics are used. */
+static castor_status name_training_mode(graph *g, graph_node *node) {
+    for (size_t i = 1; node->opset < 14 && i < node->out_count; i++)
+        if (node->out[i])
+            node_set_ints(g, node, "training_mode", &(int64_t){1}, 1);
+    return graph_status(g);
+}
+
 /* As [images][groups][the rest]. */
 static value *normalize_groups(op_context *op, int64_t groups) {
     const castor_shape *shape = &op->in[0]->shape;
@@ -125,7 +133,10 @@ static value *layer_normalization(op_context *op) {
 
 static value *mean_variance_normalization(op_context *op) {
     int_list given = op_ints(op, "axes"), usual = {(int64_t[]){0, 2, 3}, 3, true};
-    axis_list axes = op_axes(op, given.given ? given : usual, op->in[0]->shape.rank);
+    int rank = op->in[0]->shape.rank;
+    axis_list axes = given.given && given.count == 0
+                         ? op_all_axes(rank)
+                         : op_axes(op, given.given ? given : usual, rank);
     return standardize(op->in[0], &axes, 1e-18);
 }
 
@@ -162,7 +173,7 @@ static const op_row rows[] = {
     {ALONG_AXIS("Hardmax", HARDMAX)},
     {OP("BatchNormalization", 7, 5, 5, batch_normalization),
      .attributes = "epsilon momentum spatial training_mode", .rows = ROWS_LEADING,
-     .note = "No running statistics as outputs."},
+     .rewrite = name_training_mode, .note = "No running statistics as outputs."},
     {OP("InstanceNormalization", 6, 3, 3, instance_normalization), .attributes = "epsilon",
      .rows = ROWS_LEADING},
     {OP("GroupNormalization", 18, 3, 3, group_normalization),

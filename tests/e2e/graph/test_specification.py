@@ -1,0 +1,61 @@
+"""Corners of the ONNX specification, where the usual reading gives another answer."""
+
+import numpy as np
+import onnx
+from bundle import ML, Bundle, Const, floats
+from harness import assert_close, infer, node, port, refusal, save_model
+from test_operators import softmax, standardize
+
+
+def test_further_outputs_put_an_early_batch_normalization_in_training_mode():
+    b = Bundle(opset=9)
+    x = 3 + 2 * b.normal(4, 2, 3)
+    operands = [x, floats(1.5, 1.5), floats(1, 1), floats(0, 0), floats(1, 1)]
+    trained = b.apply("BatchNormalization", operands, outputs=5)[0]
+    b.expect("Identity", [trained], 1.5 * standardize(x, (0, 2)) + 1)
+    b.expect("BatchNormalization", operands, 1.5 * x + 1)
+    b.check()
+
+
+def test_empty_axes_of_mean_variance_normalization_are_all_axes():
+    b = Bundle()
+    x = 1 + b.normal(2, 3, 2)
+    b.expect("MeanVarianceNormalization", [x], standardize(x, None, 0))
+    b.nodes[-1].attribute.add(name="axes", type=onnx.AttributeProto.INTS)
+    b.check()
+
+
+def test_a_short_attention_mask_hides_the_later_keys():
+    b = Bundle(opset=24)
+    q, k, v = b.normal(1, 2, 3, 4), b.normal(1, 2, 5, 4), b.normal(1, 2, 5, 4)
+    for width in (1, 3):
+        scores, mask = q @ k[:, :, :width].swapaxes(2, 3) / 2, b.normal(3, width)
+        for given, added in [(mask, mask), (Const(mask), mask), (mask < 9, 0)]:
+            b.expect("Attention", [q, k, v, given], softmax(scores + added, -1) @ v[:, :, :width])
+    b.check()
+
+
+def test_a_float64_matmul_keeps_the_rank_of_its_input():
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(3, 4)), random.normal(size=(4, 2))
+    picks = {"row": np.int64(1), "blocks": np.array([[0, 2], [1, 1]])}
+    nodes = [node("Gather", ["x", name], [f"{name}_x"]) for name in picks]
+    nodes += [node("MatMul", [f"{name}_x", "w"], [f"{name}_y"]) for name in picks]
+    outputs = [port(f"{name}_y", None, np.float64) for name in picks]
+    save_model("model.onnx", nodes, [port("x", ["n", 4], np.float64)], outputs, {"w": w, **picks})
+    found, _ = infer("model.onnx", {"x": x})
+    for name, rows in picks.items():
+        assert_close(found[f"{name}_y"], x[rows] @ w)
+
+
+def test_the_first_of_a_label_encoders_equal_keys_counts():
+    b = Bundle()
+    x, keys = np.array([1, 2, 3, 4]), {"keys_int64s": [2, 1, 2, 3, 2], "domain": ML}
+    b.expect("LabelEncoder", [x], [10, 20, 30, -1], values_int64s=[20, 10, 21, 30, 20], **keys)
+    words = ["two", "one", "deux", "three", "zwei"]
+    b.expect("LabelEncoder", [x], ["one", "two", "three", "_Unused"], values_strings=words, **keys)
+    b.check()
+    model = onnx.load("model.onnx")
+    model.opset_import[1].version = 4
+    onnx.save(model, "model.onnx")
+    assert "a key is listed with two values" in refusal("inspect", "model.onnx")
