@@ -16,49 +16,16 @@
 
 #include "castor/array.h"
 #include "castor/status.h"
-#include "kernels/element/args.h"
+#include "protocol/element/args.h"
+#include "protocol/geometry.h"
 
-enum { SEED_BYTES = 32, PRG_BLOCK_BYTES = 64, CONV_AXES = 3 };
-
-/* A walk over `dims` in row-major order. Strides are in words, and may be zero or negative. */
-typedef struct {
-    int64_t rank; /* 0 to CASTOR_MAX_RANK */
-    int64_t dims[CASTOR_MAX_RANK];
-    int64_t out[CASTOR_MAX_RANK], a[CASTOR_MAX_RANK], b[CASTOR_MAX_RANK];
-} walk;
-
-/* out = a_times * a + b_times * b + constant. A NULL operand is zero. `out` may be an operand
- * that has the same strides, and otherwise overlaps neither. */
-typedef struct {
-    walk walk;
-    uint64_t a_times, b_times, constant;
-} combine_params;
+enum { SEED_BYTES = 32, PRG_BLOCK_BYTES = 64 };
 
 /* A bilinear map of one or two pairs, summed: a[0] * b[0] + a[1] * b[1]. a[1] is NULL if there is
  * one pair. Both pairs have the same layout, and `out` overlaps nothing. */
 typedef struct {
     const uint64_t *a[2], *b[2];
 } factors;
-
-/* Dense out[batch[0]][batch[1]][m][n] from a[..][m][k] and b[..][k][n], which have any strides. */
-typedef struct {
-    int64_t batch[2], m, n, k;
-    int64_t a[4], b[4]; /* strides of the two batch axes, the rows and the columns */
-} gemm_params;
-
-/* ONNX's Conv on dense arrays: a is [images][channels][in..], b is [filters][channels / groups]
- * [window..] and out is [images][filters][out..]. Unused axes come first and have size 1. Position
- * o and tap t read o * stride + t * dilation - pad, and get zero outside the image. */
-typedef struct {
-    int64_t images, channels, filters, groups;
-    int64_t in[CONV_AXES], out[CONV_AXES], window[CONV_AXES];
-    int64_t stride[CONV_AXES], dilation[CONV_AXES], pad[CONV_AXES];
-} conv_params;
-
-/* A dense array [outer][length][inner], worked along its middle axis. */
-typedef struct {
-    int64_t outer, length, inner;
-} axis_params;
 
 typedef struct backend backend;
 
@@ -94,7 +61,7 @@ typedef struct {
     void (*take)(backend *self, uint64_t *out, const uint64_t *in, const uint64_t *indices,
                  int64_t count, const axis_params *params);
 
-    /* Runs a body of kernels/element on rows [0, rows), for every lane. */
+    /* Runs a kernel of src/protocol on rows [0, rows), for every lane. */
     void (*element)(backend *self, element_kernel kernel, const element_args *args, size_t rows);
 } backend_ops;
 

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "kernels/element/sample.h"
+#include "kernels/element_sample.h"
 
 /* Each backend gets the same buffers of SAMPLE_BYTES: first the outputs, then the inputs. The last
  * input has limbs near -128, whose sums are too large for a float to hold exactly. */
@@ -96,7 +96,7 @@ static void run_element(backend *on, buffer *memory, int kernel) {
         args.out[i] = memory[i];
     args.sent = (uint8_t *)memory[OUTPUTS - 1];
     for (size_t i = 0; i < COUNT_OF(args.in); i++)
-        args.in[i] = memory[OUTPUTS + i];
+        args.in[i] = memory[OUTPUTS + i % 4];
     args.records = (const uint8_t *)memory[RECORDS];
     on->ops->element(on, (element_kernel)kernel, &args, rows);
 }

@@ -1,7 +1,7 @@
 """Fit the series of src/arith/functions/series.h, and write them to src/arith/functions/series.c as integers.
 
 Parties must agree on every bit of a coefficient, so the table is committed and never built.
-Each function gets the fewest waves that meet its tolerance: a wave costs the dealer 12 bytes.
+Each function gets the fewest harmonics that meet its tolerance: a harmonic costs the dealer 12 bytes.
 """
 
 import math
@@ -18,7 +18,7 @@ Function = Callable[[Reals], Reals]
 
 TABLE = Path(__file__).resolve().parent.parent / "src/arith/functions/series.c"
 SPAN = 256
-MAX_WAVES = 16
+MAX_HARMONICS = 16
 COEFFICIENT_BITS = 27
 LEVEL_BITS = 12  # so that a level is whole at every scale
 LARGEST_COEFFICIENT = 4
@@ -78,11 +78,11 @@ def least_worst(basis: Reals, wanted: Reals) -> Reals:
     return np.asarray(solution, dtype=np.float64)
 
 
-def fit(target: Target, turns: int, waves: int) -> Fit:
+def fit(target: Target, turns: int, harmonics: int) -> Fit:
     start, end = (-target.edge - 0.25, target.edge + 0.25) if target.edge else MANTISSAS
     x = np.linspace(start, end, 801, dtype=np.float64)
     scale = 1 / target.function(x) if target.relative else np.ones_like(x)
-    angles = np.outer(x, np.arange(1, waves + 1)) * (2 * math.pi * turns / SPAN)
+    angles = np.outer(x, np.arange(1, harmonics + 1)) * (2 * math.pi * turns / SPAN)
     basis = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(x), -1) * scale[:, None]
     wanted = (target.function(x) - target.slope * x) * scale
     level = least_worst(np.column_stack([scale, basis]), wanted)[0]
@@ -95,9 +95,9 @@ def fit(target: Target, turns: int, waves: int) -> Fit:
 
 def good_fits(target: Target) -> Iterator[Fit]:
     most = int(SPAN / (2 * target.edge)) if target.edge else 0
-    for waves in range(3, MAX_WAVES + 1):
-        fits = [fit(target, turns, waves) for turns in range(most // 2, most + 1) if turns] or [
-            fit(target, SPAN // 8, waves)
+    for harmonics in range(3, MAX_HARMONICS + 1):
+        fits = [fit(target, turns, harmonics) for turns in range(most // 2, most + 1) if turns] or [
+            fit(target, SPAN // 8, harmonics)
         ]
         limit = LARGEST_COEFFICIENT * 2**COEFFICIENT_BITS
         for found in sorted(fits, key=lambda f: f.error):

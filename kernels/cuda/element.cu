@@ -1,7 +1,7 @@
 /* The element kernels: one thread runs a body for one lane of one row. */
 #include "kernels/cuda/launch.cuh"
 
-#include "kernels/element/bodies.h"
+#include "protocol/all.h"
 
 /* __grid_constant__ lets a body take the address of `args` without a copy for each thread. */
 #define X(name)                                                                                   \

@@ -6,6 +6,14 @@
 
 #include "plan/fixed.h"
 
+static void list_step(step_list *list, step *s, holding held) {
+    builder_step((builder *)list, s, held);
+}
+
+static tensor_id list_constant(step_list *list, const uint64_t *words, int64_t count) {
+    return builder_constant((builder *)list, words, count);
+}
+
 castor_status builder_create(builder **out, int frac_bits, size_t memory_limit) {
     *out = NULL;
     if (frac_bits < MIN_FRAC_BITS || frac_bits > MAX_FRAC_BITS)
@@ -18,6 +26,7 @@ castor_status builder_create(builder **out, int frac_bits, size_t memory_limit) 
         return FAIL_NO_MEMORY();
     }
     self->memory.limit = memory_limit;
+    self->list = (step_list){list_step, list_constant};
     self->draft = draft;
     self->frac_bits = frac_bits;
     self->wide_bits = frac_bits + WEIGHT_FRAC_BITS;
@@ -127,25 +136,33 @@ tensor_id builder_constant(builder *self, const uint64_t *words, int64_t count) 
     return known ? known->made[0] : 0;
 }
 
-tensor_id builder_step(builder *self, step *s, step_result first, step_result second) {
-    struct {
-        step step;
-        int64_t results[4];
-    } key = {*s, {first.held, first.count, second.held, second.count}};
-    memset(key.step.out, 0, sizeof key.step.out);
+static void add_new_step(builder *self, step *s, holding held) {
+    step_description made = {0};
+    if (!type_of(s)->describe(&made, s)) {
+        builder_refuse(self, "a step of kind '%s' is too large or out of range", type_of(s)->name);
+        return;
+    }
+    s->node = self->node;
+    for (int i = 0; i < STEP_OUTPUTS && made.out[i].held; i++) {
+        unsigned allowed = made.out[i].held;
+        holding chosen = allowed >> held & 1 ? held : (holding)__builtin_ctz(allowed);
+        s->out[i] = builder_tensor(self, &(plan_tensor){chosen, .count = made.out[i].words});
+    }
+    builder_allocated(self, plan_add_step(self->draft, s));
+}
+
+tensor_id builder_step(builder *self, step *s, holding held) {
+    /* The key is the step as far as its parameters go, with `held` in the place of its results. */
+    step key = {s->kind, .out = {held}, .params = s->params};
+    memcpy(key.in, s->in, sizeof key.in);
     memset(s->out, 0, sizeof s->out);
-    entry *known =
-        self->status == CASTOR_OK ? find_or_add(self, &self->steps, &key, sizeof key) : NULL;
+    size_t bytes = offsetof(step, params) + type_of(s)->param_bytes;
+    entry *known = self->status == CASTOR_OK ? find_or_add(self, &self->steps, &key, bytes) : NULL;
     if (!known)
         return 0;
     if (!known->made[0]) {
-        step added = key.step;
-        added.node = self->node;
-        added.out[0] = builder_tensor(self, &(plan_tensor){first.held, .count = first.count});
-        if (second.count)
-            added.out[1] = builder_tensor(self, &(plan_tensor){second.held, .count = second.count});
-        builder_allocated(self, plan_add_step(self->draft, &added));
-        memcpy(known->made, added.out, sizeof added.out);
+        add_new_step(self, s, held);
+        memcpy(known->made, s->out, sizeof s->out);
     }
     memcpy(s->out, known->made, sizeof s->out);
     return s->out[0];

@@ -4,9 +4,9 @@
 
 #include "arith/value.h"
 #include "base/saved_error.h"
-#include "plan/step.h"
 
 struct builder {
+    step_list list; /* first, so that it leads back here */
     region memory;
     plan *draft;
     void *steps, *constants; /* search trees of what the draft already has */
@@ -29,15 +29,10 @@ static inline holding held_as(const builder *self, tensor_id id) {
 tensor_id builder_tensor(builder *self, const plan_tensor *tensor);
 tensor_id builder_constant(builder *self, const uint64_t *words, int64_t count);
 
-/* Adds a step with these results, of which the second may have no words, and fills in s->out.
- * If the draft has the same step already, its results serve again. That is how products come to
- * share an opening, and functions a rescale. Returns s->out[0]. */
-typedef struct {
-    holding held;
-    int64_t count;
-} step_result;
-tensor_id builder_step(builder *self, step *s, step_result first, step_result second);
-#define NO_RESULT ((step_result){0})
+/* Adds a step, with the results that its protocol describes, and fills in s->out. A result that
+ * may be held in several ways is `held`. If the draft has the same step already, its results serve
+ * again. That is how products come to share an opening, and functions a rescale. */
+tensor_id builder_step(builder *self, step *s, holding held);
 
 /* A lasting copy of `fields`, or NULL once its builder has failed. */
 value *value_make(const struct value *fields);

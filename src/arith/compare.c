@@ -68,31 +68,31 @@ static value *gap(const aligned *both) {
 }
 
 /* levels[0] where x < y, and else levels[1]; or if `three_ways`, levels[2] where x > y. */
-static value *order_of(value *x, value *y, staircase levels, bool three_ways) {
+static value *order_of(value *x, value *y, piecewise levels, bool three_ways) {
     aligned both = align_either(within_reach(x, y, true, true), within_reach(y, x, true, true));
     const double limits[] = {0, ldexp(1, -both.result.frac)};
     opening o = open_value(gap(&both), limits[1]);
-    verdicts v = compare_with(&o, both.result.frac, limits, three_ways ? 2 : 1);
-    return described(v_unflat(climb(&o, &v, &levels, NULL, NULL), o.view),
+    masked_bits v = compare_with(&o, both.result.frac, limits, three_ways ? 2 : 1);
+    return described(v_unflat(piecewise_of(&o, &v, &levels, NULL, NULL), o.view),
                      &(description){CASTOR_BOOL, 0, 1, true, 0});
 }
 
 value *v_less(value *x, value *y) {
     if (!x || !y || both_known(x, y))
         return known_zip(x, y, CASTOR_BOOL, is_less);
-    return order_of(x, y, (staircase){0, {1, 0}}, false);
+    return order_of(x, y, (piecewise){0, {1, 0}}, false);
 }
 
 value *v_less_equal(value *x, value *y) {
     if (!x || !y || both_known(x, y))
         return known_zip(x, y, CASTOR_BOOL, is_less_equal);
-    return order_of(y, x, (staircase){0, {0, 1}}, false);
+    return order_of(y, x, (piecewise){0, {0, 1}}, false);
 }
 
 value *v_equal(value *x, value *y) {
     if (!x || !y || both_known(x, y))
         return known_zip(x, y, CASTOR_BOOL, is_equal);
-    return order_of(x, y, (staircase){0, {0, 1, 0}}, true);
+    return order_of(x, y, (piecewise){0, {0, 1, 0}}, true);
 }
 
 value *v_not(value *x) {
@@ -140,7 +140,7 @@ static value *extreme(value *x, value *y, int frac, bool largest) {
     if (!o.view)
         return NULL;
     int exponent = exponent_of(o.view->bound);
-    verdicts v = compare_with(&o, MIN(MAX(frac, -exponent), both.result.frac), zero, 1);
+    masked_bits v = compare_with(&o, MIN(MAX(frac, -exponent), both.result.frac), zero, 1);
     value *change =
         select_between(&o, both.result.frac, 0, &v, largest ? 0 : NO_LIMIT, largest ? NO_LIMIT : 0);
     if (largest) {
@@ -201,9 +201,9 @@ value *magnitude_within(value *x, int frac, value **sign) {
     if (!x || x->nonnegative)
         return x;
     opening o = open_value(x, 0);
-    verdicts v = compare_with(&o, MIN(MAX(frac, -exponent_of(x->bound)), x->frac), zero, 1);
+    masked_bits v = compare_with(&o, MIN(MAX(frac, -exponent_of(x->bound)), x->frac), zero, 1);
     if (sign)
-        *sign = v_unflat(climb(&o, &v, &(staircase){0, {-1, 1}}, NULL, NULL), o.view);
+        *sign = v_unflat(piecewise_of(&o, &v, &(piecewise){0, {-1, 1}}, NULL, NULL), o.view);
     description as = description_of(x);
     as.nonnegative = true;
     value *positive = select_between(&o, x->frac, 0, &v, 0, NO_LIMIT);
@@ -227,13 +227,13 @@ static value *clip_secret(value *x, double lowest, double highest) {
     x = fitted(coarser_if_free(x, frac), finest_frac(fmax(x->bound, reach) + 1));
     x = x && x->frac < frac ? ring_at(x, frac) : x;
     opening o = open_value(x, reach + 1);
-    verdicts v = compare_with(&o, frac, limits, count);
+    masked_bits v = compare_with(&o, frac, limits, count);
     value *inside = select_between(&o, frac, -limits[0], &v, isfinite(lowest) ? 0 : NO_LIMIT,
                                    isfinite(highest) ? count - 1 : NO_LIMIT);
     if (count == 1 && limits[0] == 0)
         return v_unflat(described(inside, &as), o.view);
-    staircase ends = {frac, {limits[0], limits[0], limits[1]}};
-    value *rest = count == 2 ? climb(&o, &v, &ends, NULL, NULL)
+    piecewise ends = {frac, {limits[0], limits[0], limits[1]}};
+    value *rest = count == 2 ? piecewise_of(&o, &v, &ends, NULL, NULL)
                              : ring_constant(number_like(inside, limits[0]), frac);
     return v_unflat(ring_combine(inside, 1, rest, 1, &as), o.view);
 }

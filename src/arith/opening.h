@@ -6,12 +6,11 @@
 
 #include "arith/functions/series.h"
 #include "arith/ring.h"
+#include "protocol/all.h"
 
 typedef struct {
     value *view; /* NULL after a failure, which the functions below pass on */
-    int64_t count;
-    int width;
-    tensor_id opened, mask;
+    masked_words words;
 } opening;
 
 /* Opens as few bits as x needs, and its distance from limits of magnitude up to `reach`. That
@@ -21,46 +20,34 @@ opening open_value(value *x, double reach);
 /* Opens the low bits of words that need not be in any range. */
 opening open_low_bits(value *x, int width);
 
-/* For each of some limits, whether the value is at least that: masked, and open in that form. */
-typedef struct {
-    int count;
-    tensor_id opened, mask;
-} verdicts;
-
 /* Compares the value, cut to `frac` fractional bits, with rising limits that are whole at that
  * scale. Cutting rounds either way, but always as select does at the same scale. */
-verdicts compare_with(const opening *o, int frac, const double *limits, int count);
+masked_bits compare_with(const opening *o, int frac, const double *limits, int count);
 
-/* The value at `frac`, plus `offset`. The second gives zero unless the verdicts have the value at
+/* The value at `frac`, plus `offset`. The second gives zero unless the bits have the value at
  * least limit number `from` and below limit number `until`. They may be those of another opening,
  * of as many elements. */
-enum { NO_LIMIT = -1 };
 value *select_all(const opening *o, int frac, double offset);
-value *select_between(const opening *o, int frac, double offset, const verdicts *v, int from,
+value *select_between(const opening *o, int frac, double offset, const masked_bits *v, int from,
                       int until);
 
 /* levels[n], where n is the number of limits that the value has reached. */
 typedef struct {
     int frac;
     double levels[MAX_TERMS + 1];
-} staircase;
+} piecewise;
 
-/* Climbs one staircase, or two for the same price if `second` is not NULL. */
-value *climb(const opening *o, const verdicts *v, const staircase *first, const staircase *second,
-             value **second_result);
+/* One such function, or two for the same price if `second` is not NULL. */
+value *piecewise_of(const opening *o, const masked_bits *v, const piecewise *first,
+                    const piecewise *second, value **second_result);
 
-/* The waves of a series, times `gain`, without its level and slope. The result is right only
- * modulo 2^WAVE_WIDTH. */
-enum { WAVE_FRAC = 2 * WAVE_BITS, WAVE_WIDTH = 8 * WAVE_BYTES };
-value *sum_waves(const opening *o, const series *s, double gain);
+/* The harmonics of a series, times `gain`, without its level and slope. The result is right only
+ * modulo 2^FOURIER_WIDTH. */
+value *sum_harmonics(const opening *o, const series *s, double gain);
 
-/* e^value, for a value that lies in one of `blocks` blocks of 2^block_bits from number `lowest` up,
- * when compared at that resolution. It is an entry of a table times a factor. */
-typedef struct {
-    int block_bits, blocks, lowest;
-    int entry_frac, factor_frac;
-} exponential_table;
-value *look_up_exponential(const opening *o, const exponential_table *table, double bound);
+/* e^value, if that lies in the table's blocks when it is compared at their resolution. Fills in the
+ * count and the scale of `table`. */
+value *look_up_exponential(const opening *o, exponential_params table, double bound);
 
 /* For each element, 2^bits words that are 1 at the value modulo that. At least 3 bits. */
 value *spread_one_hot(const opening *o, int bits);

@@ -117,7 +117,7 @@ static value *leaving(value *x) {
                               "it holds a mask's minus infinity, or a constant that stands for it");
     if (x && x->known)
         x = ring_constant(x, MIN(MAX(x->frac, 0), finest_frac(x->bound)));
-    return v_dense(ring_settled(x));
+    return v_dense(ring_reshared(x));
 }
 
 void v_output(value *x, int32_t index) {

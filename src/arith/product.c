@@ -6,6 +6,7 @@
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
+#include "protocol/product.h"
 
 /* A stack of matrices, with the two batch axes that a backend takes. */
 static value *stacked(value *x, const castor_shape *batch) {
@@ -81,8 +82,7 @@ value *v_matmul(value *x, value *y) {
 }
 
 /* Completes `c` from the operands' shapes, and gives the result's. */
-static bool describe_conv(conv_params *c, castor_shape *shape, value *images, value *filters) {
-    enum { REACH = 1 << 24 };
+static bool complete_conv(conv_params *c, castor_shape *shape, value *images, value *filters) {
     int rank = images->shape.rank, unused = CONV_AXES + 2 - rank;
     if (rank < 3 || unused < 0 || filters->shape.rank != rank)
         return false;
@@ -99,12 +99,8 @@ static bool describe_conv(conv_params *c, castor_shape *shape, value *images, va
         c->in[i] = images->shape.dims[2 + i - unused];
         c->window[i] = filters->shape.dims[2 + i - unused];
         shape->dims[2 + i - unused] = c->out[i];
-        if (MIN(c->stride[i], c->dilation[i]) < 1 || c->pad[i] < -REACH ||
-            MAX(MAX(c->stride[i], c->dilation[i]), c->pad[i]) > REACH)
-            return false;
     }
-    return c->groups >= 1 && c->filters % c->groups == 0 && c->channels % c->groups == 0 &&
-           filters->shape.dims[1] == c->channels / c->groups;
+    return conv_settings_are_valid(c) && filters->shape.dims[1] == c->channels / c->groups;
 }
 
 value *v_conv(value *images, value *filters, const conv_params *params) {
@@ -113,7 +109,7 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
     conv_params c = *params;
     castor_shape shape;
     castor_dtype dtype = joint_dtype(images, filters);
-    if (!describe_conv(&c, &shape, images, filters))
+    if (!complete_conv(&c, &shape, images, filters))
         return builder_refuse(
             images->builder, "images of shape %s do not fit filters of shape %s and their settings",
             shape_format(&images->shape).text, shape_format(&filters->shape).text);

@@ -3,6 +3,10 @@
 #include "arith/known.h"
 #include "arith/view.h"
 #include "plan/fixed.h"
+#include "protocol/linear.h"
+#include "protocol/opening.h"
+#include "protocol/product.h"
+#include "protocol/resharing.h"
 
 description description_of(value *x) {
     return (description){x->dtype, x->frac, x->bound, x->nonnegative, x->masked};
@@ -69,7 +73,7 @@ static value *map_words(value *x, uint64_t times) {
     int64_t count = value_count(flat);
     step s = {.kind = STEP_COMBINE, .in = {x->tensor, x->mask}};
     s.params.combine = (combine_params){{1, {count}, {1}, {1}, {1}}, times, times, 0};
-    builder_step(x->builder, &s, (step_result){holding_of_sum(x, NULL), count}, NO_RESULT);
+    builder_step(x->builder, &s, holding_of_sum(x, NULL));
     return v_unflat(value_in(x, s.out[0], &flat->shape), x);
 }
 
@@ -77,15 +81,13 @@ value *ring_shared(value *x) {
     return x && is_stored(x) ? map_words(x, 1) : x;
 }
 
-value *ring_settled(value *x) {
+value *ring_reshared(value *x) {
     x = v_covering(ring_shared(x));
     if (!x || holding_of(x) == HELD_SHARE)
         return x;
     int64_t count = x->builder->draft->tensors[x->tensor].count;
-    step s = {.kind = STEP_SETTLE, .in = {x->tensor}};
-    s.params.element = (element_params){.count = count};
-    builder_step(x->builder, &s, (step_result){HELD_SHARE, count}, NO_RESULT);
-    return v_unflat(value_in(x, s.out[0], SHAPE(count)), x);
+    tensor_id shares = add_resharing(&x->builder->list, x->tensor, count);
+    return v_unflat(value_in(x, shares, SHAPE(count)), x);
 }
 
 static value *unmasked(value *x) {
@@ -101,18 +103,16 @@ value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
     }
     if (!x)
         return NULL;
-    int64_t count = castor_shape_count(shape);
     holding held = !y || holding_of(x) == holding_of(y) ? holding_of(x) : holding_of_sum(x, y);
     s->in[0] = x->tensor;
     s->in[1] = y ? y->tensor : s->in[1];
-    value *moved =
-        value_in(x, builder_step(x->builder, s, (step_result){held, count}, NO_RESULT), shape);
+    value *moved = value_in(x, builder_step(x->builder, s, held), shape);
     if (!moved || !x->mask)
         return moved;
     struct value weight = *moved;
     s->in[0] = x->mask;
     s->in[1] = y ? y->mask : s->in[1];
-    weight.mask = builder_step(x->builder, s, (step_result){HELD_MASK, count}, NO_RESULT);
+    weight.mask = builder_step(x->builder, s, HELD_MASK);
     return value_make(&weight);
 }
 
@@ -150,8 +150,7 @@ value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const 
                                         shifted(y_times, as->frac - y->frac), 0};
     fold_constant(&s, x->builder->draft, 1, s.params.combine.b_times);
     fold_constant(&s, x->builder->draft, 0, s.params.combine.a_times);
-    step_result result = {holding_of_sum(x, y), castor_shape_count(&both.distinct)};
-    value *sum = value_in(x, builder_step(x->builder, &s, result, NO_RESULT), &both.distinct);
+    value *sum = value_in(x, builder_step(x->builder, &s, holding_of_sum(x, y)), &both.distinct);
     return v_expand(marked_rounded(described(sum, as), y->rounded), &both.shape);
 }
 
@@ -188,9 +187,8 @@ value *ring_sum(value *x, int axis, double bound) {
     castor_shape shape = x->shape;
     shape.dims[back[axis]] = 1;
     step s = {.kind = STEP_SUM, .in = {x->tensor}};
-    s.params.axis = axis_of(&x->shape, back[axis]);
-    builder_step(x->builder, &s, (step_result){holding_of(x), castor_shape_count(&shape)},
-                 NO_RESULT);
+    SET_PARAMS(&s, sum, axis_of(&x->shape, back[axis]));
+    builder_step(x->builder, &s, holding_of(x));
     return v_transpose(bounded(value_in(x, s.out[0], &shape), bound, x->nonnegative), back);
 }
 
@@ -198,59 +196,32 @@ value *as_factor(value *x) {
     return x && is_stored(x) ? x : v_covering(x);
 }
 
-/* A factor as the sum of what is open and a mask. The mask is a weight's own, or is drawn for this
- * one tensor: every product that reads the tensor sees the same opening, and learns nothing new. */
-typedef struct {
-    tensor_id opened, mask;
-} masked_factor;
-
-static masked_factor mask_factor(value *x) {
-    if (x->mask)
-        return (masked_factor){x->tensor, x->mask};
-    int64_t count = x->builder->draft->tensors[x->tensor].count;
-    step s = {.kind = STEP_OPEN, .in = {x->tensor}};
-    s.params.element = (element_params){.count = count, .width = 64};
-    builder_step(x->builder, &s, (step_result){HELD_OPENED, count},
-                 (step_result){HELD_MASK, count});
-    return (masked_factor){s.out[0], s.out[1]};
-}
-
 /* The parties' shares of x's whole tensor, so that x's layout still holds. */
 static value *whole_shares(value *x) {
-    return ring_settled(v_flat(x));
+    return ring_reshared(v_flat(x));
+}
+
+/* A stored weight has its own mask, and is turned into shares only if `shared`. */
+static masked_factor mask_factor(value *x, bool shared) {
+    value *shares = shared || !x->mask ? whole_shares(x) : NULL;
+    if (x->mask || !shares)
+        return (masked_factor){x->tensor, x->mask, shares ? shares->tensor : 0};
+    opening_params whole = {.count = value_count(shares), .width = 64, .shared_mask = true};
+    masked_words o = add_opening(&x->builder->list, shares->tensor, whole);
+    return (masked_factor){o.opened, o.mask, shares->tensor};
 }
 
 /* Fills in the operands of a product with one side that the parties hold whole and unmasked. */
-static holding local_product(step *s, value *x, value *y, int plain_side) {
+static void set_local_operands(step *s, value *x, value *y, int plain_side) {
     value *plain = plain_side ? y : x, *other = v_flat(plain_side ? x : y);
-    other = holding_of(plain) == HELD_PUBLIC ? ring_shared(other) : ring_settled(other);
+    other = holding_of(plain) == HELD_PUBLIC ? ring_shared(other) : ring_reshared(other);
     if (!other)
-        return HELD_SHARE;
-    s->in[plain_side] = plain->tensor;
-    s->in[!plain_side] = other->tensor;
-    if (holding_of(other) == HELD_SPLIT) {
-        s->in[4] = s->in[0];
-        s->in[5] = s->in[1];
-    }
-    return holding_of(other);
-}
-
-/* With x = E + A and y = F + B, the dealer takes AB and the parties xF + EB, or else Ey + AF. */
-static holding beaver_product(step *s, value *x, value *y) {
-    bool weight_first = x->mask && !y->mask;
-    value *shares = whole_shares(weight_first ? y : x);
-    value *other = weight_first ? x : y->mask ? y : whole_shares(y);
-    if (!shares || !other)
-        return HELD_SPLIT;
-    masked_factor a = mask_factor(x->mask ? x : shares);
-    masked_factor b = mask_factor(weight_first ? shares : other);
-    s->in[0] = weight_first ? a.opened : shares->tensor;
-    s->in[1] = weight_first ? shares->tensor : b.opened;
-    s->in[2] = weight_first ? a.mask : a.opened;
-    s->in[3] = weight_first ? b.opened : b.mask;
-    s->in[4] = a.mask;
-    s->in[5] = b.mask;
-    return HELD_SPLIT;
+        return;
+    tensor_id a = plain_side ? other->tensor : plain->tensor;
+    tensor_id b = plain_side ? plain->tensor : other->tensor;
+    set_pair(s, PARTY_PAIR, a, b);
+    if (holding_of(other) == HELD_SPLIT)
+        set_pair(s, DEALER_PAIR, a, b);
 }
 
 /* How little it costs to multiply by x. */
@@ -261,10 +232,13 @@ static int plainness(value *x) {
 value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound) {
     s->params.a_offset = x->offset;
     s->params.b_offset = y->offset;
-    holding held = plainness(x) || plainness(y)
-                       ? local_product(s, x, y, plainness(y) >= plainness(x))
-                       : beaver_product(s, x, y);
-    builder_step(x->builder, s, (step_result){held, castor_shape_count(shape)}, NO_RESULT);
+    if (plainness(x) || plainness(y)) {
+        set_local_operands(s, x, y, plainness(y) >= plainness(x));
+    } else {
+        masked_factor first = mask_factor(x, y->mask);
+        set_beaver_operands(s, first, mask_factor(y, false));
+    }
+    builder_step(x->builder, s, HELD_SHARE);
     description as = {joint_dtype(x, y), x->frac + y->frac, bound, x->nonnegative && y->nonnegative,
                       0};
     return described(value_in(x, s->out[0], shape), &as);

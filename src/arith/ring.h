@@ -28,7 +28,7 @@ value *ring_constant(value *known, int frac);
 
 /* x as shares, where the dealer may hold a part; and as shares of the parties alone. */
 value *ring_shared(value *x);
-value *ring_settled(value *x);
+value *ring_reshared(value *x);
 
 /* Completes and adds a step that only moves words of x, and of y unless it is NULL. Stored weights
  * stay masked as they are, so that a product with the result still opens nothing of them. */

@@ -77,7 +77,7 @@ value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shap
 /* Adds a port to the plan's outputs, at the scale that x has. x may be known. */
 void v_output(value *x, int32_t index);
 
-/* Asks a rehearsal to report a secret x. Changes no step, and so is dropped if x is a view that
+/* Asks a simulation to report a secret x. Changes no step, and so is dropped if x is a view that
  * reorders its tensor or is never computed. */
 void v_probe(value *x, int32_t index);
 

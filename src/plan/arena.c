@@ -11,7 +11,7 @@
 bool role_holds(int role, holding held) {
     if (role == ROLE_DEALER)
         return held != HELD_OPENED && held != HELD_SHARE;
-    return held != HELD_DEALER || role == ROLE_REHEARSAL;
+    return held != HELD_DEALER || role == ROLE_SIMULATION;
 }
 
 typedef struct {

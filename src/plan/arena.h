@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 
 /* The role that plays a lone party and its dealer at once. */
-enum { ROLE_REHEARSAL = ROLE_USER - 1 };
+enum { ROLE_SIMULATION = ROLE_USER - 1 };
 
 bool role_holds(int role, holding held);
 

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "plan/arena.h"
 #include "plan/route.h"
+#include "protocol/product.h"
 
 typedef struct {
     plan_cost *total, *nodes;
@@ -29,19 +30,11 @@ static void enter(ledger *self, const step *s, const plan_cost *part) {
         add_cost(&self->nodes[s->node], part);
 }
 
-static uint64_t multiply_adds(const plan *p, const step *s) {
-    const conv_params *c = &s->params.conv;
-    int64_t depth = 0;
-    if (s->kind == STEP_GEMM)
-        depth = s->params.gemm.k;
-    if (s->kind == STEP_CONV)
-        depth = c->channels / c->groups * c->window[0] * c->window[1] * c->window[2];
-    return (uint64_t)depth * (uint64_t)p->tensors[s->out[0]].count;
-}
-
-static plan_cost step_cost(const plan *p, const step *s, uint64_t parties) {
-    uint64_t stream = step_stream_bytes(s), pairs = parties * (s->in[2] ? 2 : 1) + (s->in[4] != 0);
-    plan_cost cost = {.multiply_adds = pairs * multiply_adds(p, s)};
+static plan_cost step_cost(const step *s, uint64_t parties) {
+    step_description sizes = step_describe(s);
+    uint64_t stream = sizes.rows * sizes.record_bytes;
+    uint64_t pairs = parties * (s->in[PARTY_SECOND_PAIR] ? 2 : 1) + (s->in[DEALER_PAIR] != 0);
+    plan_cost cost = {.multiply_adds = pairs * sizes.multiply_adds};
     if (type_of(s)->family == FAMILY_DEALT) {
         cost.dealer_bytes = transport_wire_bytes(stream);
         parties--; /* one is sent its share */
@@ -84,7 +77,7 @@ castor_status plan_predict(plan_cost *total, plan_cost *nodes, size_t node_count
     for (size_t first = 0, end = 0; status == CASTOR_OK && first < self->step_count; first = end) {
         end = round_end(self, first);
         for (size_t at = first; at < end; at++) {
-            plan_cost cost = step_cost(self, &self->steps[at], (uint64_t)parties);
+            plan_cost cost = step_cost(&self->steps[at], (uint64_t)parties);
             cost.live_bytes = layout.live[at];
             enter(&book, &self->steps[at], &cost);
         }

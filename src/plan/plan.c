@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/status.h"
-#include "plan/step.h"
 
 plan *plan_create(size_t memory_limit) {
     plan *self = calloc(1, sizeof *self);
@@ -47,4 +46,12 @@ bool plan_add_step(plan *self, const step *s) {
     self->steps = steps;
     steps[self->step_count++] = *s;
     return true;
+}
+
+size_t round_end(const plan *self, size_t first) {
+    size_t end = first + 1;
+    if (self->steps[first].kind == STEP_OPEN)
+        while (end < self->step_count && self->steps[end].kind == STEP_OPEN)
+            end++;
+    return end;
 }

@@ -5,22 +5,9 @@
 
 #include "base/region.h"
 #include "kernels/backend.h"
+#include "protocol/step.h"
 
-enum { PLAN_HASH_BYTES = 32, PLAN_MAX_STEPS = 1 << 20, STEP_INPUTS = 6, STEP_OUTPUTS = 2 };
-
-/* An index into a plan's tensors. Tensor 0 stands for none. */
-typedef int32_t tensor_id;
-
-/* Who holds what of a tensor. */
-typedef enum {
-    HELD_PUBLIC, /* everyone has the value */
-    HELD_OPENED, /* the parties have the value, and the dealer must not */
-    HELD_SHARE,  /* the parties' words add up to the value */
-    HELD_SPLIT,  /* the parties' words and the dealer's add up to the value */
-    HELD_MASK,   /* the parties' words add up to the value, and the dealer has it whole */
-    HELD_DEALER, /* only the dealer has the value */
-    HELD_KINDS
-} holding;
+enum { PLAN_HASH_BYTES = 32, PLAN_MAX_STEPS = 1 << 20 };
 
 typedef enum {
     FROM_STEP,
@@ -38,46 +25,6 @@ typedef struct {
     int64_t weight;        /* which stored weight */
     const uint64_t *words; /* of a constant */
 } plan_tensor;
-
-typedef enum {
-    STEP_COMBINE,
-    STEP_JOIN,
-    STEP_TAKE,
-    STEP_SUM,
-    STEP_MULTIPLY,
-    STEP_GEMM,
-    STEP_CONV,
-    STEP_OPEN,
-    STEP_SETTLE,
-    STEP_DIGITS,
-    STEP_MERGE,
-    STEP_SELECT,
-    STEP_STAIRS,
-    STEP_WAVES,
-    STEP_EXPONENTIAL,
-    STEP_ONE_HOT,
-    STEP_KINDS
-} step_kind;
-
-/* Nothing but 64-bit words, which is how parameters are hashed and sent. */
-typedef struct {
-    int64_t a_offset, b_offset; /* where the strides of the two operands start */
-    union {
-        combine_params combine;
-        walk multiply;
-        gemm_params gemm;
-        conv_params conv;
-        axis_params axis;
-        element_params element;
-    };
-} step_params;
-
-typedef struct {
-    step_kind kind;
-    int32_t node; /* the label that the builder had when it made the step */
-    tensor_id out[STEP_OUTPUTS], in[STEP_INPUTS];
-    step_params params;
-} step;
 
 /* A value that enters or leaves as additive shares of round(value * 2^frac). One input may enter
  * several times, at different scales. */
@@ -98,8 +45,26 @@ typedef struct plan {
     size_t tensor_count, step_count, input_count, output_count, probe_count;
 } plan;
 
+/* An empty plan, for the two calls below to fill. They return 0 or false for want of memory. */
+plan *plan_create(size_t memory_limit);
+tensor_id plan_add_tensor(plan *self, const plan_tensor *tensor);
+bool plan_add_step(plan *self, const step *s);
+
 /* Accepts NULL. */
 void plan_free(plan *self);
+
+/* Copies what `draft`'s outputs need, with independent openings gathered into rounds. */
+castor_status plan_schedule(plan **out, const plan *draft);
+
+/* The end of the round that starts at steps[first]: neighbouring openings travel together, and
+ * any other step stands alone. */
+size_t round_end(const plan *self, size_t first);
+
+/* Whether a step's parameters and operands are as its protocol describes them. */
+bool step_is_sound(const plan *self, const step *s);
+
+/* Checks every tensor and step, and that each tensor is written once, before it is read. */
+castor_status plan_check(const plan *self);
 
 /* The caller frees *bytes. Ports lose all but their tensors, and probes and labels are left out,
  * so the dealer learns no more than it needs. */

@@ -6,11 +6,10 @@
 enum { SLICED_BYTES = 1024 };
 
 route route_of(const step *opening, int parties) {
-    route self = {
-        .rows = element_rows(ELEMENT_mask, &opening->params.element),
-        .record_bytes = element_record_bytes(ELEMENT_mask, &opening->params.element),
-        .message_bytes = step_stream_bytes(opening),
-    };
+    step_description sizes = step_describe(opening);
+    route self = {.rows = sizes.rows,
+                  .record_bytes = sizes.record_bytes,
+                  .message_bytes = sizes.rows * sizes.record_bytes};
     self.passes = parties > 3 && self.message_bytes > SLICED_BYTES ? 2 : 1;
     self.slot_bytes =
         ceil_div(self.rows, self.passes == 2 ? (size_t)parties : 1) * self.record_bytes;

@@ -6,7 +6,7 @@
 #ifndef CASTOR_PLAN_ROUTE_H
 #define CASTOR_PLAN_ROUTE_H
 
-#include "plan/step.h"
+#include "plan/plan.h"
 
 typedef struct {
     int passes;

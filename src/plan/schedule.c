@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 
 enum { NEVER = INT32_MAX, AT_END = NEVER - 1 };
 

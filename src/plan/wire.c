@@ -5,14 +5,13 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 #include "proto/plan.pb-c.h"
 
 enum {
-    PLAN_VERSION = 1,
+    PLAN_VERSION = 2,
     TENSOR_WORDS = 4,
     STEP_HEAD = 1 + STEP_OUTPUTS + STEP_INPUTS,
-    STEP_WORDS = STEP_HEAD + sizeof(step_params) / 8,
 };
 
 static int64_t *port_tensors(region *memory, const plan_port *ports, size_t count) {
@@ -26,12 +25,17 @@ static size_t constant_bytes(const plan_tensor *t) {
     return t->source == FROM_CONSTANT ? (size_t)t->count * 8 : 0;
 }
 
+static size_t step_words(const step *s) {
+    return STEP_HEAD + type_of(s)->param_bytes / 8;
+}
+
 static castor_status describe(Castor__Plan__Plan *m, region *memory, const plan *self) {
     for (size_t id = 1; id < self->tensor_count; id++)
         m->constants.len += constant_bytes(&self->tensors[id]);
     m->version = PLAN_VERSION;
     m->n_tensors = (self->tensor_count - 1) * TENSOR_WORDS;
-    m->n_steps = self->step_count * STEP_WORDS;
+    for (size_t at = 0; at < self->step_count; at++)
+        m->n_steps += step_words(&self->steps[at]);
     m->n_inputs = self->input_count;
     m->n_outputs = self->output_count;
     m->tensors = region_alloc(memory, m->n_tensors, 8);
@@ -50,15 +54,14 @@ static castor_status describe(Castor__Plan__Plan *m, region *memory, const plan 
         if (constant_bytes(t))
             constants = mempcpy(constants, t->words, constant_bytes(t));
     }
-    for (size_t at = 0; at < self->step_count; at++) {
-        const step *s = &self->steps[at];
-        int64_t *word = m->steps + at * STEP_WORDS;
+    int64_t *word = m->steps;
+    for (const step *s = self->steps; s < self->steps + self->step_count; s++) {
         *word++ = s->kind;
         for (int i = 0; i < STEP_OUTPUTS; i++)
             *word++ = s->out[i];
         for (int i = 0; i < STEP_INPUTS; i++)
             *word++ = s->in[i];
-        memcpy(word, &s->params, sizeof s->params);
+        word = mempcpy(word, &s->params, type_of(s)->param_bytes);
     }
     return CASTOR_OK;
 }
@@ -108,24 +111,30 @@ static castor_status read_tensors(plan *self, const Castor__Plan__Plan *m) {
     return CASTOR_OK;
 }
 
-static castor_status read_plan(plan *self, const Castor__Plan__Plan *m) {
-    if (!m || m->version != PLAN_VERSION || m->n_tensors % TENSOR_WORDS ||
-        m->n_steps % STEP_WORDS || m->n_steps / STEP_WORDS > PLAN_MAX_STEPS ||
-        MAX(m->n_tensors / TENSOR_WORDS, MAX(m->n_inputs, m->n_outputs)) >
-            (size_t)4 * PLAN_MAX_STEPS)
-        return FAIL(CASTOR_INVALID, "the plan is malformed, too large or of another version");
-    TRY(read_tensors(self, m));
-    for (size_t at = 0; at < m->n_steps; at += STEP_WORDS) {
+static castor_status read_steps(plan *self, const Castor__Plan__Plan *m) {
+    for (size_t at = 0; at < m->n_steps;) {
         const int64_t *word = m->steps + at;
         step s = {.kind = (step_kind)narrowed(*word++)};
+        if (s.kind >= STEP_KINDS || (at += step_words(&s)) > m->n_steps)
+            return FAIL(CASTOR_INVALID, "a step of the plan is unknown or cut short");
         for (int i = 0; i < STEP_OUTPUTS; i++)
             s.out[i] = narrowed(*word++);
         for (int i = 0; i < STEP_INPUTS; i++)
             s.in[i] = narrowed(*word++);
-        memcpy(&s.params, word, sizeof s.params);
+        memcpy(&s.params, word, type_of(&s)->param_bytes);
         if (!plan_add_step(self, &s))
             return CASTOR_NO_MEMORY;
     }
+    return CASTOR_OK;
+}
+
+static castor_status read_plan(plan *self, const Castor__Plan__Plan *m) {
+    if (!m || m->version != PLAN_VERSION || m->n_tensors % TENSOR_WORDS ||
+        MAX(m->n_tensors / TENSOR_WORDS, MAX(m->n_inputs, m->n_outputs)) >
+            (size_t)4 * PLAN_MAX_STEPS)
+        return FAIL(CASTOR_INVALID, "the plan is malformed, too large or of another version");
+    TRY(read_tensors(self, m));
+    TRY(read_steps(self, m));
     self->inputs = ports_of(self, m->inputs, m->n_inputs);
     self->outputs = ports_of(self, m->outputs, m->n_outputs);
     self->input_count = m->n_inputs;

@@ -69,7 +69,7 @@ static castor_status bind_tensor(job *self, const plan_tensor *t, size_t id,
             device->ops->upload(device, self->tensors[id], t->words, (size_t)t->count * 8);
         return CASTOR_OK;
     }
-    if (t->source == FROM_WEIGHT_MASK && self->config.role == ROLE_REHEARSAL)
+    if (t->source == FROM_WEIGHT_MASK && self->config.role == ROLE_SIMULATION)
         return CASTOR_OK;
     /* plan_check has made sure that no step writes to a weight. */
     if (weights)

@@ -49,7 +49,7 @@ static castor_status deal_to_self(job *self, stream_pass *pass) {
     element_args args = pass->args;
     args.streams = 0;
     args.sent = job_buffer(self, 0);
-    if (pass->kernel == ELEMENT_settle)
+    if (pass->kernel == ELEMENT_reshare)
         device->ops->zero(device, args.sent, pass->bytes);
     else
         device->ops->element(device, dealers_half(pass->kernel), &args,
@@ -60,7 +60,7 @@ static castor_status deal_to_self(job *self, stream_pass *pass) {
 castor_status run_dealt(job *self, const step *s) {
     stream_pass pass = {
         .kernel = type_of(s)->kernel, .args = job_element_args(self, s), .fetch = fetch_shares};
-    if (self->config.role == ROLE_REHEARSAL)
+    if (self->config.role == ROLE_SIMULATION)
         pass.fetch = deal_to_self;
     if (self->config.role == ROLE_DEALER) {
         pass.kernel = dealers_half(pass.kernel);
@@ -69,5 +69,5 @@ castor_status run_dealt(job *self, const step *s) {
         pass.fetch = draw_the_others;
         pass.ship = send_difference;
     }
-    return stream_run(self, &pass);
+    return stream_run(self, &pass, s);
 }

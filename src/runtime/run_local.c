@@ -1,4 +1,6 @@
 /* The steps that need no message: linear maps, and each role's terms of a product. */
+#include "protocol/linear.h"
+#include "protocol/product.h"
 #include "runtime/runner.h"
 
 static bool is_summed(holding held) {
@@ -18,12 +20,12 @@ static const uint64_t *part(const job *self, const step *s, int slot, int64_t of
 
 static void join(job *self, uint64_t *out, const step *s) {
     backend *device = self->config.device;
-    const axis_params *axis = &s->params.axis;
-    const int64_t widths[2] = {axis->length, axis->inner};
+    const join_params *p = PARAMS(join, s->params.words);
+    const int64_t widths[2] = {p->left, p->right};
     for (int side = 0; side < 2; side++) {
         combine_params copy = {
             .walk = {2,
-                     {axis->outer, widths[side]},
+                     {p->outer, widths[side]},
                      .out = {widths[0] + widths[1], 1},
                      .a = {widths[side], 1}},
             .a_times = 1,
@@ -37,7 +39,7 @@ void run_linear(job *self, const step *s) {
     uint64_t *out = self->tensors[s->out[0]];
     if (!out)
         return;
-    const uint64_t *in = part(self, s, 0, s->params.a_offset);
+    const uint64_t *in = part(self, s, 0, s->kind == STEP_COMBINE ? s->params.a_offset : 0);
     if (s->kind == STEP_COMBINE) {
         combine_params params = s->params.combine;
         if (!adds_public_values(self))
@@ -48,22 +50,22 @@ void run_linear(job *self, const step *s) {
     } else if (!in) {
         device->ops->zero(device, out, (size_t)self->plan->tensors[s->out[0]].count * 8);
     } else if (s->kind == STEP_SUM) {
-        device->ops->sum(device, out, in, &s->params.axis);
+        device->ops->sum(device, out, in, &PARAMS(sum, s->params.words)->axis);
     } else {
-        device->ops->take(device, out, in, self->tensors[s->in[1]],
-                          self->plan->tensors[s->in[1]].count, &s->params.axis);
+        const take_params *p = PARAMS(take, s->params.words);
+        device->ops->take(device, out, in, self->tensors[s->in[1]], p->count, &p->axis);
     }
 }
 
-/* With x = E + A and w = F + B, where E and F are open, party i takes x_i F + E B_i and the dealer
- * takes AB. The dealer keeps its term, as its part of the result, until an opening absorbs it. */
 void run_product(job *self, const step *s) {
     backend *device = self->config.device;
     uint64_t *out = self->tensors[s->out[0]];
     if (!out)
         return;
-    const tensor_id *pair = self->config.role == ROLE_DEALER ? s->in + 4 : s->in;
-    int pairs = self->config.role >= 0 && s->in[2] ? 2 : 1; /* a rehearsal's masks are zero */
+    const tensor_id *pair =
+        self->config.role == ROLE_DEALER ? s->in + DEALER_PAIR : s->in + PARTY_PAIR;
+    /* A simulation's masks are zero. */
+    int pairs = self->config.role >= 0 && s->in[PARTY_SECOND_PAIR] ? 2 : 1;
     factors in = {0};
     for (int i = 0; i < pairs; i++, pair += 2) {
         in.a[i] = self->tensors[pair[0]] + s->params.a_offset;

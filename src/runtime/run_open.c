@@ -1,6 +1,4 @@
-/* The only code that sends anything from one party to another. Each opening draws a stream of its
- * own as its mask, so no mask can serve twice, and the dealer, who knows the mask, is sent nothing.
- */
+/* Runs protocol/opening.h: the only code that sends anything from one party to another. */
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/route.h"
@@ -32,7 +30,7 @@ static castor_status learn_mask(job *self, const step *s) {
     stream_pass pass = {
         .kernel = ELEMENT_deal_mask, .args = job_element_args(self, s), .fetch = draw_all};
     pass.args.streams = (uint64_t)self->config.parties;
-    return stream_run(self, &pass);
+    return stream_run(self, &pass, s);
 }
 
 static castor_status write_message(job *self, const step *s, uint8_t *area) {
@@ -41,11 +39,11 @@ static castor_status write_message(job *self, const step *s, uint8_t *area) {
                         .fetch = draw_own,
                         .ship = advance_message};
     pass.args.sent = area;
-    /* A rehearsal sends nothing. It keeps the masks that make rounding random, and zeroes those of
+    /* A simulation sends nothing. It keeps the masks that make rounding random, and zeroes those of
      * products, which leaves it one term of three to compute. */
-    if (self->config.role == ROLE_REHEARSAL && self->plan->tensors[s->out[1]].held == HELD_MASK)
+    if (self->config.role == ROLE_SIMULATION && self->plan->tensors[s->out[1]].held == HELD_MASK)
         pass.fetch = draw_zeros;
-    return stream_run(self, &pass);
+    return stream_run(self, &pass, s);
 }
 
 /* The openings of one round, and their areas on the device and as the network sees them. */
@@ -140,7 +138,7 @@ castor_status run_openings(job *self, size_t first, size_t end) {
         area += way.area_bytes;
         sliced |= way.passes == 2;
     }
-    if (self->config.role != ROLE_REHEARSAL)
+    if (self->config.role != ROLE_SIMULATION)
         TRY(exchange(self, &round, 0));
     if (sliced) {
         sum_own_slices(self, &round);

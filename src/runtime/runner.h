@@ -3,7 +3,6 @@
 #define CASTOR_RUNTIME_RUNNER_H
 
 #include "plan/arena.h"
-#include "plan/step.h"
 #include "runtime/job.h"
 
 struct job {
@@ -29,7 +28,7 @@ struct job {
 };
 
 static inline bool adds_public_values(const job *self) {
-    return self->config.role == 0 || self->config.role == ROLE_REHEARSAL;
+    return self->config.role == 0 || self->config.role == ROLE_SIMULATION;
 }
 
 static inline uint8_t *job_buffer(const job *self, size_t index) {
@@ -67,7 +66,7 @@ typedef struct stream_pass {
 } stream_pass;
 
 /* Spends the next stream of randomness on the pass. */
-castor_status stream_run(job *self, stream_pass *pass);
+castor_status stream_run(job *self, stream_pass *pass, const step *s);
 
 /* Expands the current piece of `party`'s stream into buffer number `buffer`. */
 void stream_draw(job *self, const stream_pass *pass, int party, size_t buffer);

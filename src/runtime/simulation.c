@@ -5,24 +5,23 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/fixed.h"
+#include "protocol/opening.h"
 #include "runtime/runner.h"
 
 /* An index, or a value known to stay below 2^15 such as a sum of probabilities, fills its range by
  * design. */
 enum { TIGHT_BITS = 15 };
 
-/* An opening's `bits` is the size that its value must stay below, or 0 if it may be anything, and
- * its `first` is the value's scale. */
-static void report_headroom(const job *self, const step *s, const rehearsal *with) {
-    const element_params *p = &s->params.element;
+static void report_headroom(const job *self, const step *s, const simulation *with) {
+    const opening_params *p = PARAMS(opening, s->params.words);
     const uint64_t *words = self->tensors[s->in[0]];
     uint64_t largest = 1;
-    if (s->kind != STEP_OPEN || !p->bits || !with->headroom)
+    if (s->kind != STEP_OPEN || !p->value_bits || !with->headroom)
         return;
     for (int64_t i = 0; i < p->count; i++)
         largest = MAX(largest, words[i] >> 63 ? ~words[i] : words[i]);
-    double spare = (double)p->bits - log2((double)largest);
-    if (spare < 0 || (p->first > 0 && p->bits - p->first > TIGHT_BITS))
+    double spare = (double)p->value_bits - log2((double)largest);
+    if (spare < 0 || (p->value_frac > 0 && p->value_bits - p->value_frac > TIGHT_BITS))
         with->headroom(with->context, s->node, spare);
 }
 
@@ -38,7 +37,7 @@ static castor_status report_port(const job *self, const plan_port *port, void *c
     return CASTOR_OK;
 }
 
-static castor_status rehearse(job *self, const plan *p, const rehearsal *with) {
+static castor_status simulate(job *self, const plan *p, const simulation *with) {
     TRY(job_load(self, p, with->weights));
     for (size_t i = 0; i < p->input_count; i++)
         TRY(fixed_encode_input(job_input(self, i), with->inputs[p->inputs[i].index],
@@ -57,10 +56,10 @@ static castor_status rehearse(job *self, const plan *p, const rehearsal *with) {
     return CASTOR_OK;
 }
 
-castor_status plan_rehearse(const plan *self, backend *cpu, const rehearsal *with) {
+castor_status plan_simulate(const plan *self, backend *cpu, const simulation *with) {
     job *alone = NULL;
-    TRY(job_create(&alone, &(job_config){.device = cpu, .parties = 1, .role = ROLE_REHEARSAL}));
-    castor_status status = rehearse(alone, self, with);
+    TRY(job_create(&alone, &(job_config){.device = cpu, .parties = 1, .role = ROLE_SIMULATION}));
+    castor_status status = simulate(alone, self, with);
     job_free(alone);
     return status;
 }

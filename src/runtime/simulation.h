@@ -15,9 +15,9 @@ typedef struct {
     void (*probe)(void *context, const plan_port *port, const double *values);
     void (*output)(void *context, const plan_port *port, const double *values);
     void *context;
-} rehearsal;
+} simulation;
 
 /* Any callback may be NULL. Fails for an input that fixed_encode_input refuses. */
-castor_status plan_rehearse(const plan *self, backend *cpu, const rehearsal *with);
+castor_status plan_simulate(const plan *self, backend *cpu, const simulation *with);
 
 #endif

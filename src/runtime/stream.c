@@ -5,13 +5,13 @@
 
 element_args job_element_args(const job *self, const step *s) {
     element_args args = {
-        .p = s->params.element,
         .lead = adds_public_values(self) ? ~(uint64_t)0 : 0,
-        .record_bytes = element_record_bytes(type_of(s)->kernel, &s->params.element),
+        .record_bytes = step_describe(s).record_bytes,
         .records = job_buffer(self, 0),
         .streams = 1,
         .stream_bytes = self->layout.buffer_bytes,
     };
+    memcpy(args.params, s->params.words, sizeof args.params);
     for (size_t i = 0; i < COUNT_OF(args.out); i++)
         args.out[i] = self->tensors[s->out[i]];
     for (size_t i = 0; i < COUNT_OF(args.in); i++)
@@ -26,9 +26,9 @@ void stream_draw(job *self, const stream_pass *pass, int party, size_t buffer) {
     job_charge(self, PHASE_PRG);
 }
 
-castor_status stream_run(job *self, stream_pass *pass) {
+castor_status stream_run(job *self, stream_pass *pass, const step *s) {
     backend *device = self->config.device;
-    size_t rows = element_rows(pass->kernel, &pass->args.p), record = pass->args.record_bytes;
+    size_t rows = step_describe(s).rows, record = pass->args.record_bytes;
     size_t most = self->layout.buffer_bytes / record;
     pass->stream = self->streams_used++;
     for (size_t row = 0; row < rows; row += most) {

@@ -5,7 +5,6 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "kernels/element/layout.h"
 
 struct weight_set {
     uint64_t *values, *masks; /* each weight starts on a row */

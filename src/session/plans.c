@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 
 /* Few slots take large plans, so that all together stay within what a dealer allows one job. */
 static const struct {

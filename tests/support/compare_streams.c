@@ -2,7 +2,7 @@
 #include "tests/support/compare.h"
 
 #include "base/util.h"
-#include "kernels/element/sample.h"
+#include "kernels/element_sample.h"
 #include "tests/support/backend_pair.h"
 
 enum { RANDOM_WALKS = 60 };
@@ -191,7 +191,7 @@ static void run_element(backend *device, uint64_t *const buffers[CASE_BUFFERS],
     for (size_t i = 0; i < COUNT_OF(args.out); i++)
         args.out[i] = buffers[i];
     for (size_t i = 0; i < COUNT_OF(args.in); i++)
-        args.in[i] = buffers[COUNT_OF(args.out) + i];
+        args.in[i] = buffers[COUNT_OF(args.out) + i % 4];
     args.sent = (uint8_t *)buffers[6];
     args.records = (const uint8_t *)buffers[7];
     device->ops->element(device, c->kernel, &args, rows);

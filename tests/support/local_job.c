@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/fixed.h"
+#include "protocol/opening.h"
 #include "runtime/runner.h"
 
 /* The first byte of a seed says whose it is, and the second what it is for. */
@@ -78,12 +79,13 @@ static castor_status keep_openings(void *context, const job_event *event) {
     local_result *result = self->result;
     const step *steps = self->job->plan->steps, *s = steps + event->steps_done;
     while (s-- > steps && s->kind == STEP_OPEN) {
-        size_t count = (size_t)s->params.element.count;
+        const opening_params *p = PARAMS(opening, s->params.words);
+        size_t count = (size_t)p->count;
         result->openings = region_grow(&result->memory, result->openings, result->opening_count,
                                        sizeof *result->openings);
         result->openings[result->opening_count++] =
             (opened_words){region_copy(&result->memory, self->job->tensors[s->out[0]], count, 8),
-                           count, opened_bytes(&s->params.element)};
+                           count, opened_bytes(p)};
     }
     return CASTOR_OK;
 }

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "kernels/element/bodies.h"
+#include "protocol/all.h"
 
 static void naive_zero(backend *self, void *out, size_t bytes) {
     (void)self;

@@ -2,7 +2,7 @@
 #ifndef CASTOR_KERNELS_CPU_LOOPS_ELEMENTS_H
 #define CASTOR_KERNELS_CPU_LOOPS_ELEMENTS_H
 
-#include "kernels/element/bodies.h"
+#include "protocol/all.h"
 
 /* Stores cannot alias a local copy of the arguments, so they stay in registers. */
 #define X(name)                                                                      \

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "kernels/element/vec.h"
+#include "protocol/element/vec.h"
 
 #define UNROLLED _Pragma("GCC unroll 16")
 

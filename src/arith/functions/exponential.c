@@ -26,10 +26,10 @@ static value *ready_for_table(value *x) {
 }
 
 /* The table's result, at `frac`, or zero below its lowest block. */
-static value *exponential(value *x, const exponential_table *table, int frac, double bound) {
+static value *exponential(value *x, exponential_params table, int frac, double bound) {
     opening o = open_value(x, TABLE_REACH);
-    const double lowest[] = {ldexp(table->lowest, table->block_bits)};
-    verdicts alive = compare_with(&o, -table->block_bits, lowest, 1);
+    const double lowest[] = {(double)(table.lowest * (1 << table.block_bits))};
+    masked_bits alive = compare_with(&o, -(int)table.block_bits, lowest, 1);
     opening result = open_low_bits(look_up_exponential(&o, table, bound), 64);
     return v_unflat(bounded(select_between(&result, frac, 0, &alive, 0, NO_LIMIT), bound, true),
                     o.view);
@@ -41,8 +41,12 @@ value *v_exp(value *x) {
     builder *b = x->builder;
     /* Eight blocks of 4, of which the last holds the logarithm of the limit. */
     int last = (int)ceil(exponent_of(b->limit) * M_LN2 / 4);
-    exponential_table table = {2, 8, last - 7, WEIGHT_FRAC_BITS, b->frac_bits};
-    return exponential(ready_for_table(x), &table, b->wide_bits, b->limit);
+    exponential_params table = {.block_bits = 2,
+                                .blocks = 8,
+                                .lowest = last - 7,
+                                .entry_frac = WEIGHT_FRAC_BITS,
+                                .factor_frac = b->frac_bits};
+    return exponential(ready_for_table(x), table, b->wide_bits, b->limit);
 }
 
 /* A row less something from its maximum to one above that, and the exponentials of the result. */
@@ -68,7 +72,8 @@ static shifted_rows shift_known(value *x, int axis) {
 
 static shifted_rows shift_rows(value *x, int axis) {
     enum { TERM_FRAC = 29 };
-    static const exponential_table table = {3, 4, -3, 39, 22};
+    static const exponential_params table = {
+        .block_bits = 3, .blocks = 4, .lowest = -3, .entry_frac = 39, .factor_frac = 22};
     shifted_rows rows = {0};
     axis = v_axis(x, axis);
     if (axis < 0)
@@ -85,7 +90,7 @@ static shifted_rows shift_rows(value *x, int axis) {
     rows.top = ring_combine(near, 1, ring_constant(number_like(x, 1), 0), 1, &as);
     as.bound = 2 * x->bound + 1;
     rows.below = ring_combine(x, 1, rows.top, -1, &as);
-    rows.terms = exponential(rows.below, &table, TERM_FRAC, 1.001);
+    rows.terms = exponential(rows.below, table, TERM_FRAC, 1.001);
     rows.total = sum_within(rows.terms, axis, INFINITY);
     rows.below = v_within(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
     return rows;

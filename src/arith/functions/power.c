@@ -1,6 +1,6 @@
 /* Roots, logarithms and division. Comparisons with the powers of four find the j for which
- * m = x / 4^j lies between 1 and 4. A series gives the function of m, and a staircase that of 4^j.
- * Below the lowest power every staircase is zero, and so is the result. */
+ * m = x / 4^j lies between 1 and 4. A series gives the function of m, and a piecewise constant
+ * that of 4^j. Below the lowest power every such constant is zero, and so is the result. */
 #include "arith/functions/power.h"
 
 #include <math.h>
@@ -25,7 +25,7 @@ enum {
 
 typedef struct {
     opening x;
-    verdicts reached;
+    masked_bits reached;
     int lowest, highest; /* the least and the greatest j */
 } octaves;
 
@@ -52,14 +52,14 @@ static octaves find_octaves(value *x, double lowest) {
 }
 
 /* 2^(power * j) for j from `first` to `last`, and zero for the others. */
-static staircase powers(const octaves *of, int power, int first, int last) {
-    staircase stairs = {-power * (power < 0 ? last : first), {0}};
+static piecewise powers(const octaves *of, int power, int first, int last) {
+    piecewise pieces = {-power * (power < 0 ? last : first), {0}};
     for (int j = MAX(first, of->lowest); j <= MIN(last, of->highest); j++)
-        stairs.levels[j - of->lowest + 1] = ldexp(1, power * j);
-    return stairs;
+        pieces.levels[j - of->lowest + 1] = ldexp(1, power * j);
+    return pieces;
 }
 
-static staircase all_powers(const octaves *of, int power) {
+static piecewise all_powers(const octaves *of, int power) {
     return powers(of, power, of->lowest, of->highest);
 }
 
@@ -68,7 +68,7 @@ static value *of_mantissa(const octaves *of, value *down, const series *s, doubl
                           double bound) {
     value *m = ring_multiply(v_flat(of->x.view), down, 4);
     opening angle = open_low_bits(m, m ? m->frac + PERIOD_BITS : 0);
-    opening sum = open_low_bits(sum_waves(&angle, s, gain), WAVE_WIDTH);
+    opening sum = open_low_bits(sum_harmonics(&angle, s, gain), FOURIER_WIDTH);
     return bounded(select_all(&sum, frac, s->level * gain), bound, true);
 }
 
@@ -86,13 +86,13 @@ static value *root(value *x, double lowest, int power, double gain) {
     octaves of = find_octaves(x, lowest);
     if (!of.x.view)
         return NULL;
-    /* The gain's exponent goes into the staircase, and the rest into the series. */
+    /* The gain's exponent goes into the piecewise factor, and the rest into the series. */
     int exponent = ilogb(gain);
-    staircase down = all_powers(&of, -2), up = all_powers(&of, power);
+    piecewise down = all_powers(&of, -2), up = all_powers(&of, power);
     up.frac -= exponent;
-    for (int i = 0; i <= of.reached.count; i++)
+    for (int i = 0; i <= of.reached.limits; i++)
         up.levels[i] = ldexp(up.levels[i], exponent);
-    value *factor = NULL, *downs = climb(&of.x, &of.reached, &down, &up, &factor);
+    value *factor = NULL, *downs = piecewise_of(&of.x, &of.reached, &down, &up, &factor);
     double bound = 1.05 * gain * (power < 0 ? ldexp(1, -of.lowest) : sqrt(x->bound));
     return power_of(&of, downs, factor, power < 0 ? &rsqrt_series : &sqrt_series,
                     ldexp(gain, -exponent), bound);
@@ -107,8 +107,8 @@ static value *signed_reciprocal(value *x, double lowest, value *sign) {
     octaves of = find_octaves(x, lowest);
     if (!of.x.view || !sign)
         return NULL;
-    staircase stairs = all_powers(&of, -2);
-    value *down = climb(&of.x, &of.reached, &stairs, NULL, NULL);
+    piecewise pieces = all_powers(&of, -2);
+    value *down = piecewise_of(&of.x, &of.reached, &pieces, NULL, NULL);
     value *factor = down && !sign->known ? ring_multiply(down, v_flat(sign), down->bound) : down;
     double bound = fmin(1.1 * ldexp(1, -2 * of.lowest), x->builder->limit);
     return power_of(&of, down, factor, &reciprocal_series, 1, bound);
@@ -122,10 +122,10 @@ value *log_from(value *x, double lowest) {
     octaves of = find_octaves(x, lowest);
     if (!of.x.view)
         return NULL;
-    staircase down = all_powers(&of, -2), up = {WEIGHT_FRAC_BITS, {0}};
-    for (int i = 0; i <= of.reached.count; i++)
+    piecewise down = all_powers(&of, -2), up = {WEIGHT_FRAC_BITS, {0}};
+    for (int i = 0; i <= of.reached.limits; i++)
         up.levels[i] = 2 * M_LN2 * (of.lowest + i - 1);
-    value *whole = NULL, *downs = climb(&of.x, &of.reached, &down, &up, &whole);
+    value *whole = NULL, *downs = piecewise_of(&of.x, &of.reached, &down, &up, &whole);
     value *rest = of_mantissa(&of, downs, &log_series, 1, up.frac, 4);
     return v_unflat(v_add(whole, bounded(rest, 4, false)), of.x.view);
 }
@@ -169,7 +169,7 @@ value *v_log(value *x) {
 }
 
 /* x times a vector of exact factors, as a result within `bound`. */
-static value *times_stairs(value *x, value *factors, const octaves *of, double bound) {
+static value *times_factors(value *x, value *factors, const octaves *of, double bound) {
     if (!factors)
         return NULL;
     int frac = MIN(x->frac, finest_frac(bound) - factors->frac);
@@ -184,12 +184,12 @@ static value *divide(value *x, value *y, double lowest, value *sign) {
     if (!of.x.view || !x)
         return NULL;
     double limit = x->builder->limit, bound = fmin(x->bound * ldexp(1, -2 * of.lowest), 4 * limit);
-    staircase grow = powers(&of, -2, of.lowest, MIN(of.highest, 0));
-    staircase shrink = powers(&of, -2, 1, MAX(of.highest, 0));
-    value *shrinks = NULL, *down = climb(&of.x, &of.reached, &grow, &shrink, &shrinks);
-    value *scaled = times_stairs(x, down, &of, bound);
+    piecewise grow = powers(&of, -2, of.lowest, MIN(of.highest, 0));
+    piecewise shrink = powers(&of, -2, 1, MAX(of.highest, 0));
+    value *shrinks = NULL, *down = piecewise_of(&of.x, &of.reached, &grow, &shrink, &shrinks);
+    value *scaled = times_factors(x, down, &of, bound);
     if (of.highest > 0) {
-        value *small = times_stairs(x, shrinks, &of, bound);
+        value *small = times_factors(x, shrinks, &of, bound);
         if (!scaled || !small)
             return NULL;
         description as = {y->dtype, MAX(scaled->frac, small->frac), bound, x->nonnegative, 0};

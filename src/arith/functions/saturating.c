@@ -20,14 +20,14 @@ typedef struct {
     double left, right; /* an infinite `right` stands for x */
 } saturating;
 
-/* The waves plus the slope, which is a power of two. */
+/* The harmonics plus the slope, which is a power of two. */
 static value *series_sum(const opening *o, const series *s) {
-    int slope_bits = -ilogb(s->slope), frac = MIN(o->view->frac, WAVE_FRAC - slope_bits);
+    int slope_bits = -ilogb(s->slope), frac = MIN(o->view->frac, FOURIER_FRAC - slope_bits);
     value *x = frac < o->view->frac ? select_all(o, frac, 0) : v_flat(o->view);
     description as = {real_dtype(o->view), frac + slope_bits, SERIES_BOUND, false, 0};
     x = described(x, &as);
-    as.frac = WAVE_FRAC;
-    return ring_combine(sum_waves(o, s, 1), 1, x, 1, &as);
+    as.frac = FOURIER_FRAC;
+    return ring_combine(sum_harmonics(o, s, 1), 1, x, 1, &as);
 }
 
 static value *saturate(value *x, saturating f) {
@@ -40,13 +40,13 @@ static value *saturate(value *x, saturating f) {
     if (!o.view)
         return NULL;
     const double edges[] = {-f.middle->edge, f.middle->edge + ldexp(1, -EDGE_FRAC)};
-    verdicts v = compare_with(&o, EDGE_FRAC, edges, 2);
-    opening sum = open_low_bits(series_sum(&o, f.middle), WAVE_WIDTH);
+    masked_bits v = compare_with(&o, EDGE_FRAC, edges, 2);
+    opening sum = open_low_bits(series_sum(&o, f.middle), FOURIER_WIDTH);
     value *middle = select_between(&sum, frac, f.middle->level, &v, 0, 1);
 
     bool linear = isinf(f.right);
     value *tails = linear ? select_between(&o, frac, 0, &v, 1, NO_LIMIT)
-                          : climb(&o, &v, &(staircase){0, {f.left, 0, f.right}}, NULL, NULL);
+                          : piecewise_of(&o, &v, &(piecewise){0, {f.left, 0, f.right}}, NULL, NULL);
     description as = {o.view->dtype, frac, linear ? o.view->bound + 1 : 1.001, false, 0};
     return v_unflat(ring_combine(middle, 1, tails, 1, &as), o.view);
 }
@@ -92,20 +92,20 @@ value *v_softplus(value *x) {
 }
 
 /* A whole word's opening leaves 40 bits above the point, so the period is right to as many. */
-static value *wave(value *x, double (*known)(double), int which) {
+static value *sinusoid(value *x, double (*known)(double), int which) {
     if (!x || x->known)
         return x ? known_map(x, real_dtype(x), known) : NULL;
-    series single = {ldexp(M_1_PI, SERIES_SPAN_BITS - 1), .waves = 1};
+    series single = {ldexp(M_1_PI, SERIES_SPAN_BITS - 1), .harmonics = 1};
     single.coefficients[which] = 1 << SERIES_COEFFICIENT_BITS;
     opening o = open_low_bits(v_at_scale(v_cast(x, real_dtype(x)), WEIGHT_FRAC_BITS), 64);
-    opening sum = open_low_bits(sum_waves(&o, &single, 1), WAVE_WIDTH);
+    opening sum = open_low_bits(sum_harmonics(&o, &single, 1), FOURIER_WIDTH);
     return v_unflat(bounded(select_all(&sum, WEIGHT_FRAC_BITS, 0), 1.001, false), o.view);
 }
 
 value *v_cos(value *x) {
-    return wave(x, cos, 0);
+    return sinusoid(x, cos, 0);
 }
 
 value *v_sin(value *x) {
-    return wave(x, sin, 1);
+    return sinusoid(x, sin, 1);
 }

@@ -7,6 +7,7 @@
 #include "arith/ring.h"
 #include "arith/scale.h"
 #include "arith/view.h"
+#include "protocol/linear.h"
 
 static value *join_known(value *x, value *y, const axis_params *sides, const castor_shape *shape) {
     double *out = NULL;
@@ -38,7 +39,7 @@ static value *join(value *x, value *y, int axis) {
         return join_known(x, y, &sides, &shape);
     aligned both = align_either(x, y);
     step s = {.kind = STEP_JOIN};
-    s.params.axis = sides;
+    SET_PARAMS(&s, join, sides.outer, sides.length, sides.inner);
     x = v_dense(ring_at(both.x, both.result.frac));
     y = v_dense(ring_at(both.y, both.result.frac));
     return y ? described(ring_move(&s, x, y, &shape), &both.result) : NULL;
@@ -88,7 +89,7 @@ value *v_take(value *x, int axis, const int64_t *positions, int64_t count) {
     if (x->known)
         return take_known(x, &along, positions, count, &shape);
     step s = {.kind = STEP_TAKE};
-    s.params.axis = along;
+    SET_PARAMS(&s, take, along, count);
     s.in[1] = builder_constant(x->builder, (const uint64_t *)positions, count);
     return ring_move(&s, v_dense(x), NULL, &shape);
 }

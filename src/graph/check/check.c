@@ -80,7 +80,7 @@ static void note_output(void *context, const plan_port *port, const double *valu
                   false);
 }
 
-/* A value out of range may wrap around unseen, and by a rehearsal's luck do no harm there. So the
+/* A value out of range may wrap around unseen, and by a simulation's luck do no harm there. So the
  * ranges are judged in float64. */
 static void survey_result(checker *self, size_t label, const graph_edge *edge) {
     finding *found = edge ? &self->found.edges[edge->id] : NULL;
@@ -166,11 +166,11 @@ static castor_status take_slice(checker *self, int64_t first, int64_t rows) {
 static castor_status check_slice(checker *self) {
     castor_status status =
         reference_run(&self->exact, self->found.model, &self->lowered, self->slice);
-    rehearsal with = {self->weights, self->slice_values, note_headroom,
-                      note_probe,    note_output,        self};
+    simulation with = {self->weights, self->slice_values, note_headroom,
+                       note_probe,    note_output,        self};
     if (status == CASTOR_OK) {
         survey(self);
-        status = plan_rehearse(self->plan, self->cpu, &with);
+        status = plan_simulate(self->plan, self->cpu, &with);
     }
     reference_free(&self->exact);
     return status;

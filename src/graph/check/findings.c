@@ -10,7 +10,7 @@
 /* The promised accuracy, as a share of an output's largest magnitude or of 1. */
 #define MARGIN 0.002
 
-/* A run rounds differently from its rehearsal, which must therefore leave some of the margin. */
+/* A run rounds differently from its simulation, which must therefore leave some of the margin. */
 #define USABLE_SHARE 0.8
 
 /* Whoever asks for fewer fractional bits accepts that much more error. */

@@ -52,8 +52,9 @@ inline void list_pointers(double_launch &launch, const factors &in) {
 }
 
 inline void list_pointers(double_launch &launch, const element_args &k) {
-    list_all_pointers(launch, k.out[0], k.out[1], k.in[0], k.in[1], k.in[2], k.in[3], k.records,
-                      k.sent);
+    list_all_pointers(launch, k.out[0], k.out[1], k.records, k.sent);
+    for (const uint64_t *tensor : k.in)
+        list_all_pointers(launch, tensor);
 }
 
 template <typename... T> void list_all_pointers(double_launch &launch, const T &...values) {

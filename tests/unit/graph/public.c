@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "build.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 
 TestSuite(public, .timeout = 120);
 

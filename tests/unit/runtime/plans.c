@@ -4,7 +4,7 @@
 #include "arith/value.h"
 #include "base/util.h"
 #include "plan/cost.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 #include "runtime/simulation.h"
 #include "tests/unit/runtime/sample.h"
 
@@ -82,7 +82,7 @@ static void keep_least(void *context, int32_t node, double bits) {
     *(double *)context = fmin(*(double *)context, bits);
 }
 
-Test(plans, a_rehearsal_finds_the_headroom_of_a_product) {
+Test(plans, a_simulation_finds_the_headroom_of_a_product) {
     builder *b = NULL;
     backend *cpu = NULL;
     plan *p = NULL;
@@ -94,8 +94,8 @@ Test(plans, a_rehearsal_finds_the_headroom_of_a_product) {
     static const double inputs[] = {1024, 2500};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         double least = INFINITY;
-        rehearsal with = {NULL, (const double *[]){&inputs[i]}, keep_least, .context = &least};
-        cr_assert_eq(plan_rehearse(p, cpu, &with), CASTOR_OK);
+        simulation with = {NULL, (const double *[]){&inputs[i]}, keep_least, .context = &least};
+        cr_assert_eq(plan_simulate(p, cpu, &with), CASTOR_OK);
         cr_assert_float_eq(least, 22 - 2 * log2(inputs[i]), 1e-6);
     }
     backend_close(cpu);

@@ -4,7 +4,7 @@
 
 #include "arith/indexing/arrange.h"
 #include "plan/fixed.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 
 plan *sample_plan(void) {
     builder *b = NULL;

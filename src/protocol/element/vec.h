@@ -1,9 +1,9 @@
 /* The type that element bodies compute on: VEC_LANES ring words at once. With one lane it is a
  * plain word, for the portable reference and for CUDA. Bodies must be valid C11 and C++. */
-#ifndef CASTOR_KERNELS_ELEMENT_VEC_H
-#define CASTOR_KERNELS_ELEMENT_VEC_H
+#ifndef CASTOR_PROTOCOL_ELEMENT_VEC_H
+#define CASTOR_PROTOCOL_ELEMENT_VEC_H
 
-#include "kernels/element/args.h"
+#include "protocol/element/args.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "castor sends ring words as they lie in memory, which must be little-endian"
@@ -43,12 +43,29 @@ ELEMENT vec splat(uint64_t word) {
     return zero + word;
 }
 
+/* `first` in the first lane, and one more in each that follows. */
+ELEMENT vec counting_from(uint64_t first) {
+    vec numbers = splat(0);
+    for (size_t i = 0; i < VEC_LANES; i++)
+        VEC_LANE(numbers, i) = first + i;
+    return numbers;
+}
+
 ELEMENT vec load(const uint64_t *tensor, size_t row, size_t lane) {
     return *(const stored64 *)(tensor + row * ROW_LANES + lane);
 }
 
 ELEMENT void store(uint64_t *tensor, size_t row, size_t lane, vec v) {
     *(stored64 *)(tensor + row * ROW_LANES + lane) = v;
+}
+
+/* A row of elements' bits, as 0 or 1, from plane number `plane` of `count` elements each. A
+ * negative `plane` is all zeros. */
+ELEMENT vec plane_bit(const uint64_t *planes, int64_t count, int64_t plane, size_t row,
+                      size_t lane) {
+    if (plane < 0)
+        return splat(0);
+    return load(planes, (size_t)plane * plane_rows(count) + row / 64, lane) >> (row % 64) & 1;
 }
 
 /* `bits` is from 1 to 64. */
@@ -66,7 +83,7 @@ ELEMENT vec choose(vec mask, vec set, vec clear) {
 }
 
 /* 1 if the two are equal, else 0. Both are below 2^63. */
-ELEMENT vec is_equal(vec a, vec b) {
+ELEMENT vec equal_bit(vec a, vec b) {
     return ((a ^ b) - 1) >> 63;
 }
 

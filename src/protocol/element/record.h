@@ -1,9 +1,9 @@
 /* Reading and writing the fields of a row's record. A field holds the low 0 to 8 bytes of each of
  * the row's words, as arrays of 4-, 2- and 1-byte parts, so that vectors widen it in one move. */
-#ifndef CASTOR_KERNELS_ELEMENT_RECORD_H
-#define CASTOR_KERNELS_ELEMENT_RECORD_H
+#ifndef CASTOR_PROTOCOL_ELEMENT_RECORD_H
+#define CASTOR_PROTOCOL_ELEMENT_RECORD_H
 
-#include "kernels/element/vec.h"
+#include "protocol/element/vec.h"
 
 ELEMENT vec field_load(const uint8_t *field, size_t lane, size_t bytes) {
     if (bytes == 8)

@@ -2,7 +2,7 @@
 #ifndef CASTOR_KERNELS_ELEMENT_SAMPLE_H
 #define CASTOR_KERNELS_ELEMENT_SAMPLE_H
 
-#include "kernels/element/args.h"
+#include "protocol/element/args.h"
 
 enum { SAMPLE_VARIANTS = 4, SAMPLE_STREAMS = 3, SAMPLE_BYTES = 80 << 10 };
 

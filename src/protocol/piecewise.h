@@ -1,0 +1,78 @@
+/* A piecewise constant function of a compared value: a public base, plus a public rise for each
+ * limit that the value has reached. It also turns a compared bit into shares of 0 or 1.
+ *
+ * Dealt: for each limit, shares of the mask t of its bit. The bit is t where the opened o is 0, and
+ * 1 - t where it is 1.
+ * Opened: nothing more.
+ * Error: none.
+ * Cost: no round, and 8 bytes from the dealer for each element and limit. A second function of the
+ * same bits is free.
+ * Privacy: the parties get only shares, and send nothing. */
+#ifndef CASTOR_PROTOCOL_PIECEWISE_H
+#define CASTOR_PROTOCOL_PIECEWISE_H
+
+#include "protocol/comparison.h"
+
+typedef PARAMS_STRUCT {
+    int64_t count, limits;
+    int64_t functions; /* 1 or 2, each with a result */
+}
+piecewise_params;
+
+/* The table has each function's base and then its rises. */
+enum { PIECEWISE_OPENED_BITS, PIECEWISE_BIT_MASKS, PIECEWISE_TABLE };
+
+ELEMENT void element_deal_piecewise(const element_args *k, size_t row, size_t lane) {
+    const piecewise_params *p = PARAMS(piecewise, k->params);
+    size_t at = k->first_row + row;
+    cursor c = cursor_at(k, row, lane);
+    for (int64_t limit = 0; limit < p->limits; limit++)
+        give(&c, plane_bit(k->in[PIECEWISE_BIT_MASKS], p->count, limit, at, lane), 8);
+}
+
+ELEMENT void element_piecewise(const element_args *k, size_t row, size_t lane) {
+    const piecewise_params *p = PARAMS(piecewise, k->params);
+    size_t at = k->first_row + row;
+    const uint64_t *first = k->in[PIECEWISE_TABLE];
+    const uint64_t *last = first + (p->functions - 1) * (p->limits + 1);
+    cursor c = cursor_at(k, row, lane);
+    vec first_total = splat(first[0] & k->lead), last_total = splat(last[0] & k->lead);
+    for (int64_t limit = 0; limit < p->limits; limit++) {
+        vec t = take(&c, 8), o = plane_bit(k->in[PIECEWISE_OPENED_BITS], p->count, limit, at, lane);
+        vec bit = choose(-o, (k->lead & 1) - t, t);
+        first_total += bit * first[limit + 1];
+        last_total += bit * last[limit + 1];
+    }
+    store(k->out[0], at, lane, first_total);
+    if (p->functions == 2)
+        store(k->out[1], at, lane, last_total);
+}
+
+#ifndef __cplusplus
+
+static inline bool describe_piecewise(step_description *out, const step *s) {
+    const piecewise_params *p = PARAMS(piecewise, s->params.words);
+    if (!describe_bits(out, PIECEWISE_OPENED_BITS, p->count, p->limits) ||
+        !in_range(p->functions, 1, STEP_OUTPUTS))
+        return false;
+    out->in[PIECEWISE_TABLE] = exactly(AS_PUBLIC, p->functions * (p->limits + 1));
+    for (int i = 0; i < p->functions; i++)
+        out->out[i] = exactly(AS_SHARE, p->count);
+    out->rows = word_rows(p->count);
+    out->record_bytes = (size_t)p->limits * ROW_BYTES;
+    return true;
+}
+
+/* The results are in the returned step's `out`. */
+static inline step add_piecewise(step_list *to, const masked_bits *bits, const uint64_t *table,
+                                 int functions) {
+    step s = {.kind = STEP_PIECEWISE, .in = {bits->opened, bits->mask}};
+    s.in[PIECEWISE_TABLE] = to->constant(to, table, functions * (bits->limits + 1));
+    SET_PARAMS(&s, piecewise, bits->count, bits->limits, functions);
+    add_step(to, &s);
+    return s;
+}
+
+#endif
+
+#endif
