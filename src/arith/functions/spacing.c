@@ -26,8 +26,8 @@ value *v_spacing(value **inverse, value *x, int fraction_bits, int least_exponen
     int lowest = MAX(least_exponent, fraction_bits - MIN(x->builder->frac_bits, x->frac));
     int count = MIN(MAX(exponent_of(x->bound) - 1 - lowest, 1), MAX_TERMS);
     double limits[MAX_TERMS] = {0};
-    staircase steps = {fraction_bits - lowest, {0}};
-    staircase inverses = {lowest + count - fraction_bits, {0}};
+    piecewise steps = {fraction_bits - lowest, {0}};
+    piecewise inverses = {lowest + count - fraction_bits, {0}};
     for (int i = 0; i <= count; i++) {
         if (i < count)
             limits[i] = ldexp(1, lowest + i + 1);
@@ -36,8 +36,8 @@ value *v_spacing(value **inverse, value *x, int fraction_bits, int least_exponen
     }
     /* The comparison may err by a quarter step near a power of two, where either spacing serves. */
     opening o = open_value(v_abs(x), limits[count - 1]);
-    verdicts reached = compare_with(&o, MIN(steps.frac + 2, x->frac), limits, count);
-    value *step = climb(&o, &reached, &steps, &inverses, inverse);
+    masked_bits reached = compare_with(&o, MIN(steps.frac + 2, x->frac), limits, count);
+    value *step = piecewise_of(&o, &reached, &steps, &inverses, inverse);
     *inverse = v_unflat(*inverse, o.view);
     return v_unflat(step, o.view);
 }
