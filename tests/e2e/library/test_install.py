@@ -3,16 +3,13 @@
 import os
 import re
 import shutil
-import subprocess
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import CASTOR, ROOT, assert_close, castor, save_mlp
+from building import BUILD, SANITIZERS, make, output_of
+from harness import ROOT, assert_close, castor, save_mlp
 
-BUILD = Path(CASTOR).parent
-SANITIZED = BUILD.name == "sanitize"
 PROGRAM = """
 #include <castor/castor.h>
 #include <stdio.h>
@@ -26,17 +23,6 @@ int main(void) {
     return 0;
 }
 """
-
-
-def output_of(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def make(*arguments):
-    settings = [f"BUILD={os.path.relpath(BUILD, ROOT)}", f"SANITIZE={'1' * SANITIZED}"]
-    return output_of("make", "-s", "-C", ROOT, *settings, *arguments)
 
 
 def files_under(folder):
@@ -93,7 +79,8 @@ def test_the_libraries_export_the_public_functions_and_nothing_else(prefix):
     headers = "".join(path.read_text() for path in prefix.glob("include/castor/*.h"))
     declared = set(re.findall(r"CASTOR_API [^;(#]*?\b(castor_\w+)\(", headers))
     listed = ["nm", "--defined-only", "--extern-only", "--format=just-symbols"]
-    assert set(output_of(*listed, "-D", prefix / "lib/libcastor.so").split()) == declared
+    exported = re.findall(r"(\w+)@@CASTOR_", output_of(*listed, "-D", prefix / "lib/libcastor.so"))
+    assert set(exported) == declared, "scripts/package/exports.map lists the public functions"
     archived = set(output_of(*listed, prefix / "lib/libcastor.a").split())
     assert declared <= archived
     assert all(name.startswith("castor_") for name in archived)
@@ -114,8 +101,8 @@ def test_a_program_builds_with_pkg_config(prefix, compiler, static):
     query = ["pkg-config", "--define-variable=prefix=prefix", "--cflags", "--libs"]
     flags = output_of(*query, *["--static"] * static, "prefix/lib/pkgconfig/castor.pc")
     flags = flags.replace("-lcastor", "-l:libcastor.a") if static else flags
-    flags += " -Wall -Wextra -pedantic -Werror" + " -fsanitize=address,undefined" * SANITIZED
-    output_of(*compiler.split(), "-", *flags.split(), "-o", "program", input=PROGRAM)
+    flags += " -Wall -Wextra -pedantic -Werror"
+    output_of(*compiler.split(), "-", *flags.split(), *SANITIZERS, "-o", "program", input=PROGRAM)
     save_mlp("m.onnx")
     environment = {**os.environ, "LD_LIBRARY_PATH": "" if static else "prefix/lib"}
     version = castor("--version").stdout.strip()

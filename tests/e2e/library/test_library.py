@@ -10,9 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from building import BUILD
 from harness import CASTOR, ROOT, Cluster, assert_close, save_mlp
-
-BUILD = Path(CASTOR).parent
 
 
 def run(*command):
