@@ -21,12 +21,12 @@ BUILT = Path(__file__).resolve().parents[1] / "build/castor"
 GRACE_SECONDS = 3
 
 
-def free_addresses(count: int) -> list[str]:
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
+def reserve_address(stack: contextlib.ExitStack) -> str:
+    """It stays bound. A party can listen there, but the system gives it to no one else."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 @contextlib.contextmanager
@@ -50,11 +50,11 @@ def wait_for(parties: list[subprocess.Popen[bytes]], dealer: subprocess.Popen[by
 
 
 def run(folder: Path, castor: str, count: int, command: list[str]) -> int:
-    *addresses, last = free_addresses(count + 1)
-    flags = [f"--party={address}" for address in addresses] + [f"--dealer={last}"]
-    subprocess.run([castor, "init", folder, *flags], check=True, capture_output=True)
     log = folder / "dealer.log"
     with contextlib.ExitStack() as stack:
+        roles = ["party"] * count + ["dealer"]
+        flags = [f"--{role}={reserve_address(stack)}" for role in roles]
+        subprocess.run([castor, "init", folder, *flags], check=True, capture_output=True)
         serve = [castor, "dealer", "--state", str(folder / "state")]
         errors = stack.enter_context(log.open("w"))
         dealer = stack.enter_context(running(serve, folder / "dealer.key", stderr=errors))

@@ -1,6 +1,5 @@
 """Building ONNX models, running castor, and keeping a cluster on loopback."""
 
-import contextlib
 import ctypes
 import json
 import os
@@ -19,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CASTOR = str(Path(os.environ.get("CASTOR", ROOT / "build/castor")).resolve())
 MARGIN = 0.002
 PR_SET_PDEATHSIG = 1
+RESERVED = []
 
 node = helper.make_node
 
@@ -124,11 +124,15 @@ def wait_until(condition, seconds=30):
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for each in sockets:
-            each.bind(("127.0.0.1", 0))
-        return [each.getsockname()[1] for each in sockets]
+    """Each stays bound for a while. A daemon can listen there, but no other test is given it."""
+    sockets = [socket.socket() for _ in range(count)]
+    for each in sockets:
+        each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        each.bind(("127.0.0.1", 0))
+    RESERVED.extend(sockets)
+    while len(RESERVED) > 64:
+        RESERVED.pop(0).close()
+    return [each.getsockname()[1] for each in sockets]
 
 
 class Cluster:

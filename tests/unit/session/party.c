@@ -73,13 +73,14 @@ static void *deal(void *dealer) {
     return NULL;
 }
 
-static void write_cluster(int parties) {
+/* The sockets stay bound, so that the system gives their ports to no other test. */
+static void write_cluster(int *sockets, int parties) {
     char texts[CASTOR_MAX_PARTIES + 1][32];
     const char *addresses[CASTOR_MAX_PARTIES + 1];
-    int sockets[CASTOR_MAX_PARTIES + 1];
     for (int role = 0; role <= parties; role++) {
         struct sockaddr_in at = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
         sockets[role] = socket(AF_INET, SOCK_STREAM, 0);
+        setsockopt(sockets[role], SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
         cr_assert_eq(bind(sockets[role], (struct sockaddr *)&at, sizeof at), 0);
         cr_assert_eq(getsockname(sockets[role], (struct sockaddr *)&at, &(socklen_t){sizeof at}),
                      0);
@@ -87,13 +88,12 @@ static void write_cluster(int parties) {
         addresses[role] = texts[role];
     }
     cr_assert_eq(castor_cluster_init(".", addresses, (size_t)parties, texts[parties]), CASTOR_OK);
-    for (int role = 0; role <= parties; role++)
-        close(sockets[role]);
 }
 
 void run_parties(party_program *program, party_setup setup) {
     int parties = setup.parties ? setup.parties : 2;
-    write_cluster(parties);
+    int sockets[CASTOR_MAX_PARTIES + 1];
+    write_cluster(sockets, parties);
     castor_daemon *dealer = NULL;
     castor_daemon_options options = {sizeof options, CASTOR_SERVE_DEALER,
                                      "cluster.ini",  "dealer.key",
@@ -111,4 +111,6 @@ void run_parties(party_program *program, party_setup setup) {
     castor_daemon_drain(dealer);
     pthread_join(dealing, NULL);
     castor_daemon_close(dealer);
+    for (int role = 0; role <= parties; role++)
+        close(sockets[role]);
 }
