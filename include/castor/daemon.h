@@ -31,7 +31,8 @@ typedef struct castor_daemon_options {
     void *context;
 } castor_daemon_options;
 
-/* Opens the device and the store, and turns off core dumps for the whole process. */
+/* Opens the device and the store, and turns off core dumps for the whole process. The program
+ * should ignore SIGXFSZ, and raise its limit on descriptors. */
 CASTOR_API castor_status castor_daemon_open(castor_daemon **out,
                                             const castor_daemon_options *options);
 

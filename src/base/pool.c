@@ -1,7 +1,8 @@
 /* A call is a batch on its caller's stack. The caller works on it too, so it finishes even if every
  * worker is busy or none could be started. `lock` guards the queue and the changing fields of every
  * batch. Nobody spins, since several daemons often share the same few cores. Workers start on first
- * need, take no signals, and sleep until the process ends. */
+ * need, take no signals, and sleep until the process ends. A fork has none of them, so its callers
+ * work alone and never touch the lock. */
 #include "base/pool.h"
 
 #include <pthread.h>
@@ -11,6 +12,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/util.h"
 
 /* Several ranges for each thread even out threads that start late or lose their core. */
@@ -31,6 +33,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wanted = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, batch) queue = TAILQ_HEAD_INITIALIZER(queue); /* batches with items left */
 static size_t threads;
+static unsigned workers_generation;
 
 static void count_threads(void) {
     const char *text = getenv("CASTOR_THREADS");
@@ -78,6 +81,7 @@ static void *worker(void *unused) {
 }
 
 static void start_workers(void) {
+    workers_generation = fork_generation();
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -89,16 +93,19 @@ static void start_workers(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+static bool have_workers(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_workers);
+    return workers_generation == fork_generation();
+}
+
 void pool_for(size_t count, size_t grain, pool_body *body, const void *context) {
     grain = MAX(grain, 1);
-    if (count / 2 < grain || pool_threads() == 1) {
+    if (count / 2 < grain || pool_threads() == 1 || !have_workers()) {
         if (count)
             body(context, 0, count, 0);
         return;
     }
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_workers);
-
     batch self = {.body = body, .context = context, .count = count};
     self.step = MAX(grain, count / (threads * RANGES_PER_THREAD));
     pthread_cond_init(&self.done, NULL);

@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "base/util.h"
+#include "tensor/device.h"
 
 enum { MILLION = 1000000, MOST_ELEMENTS = 100 * MILLION, STREAM_WORDS = 1 << 22 };
 
@@ -84,6 +85,8 @@ static castor_status measure(castor_measurement **out, bench self, const char *o
                     which->kind == CASTOR_BENCH_SHARES ? "cluster" : "device of this host");
     if (self.repeats < 1 || self.repeats > CASTOR_MAX_REPEATS)
         return FAIL(CASTOR_INVALID, "repeats must be from 1 to %d", CASTOR_MAX_REPEATS);
+    if (self.device)
+        TRY(device_check(self.device));
     if (sodium_init() < 0)
         return FAIL(CASTOR_IO, "libsodium cannot start");
     self.result = calloc(1, sizeof *self.result);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "bench/bench.h"
@@ -113,6 +114,7 @@ static castor_status connect_ends(wire *w, nng_stream_listener **port, nng_aio *
 }
 
 castor_status bench_loopback(bench *self) {
+    TRY(fork_claim_network());
     wire w = {0};
     nng_stream_listener *port = NULL;
     nng_aio *accepting = NULL;

@@ -96,6 +96,10 @@ int main(int argc, char **argv) {
     prctl(PR_SET_DUMPABLE, 0);
     /* A file past the size limit is then a failed write, which is reported and cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
+    /* A daemon has descriptors for each role in each job. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     if (castor_local_requested(argc, argv))
         return castor_local_serve() != CASTOR_OK;

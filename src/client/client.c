@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "base/fork.h"
 #include "base/saved_error.h"
 
 static castor_status give_up(channel_group *group) {
@@ -32,11 +33,12 @@ static void client_free(castor_client *self) {
 }
 
 castor_status client_create(castor_client **out, cluster_file *cluster, const key_pair *key) {
-    castor_client *self = malloc(sizeof *self);
+    castor_status status = fork_claim_network();
+    castor_client *self = status == CASTOR_OK ? malloc(sizeof *self) : NULL;
     *out = NULL;
     if (!self) {
         cluster_free(cluster);
-        return FAIL_NO_MEMORY();
+        return status == CASTOR_OK ? FAIL_NO_MEMORY() : status;
     }
     *self = (castor_client){.cluster = cluster, .key = *key, .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&self->wake, 0, 0);
@@ -62,7 +64,7 @@ castor_status castor_client_open(castor_client **out, const char *cluster_path,
 }
 
 void castor_client_close(castor_client *self) {
-    if (!self)
+    if (!self || fork_inherited_network())
         return;
     self->closing = true;
     sem_post(&self->wake);
@@ -98,6 +100,7 @@ static void set_active(castor_client *self, channel_group *group) {
 
 castor_status call_dial(client_call *out, castor_client *client, int count) {
     *out = (client_call){.client = client, .count = count};
+    TRY(fork_claim_network());
     TRY(channel_group_create(&out->group, ROLE_USER));
     set_active(client, out->group);
     TRY(client_check_cancelled(client));
@@ -106,6 +109,8 @@ castor_status call_dial(client_call *out, castor_client *client, int count) {
 }
 
 castor_status call_hang_up(client_call *self, castor_status outcome) {
+    if (fork_inherited_network())
+        return outcome;
     saved_error why = error_save();
     /* Our own message may tell of an input or a weight, so the daemons never get it. */
     if (outcome != CASTOR_OK && self->group)

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/pool.h"
 #include "base/util.h"
 #include "client/client.h"
@@ -164,6 +165,7 @@ static castor_status start(castor_local *self, key_pair *keys, const char *progr
 castor_status castor_local_start(castor_local **out, const char *program, int parties,
                                  const char *const *devices, size_t device_count) {
     *out = NULL;
+    TRY(fork_claim_network());
     if (parties < MIN_PARTIES || parties > MAX_PARTIES)
         return FAIL(CASTOR_INVALID, "a cluster has %d to %d parties, not %d", MIN_PARTIES,
                     MAX_PARTIES, parties);
@@ -185,7 +187,7 @@ castor_status castor_local_start(castor_local **out, const char *program, int pa
 }
 
 void castor_local_stop(castor_local *self) {
-    if (!self)
+    if (!self || fork_inherited_network())
         return;
     for (size_t place = 0; place < COUNT_OF(self->daemons); place++)
         if (self->daemons[place].process > 0)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "client/client.h"
@@ -121,8 +122,9 @@ static castor_status ask_all(survey *self, question *ask) {
 }
 
 castor_status castor_client_status(castor_health **out, castor_client *self) {
-    survey *made = calloc(1, sizeof *made);
     *out = NULL;
+    TRY(fork_claim_network());
+    survey *made = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY();
     made->shown = (castor_health){

@@ -3,12 +3,11 @@
  * or change in hand, and closing the listener then waits for the other threads. */
 #include "daemon/daemon.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/dumps.h"
+#include "base/fork.h"
 #include "base/options.h"
 #include "base/saved_error.h"
 #include "base/util.h"
@@ -42,17 +41,6 @@ bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key
         *out = *found;
     pthread_mutex_unlock(&self->lock);
     return found != NULL;
-}
-
-/* A file size limit must fail one upload, and not end the daemon. Each job has a descriptor for
- * each role. */
-static castor_status prepare_process(void) {
-    struct rlimit files;
-    TRY(forbid_core_dumps());
-    (void)signal(SIGXFSZ, SIG_IGN);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    return CASTOR_OK;
 }
 
 static void forget_model(void *context, const uint8_t id[UPLOAD_ID_BYTES]) {
@@ -119,7 +107,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     key_wipe(key);
     sem_init(&self->wake, 0, 0);
-    castor_status status = prepare_process();
+    castor_status status = forbid_core_dumps();
     if (status == CASTOR_OK)
         status = open_resources(self, options);
     if (status == CASTOR_OK)
@@ -132,6 +120,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
 castor_status castor_daemon_open(castor_daemon **out, const castor_daemon_options *options) {
     castor_daemon_options known;
     *out = NULL;
+    TRY(fork_claim_network());
     TRY(options_read(&known, sizeof known, options));
     if (!known.cluster_file || !known.key_file || !known.state_directory)
         return FAIL(CASTOR_INVALID, "a daemon needs a cluster file, a key and a state directory");
@@ -153,7 +142,7 @@ castor_status castor_daemon_open(castor_daemon **out, const castor_daemon_option
 }
 
 void castor_daemon_close(castor_daemon *self) {
-    if (!self)
+    if (!self || fork_inherited_network())
         return;
     saved_error why = error_save();
     listener_close(self->listener);
@@ -232,6 +221,7 @@ static void sleep_until(castor_daemon *self, double deadline) {
 }
 
 castor_status castor_daemon_serve(castor_daemon *self) {
+    TRY(fork_claim_network());
     if (!self->listener)
         TRY(daemon_listen(self));
     bool draining = false;

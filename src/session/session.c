@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/dumps.h"
+#include "base/fork.h"
 #include "base/options.h"
 #include "base/saved_error.h"
 #include "base/util.h"
@@ -13,11 +14,12 @@
 enum { DEFAULT_JOIN_SECONDS = 60 };
 
 castor_status session_check(castor_session *self) {
+    TRY(fork_claim_network());
     return channel_group_check(self->member->peers.group);
 }
 
 castor_status session_commit(castor_session *self, castor_status status) {
-    if (status == CASTOR_OK)
+    if (status == CASTOR_OK || fork_inherited_network())
         return status;
     saved_error why = error_save();
     int party = self->member->party;
@@ -26,6 +28,7 @@ castor_status session_commit(castor_session *self, castor_status status) {
 }
 
 castor_status session_queue(device_queue **out, castor_session *self, castor_device *device) {
+    TRY(fork_claim_network());
     SLIST_FOREACH(*out, &self->queues, link) {
         if (castor_device_equal((*out)->device, device))
             return CASTOR_OK;
@@ -109,6 +112,7 @@ castor_status castor_session_open(castor_session **out, const char *cluster_file
                                   const char *key_file, const castor_session_options *options) {
     castor_session_options known;
     *out = NULL;
+    TRY(fork_claim_network());
     TRY(options_read(&known, sizeof known, options));
     castor_session *self = aligned_alloc(_Alignof(castor_session), sizeof *self);
     if (!self)
@@ -126,6 +130,7 @@ castor_status castor_session_open(castor_session **out, const char *cluster_file
 castor_status castor_session_close(castor_session *self) {
     if (!self)
         return CASTOR_OK;
+    TRY(fork_claim_network());
     /* A program that closes after a failure can still print why. */
     saved_error earlier = error_save();
     castor_status status = destroy(self, session_agree(self, "session_close", CASTOR_OK));

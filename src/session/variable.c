@@ -61,6 +61,7 @@ static castor_status allocate_words(castor_tensor **out, castor_session *session
 castor_status variable_create(variable **out, castor_session *session, castor_device *device,
                               const castor_shape *shape, number_format format, unsigned ordinal) {
     *out = NULL;
+    TRY(device_check(device));
     TRY(tensor_check_shape(shape));
     variable *self = pool_take(&session->pool, device, shape);
     castor_tensor *words = self ? self->words : NULL;

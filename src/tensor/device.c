@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/status.h"
 #include "kernels/cuda/cuda.h"
 
@@ -38,6 +39,7 @@ castor_status castor_device_open(castor_device **out, const char *name) {
         return FAIL_NO_MEMORY();
     }
     self->references = 1;
+    self->generation = fork_generation();
     self->queue = queue;
     snprintf(self->kernels, sizeof self->kernels, "%s",
              strcmp(name, "auto") == 0 ? queue->name : name);
@@ -50,13 +52,23 @@ castor_status castor_cuda_if_available(castor_device **out) {
     return castor_device_open(out, "auto");
 }
 
+static bool is_inherited(const castor_device *self) {
+    return self->generation != fork_generation();
+}
+
+castor_status device_check(const castor_device *self) {
+    if (is_inherited(self))
+        return FAIL(CASTOR_INVALID, "the device was opened before a fork; open it again");
+    return CASTOR_OK;
+}
+
 castor_device *device_retain(castor_device *self) {
     self->references++;
     return self;
 }
 
 void castor_device_close(castor_device *self) {
-    if (!self || --self->references)
+    if (!self || is_inherited(self) || --self->references)
         return;
     self->queue->ops->release(self->queue, self->temporary, self->temporary_bytes);
     backend_close(self->queue);
@@ -108,6 +120,7 @@ static castor_status alloc_counted(castor_device *self, uint64_t **out, size_t b
 }
 
 castor_status device_alloc(castor_device *self, uint64_t **out, size_t bytes) {
+    TRY(device_check(self));
     pthread_mutex_lock(&self->lock);
     castor_status status = alloc_counted(self, out, bytes);
     pthread_mutex_unlock(&self->lock);
@@ -115,6 +128,8 @@ castor_status device_alloc(castor_device *self, uint64_t **out, size_t bytes) {
 }
 
 void device_release(castor_device *self, uint64_t *memory, size_t bytes) {
+    if (is_inherited(self))
+        return;
     pthread_mutex_lock(&self->lock);
     self->queue->ops->release(self->queue, memory, bytes);
     pthread_mutex_unlock(&self->lock);

@@ -15,6 +15,7 @@
 struct castor_device {
     atomic_size_t references; /* the user's handle, and one for each storage */
     char kernels[16];         /* the name that opens this device with the same kernels */
+    unsigned generation;      /* of the process that opened it */
     pthread_mutex_t lock;
     backend *queue;
     uint64_t *temporary;
@@ -23,6 +24,9 @@ struct castor_device {
 };
 
 /* Adds a reference, which castor_device_close gives up. */
+/* Fails in a fork of the process that opened the device. Comes before device_begin. */
+castor_status device_check(const castor_device *self);
+
 castor_device *device_retain(castor_device *self);
 
 /* Another instance on the same device, for a job. The caller closes it. */

@@ -46,6 +46,7 @@ static castor_status download_on(backend *queue, uint64_t *host, const castor_te
 
 static castor_status download(uint64_t *host, const castor_tensor *self) {
     castor_device *device = self->storage->device;
+    TRY(device_check(device));
     return device_end(device, download_on(device_begin(device), host, self));
 }
 

@@ -76,6 +76,7 @@ castor_status castor_tensor_set_(castor_tensor *self, const castor_tensor *src) 
     if (tensor_bytes(self) == 0)
         return CASTOR_OK;
 
+    TRY(device_check(device));
     backend *queue = device_begin(device);
     if (overlaps_partly(self, src))
         return device_end(device, set_through_temporary(queue, self, src));
@@ -87,6 +88,7 @@ castor_status castor_tensor_set_(castor_tensor *self, const castor_tensor *src) 
 
 castor_status castor_tensor_fill_(castor_tensor *self, uint64_t value) {
     TRY(tensor_check_writable(self));
+    TRY(device_check(self->storage->device));
     copy_strided(device_begin(self->storage->device), tensor_words(self), self->strides, NULL,
                  self->strides, value, &self->shape);
     self->storage->version++;
