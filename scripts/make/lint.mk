@@ -10,10 +10,10 @@ SHELL_CODE = $(shell grep -rlIE '^.!/.*\b(ba)?sh$$' $(CODE_FOLDERS))
 TYPED_PYTHON = $(filter-out tests/%,$(call code,*.py))
 TIDY_TARGETS := $(addprefix tidy/,$(call sources,$(CODE_FOLDERS)))
 
-.PHONY: lint format lint-c lint-shell lint-python $(TIDY_TARGETS)
+.PHONY: lint format lint-c lint-layout lint-shell lint-python $(TIDY_TARGETS)
 lint:
 	@scripts/install-packages build lint
-	@$(MAKE) $(SUBMAKE_FLAGS) -k -Otarget lint-c lint-shell lint-python $(TIDY_TARGETS)
+	@$(MAKE) $(SUBMAKE_FLAGS) -k -Otarget lint-c lint-layout lint-shell lint-python $(TIDY_TARGETS)
 
 format: $(LINT_TOOLS)/bin/ruff
 	@clang-format -i $(C_CODE)
@@ -21,8 +21,9 @@ format: $(LINT_TOOLS)/bin/ruff
 
 lint-c:
 	@clang-format --dry-run --Werror $(C_CODE)
-	@! grep -rn '#include "' src/cli | grep -vE '"(castor|cli)/' || \
-	 { echo "The command line may include only the public headers."; exit 1; }
+
+lint-layout:
+	@$(PYTHON) scripts/check_layout.py
 
 lint-shell:
 	@shellcheck $(SHELL_CODE)
