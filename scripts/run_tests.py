@@ -1,18 +1,30 @@
 #!/usr/bin/python3
-"""Run the unit test programs named, then tests/e2e, and end with a line of totals.
+"""Run the suites named, several at a time, and end with a line of totals.
 
-`make test` builds them and calls this with $CASTOR set.
+A suite is a Criterion program or a file of pytest's, and a folder stands for its files.
+`make test` builds the programs and calls this with $CASTOR set.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 TIME_LIMIT = "1200"
+PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
+
+
+@dataclass
+class Report:
+    suite: Path
+    counts: Counter[str]
+    text: str
 
 
 def outcome(case: ElementTree.Element) -> str:
@@ -21,45 +33,64 @@ def outcome(case: ElementTree.Element) -> str:
     return "passed" if case.find("skipped") is None else "skipped"
 
 
-def run_suite(name: str, command: list[str], report_flag: str) -> Counter[str]:
-    """Run a command that writes a JUnit report, and count its tests."""
-    print(f"--- {name}", flush=True)
-    began = time.monotonic()
-    counts: Counter[str] = Counter()
-    with tempfile.NamedTemporaryFile() as report:
-        limited = ["timeout", "--foreground", TIME_LIMIT, *command, report_flag + report.name]
-        status = subprocess.run(limited, check=False).returncode
-        try:
-            counts.update(map(outcome, ElementTree.parse(report.name).iter("testcase")))
-        except ElementTree.ParseError:
-            print(f"{name} wrote no readable report")
-    # A leak or a crash of the runner fails the program and none of its tests.
-    if (status or not counts) and not counts["failed"]:
-        print(f"{name} failed with status {status}")
-        counts["failed"] = 1
-    print(f"--- {name}: {summary(counts)} in {time.monotonic() - began:.0f} s", flush=True)
-    return counts
-
-
 def summary(counts: Counter[str]) -> str:
     return f"{counts['passed']} passed, {counts['failed']} failed"
 
 
-def main() -> int:
+def command_of(suite: Path, report: Path) -> list[str]:
+    if suite.suffix == ".py":
+        return [*PYTEST, str(suite), f"--junitxml={report}"]
     # One test at a time, since Criterion loses time limits when it runs several.
-    results = {Path(p).name: run_suite(Path(p).name, [p, "-j1"], "--xml=") for p in sys.argv[1:]}
-    pytest = [sys.executable, "-B", "-m", "pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
-    tests = ["--continue-on-collection-errors", "--durations=5", "tests/e2e"]
-    results["e2e"] = run_suite("e2e", [*pytest, *tests], "--junitxml=")
+    return [str(suite), "-j1", f"--xml={report}"]
 
-    totals: Counter[str] = sum(results.values(), Counter())
+
+def run_suite(suite: Path) -> Report:
+    """Its own output is kept only if some test failed or was skipped."""
+    began = time.monotonic()
+    counts: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        report, log = Path(folder, "report.xml"), Path(folder, "log")
+        command = ["timeout", "--foreground", TIME_LIMIT, *command_of(suite, report)]
+        with log.open("w") as out:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
+        _, how, used = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(how)
+        text = log.read_text(errors="replace")
+        try:
+            counts.update(map(outcome, ElementTree.parse(report).iter("testcase")))
+        except (OSError, ElementTree.ParseError):
+            text += "It wrote no readable report.\n"
+    # A leak or a crash of the runner fails the program and none of its tests.
+    if (process.returncode or not counts) and not counts["failed"]:
+        text += f"It failed with status {process.returncode}.\n"
+        counts["failed"] = 1
+    times = f"{time.monotonic() - began:.0f} s ({used.ru_utime + used.ru_stime:.0f} s of CPU)"
+    shown = text if counts["failed"] or counts["skipped"] else ""
+    return Report(suite, counts, f"{shown}--- {suite}: {summary(counts)} in {times}")
+
+
+def main() -> int:
+    named = [Path(argument) for argument in sys.argv[1:]]
+    suites = [s for p in named for s in (sorted(p.rglob("test_*.py")) if p.is_dir() else [p])]
+    # More than there are cores, since the tests of faults mostly wait.
+    default = min(len(os.sched_getaffinity(0)) + 1, 8)
+    pool = ThreadPoolExecutor(int(os.environ.get("TEST_JOBS", default)))
+    reports = []
+    try:
+        for finished in as_completed([pool.submit(run_suite, s) for s in dict.fromkeys(suites)]):
+            reports.append(finished.result())
+            print(reports[-1].text, flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    totals: Counter[str] = sum((report.counts for report in reports), Counter())
     print()
     if totals["skipped"]:
         print(f"{totals['skipped']} skipped, for the reasons above")
     if totals["failed"]:
-        print("failures in:", ", ".join(name for name in results if results[name]["failed"]))
+        print("failures in:", ", ".join(str(r.suite) for r in reports if r.counts["failed"]))
     print(summary(totals))
-    return int(totals["failed"] > 0)
+    return int(totals["failed"] > 0 or not totals)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@
 PYTHON ?= /usr/bin/python3
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# Those that wait longest come first.
+TESTS ?= tests/e2e/cluster $(UNIT_SUITES:%=$(BUILD)/unit-%) tests/e2e
+
 .PHONY: demo test test-programs
 demo:
 	@scripts/install-packages build
@@ -15,7 +18,7 @@ test:
 	@scripts/install-packages build test
 	@echo "Building the tests in $(BUILD)"
 	@$(MAKE) $(SUBMAKE_FLAGS) -s test-programs
-	@$(TEST_ENV) $(PYTHON) scripts/run_tests.py $(UNIT_SUITES:%=$(BUILD)/unit-%)
+	@$(TEST_ENV) $(PYTHON) scripts/run_tests.py $(TESTS)
 
 # Other parts add whatever else their tests need.
 test-programs: $(BUILD)/castor $(BUILD)/castor-double $(UNIT_SUITES:%=$(BUILD)/unit-%)
