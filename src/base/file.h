@@ -40,6 +40,10 @@ castor_status file_draft_commit(file_draft *self);
 /* Frees the draft, and removes its file unless it was committed. Accepts a zeroed struct. */
 void file_draft_discard(file_draft *self);
 
+/* Writes and syncs a new file, through no buffer. If anything is at `path`, even a dangling link,
+ * that is CASTOR_INVALID. On failure no new file remains. */
+castor_status file_create(const char *path, const void *data, size_t size, mode_t mode);
+
 /* Makes a folder and any missing parents. It may exist already. */
 castor_status file_make_folder(const char *path, mode_t mode);
 

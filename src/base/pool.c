@@ -12,7 +12,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "base/fork.h"
+#include "base/process/fork.h"
 #include "base/util.h"
 
 /* Several ranges for each thread even out threads that start late or lose their core. */

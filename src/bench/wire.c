@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/fork.h"
+#include "base/process/fork.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "bench/bench.h"

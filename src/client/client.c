@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "base/fork.h"
+#include "base/process/fork.h"
 #include "base/saved_error.h"
 
 static castor_status give_up(channel_group *group) {

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/fork.h"
 #include "base/pool.h"
+#include "base/process/fork.h"
 #include "base/util.h"
 #include "client/client.h"
 

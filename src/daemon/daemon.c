@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dumps.h"
-#include "base/fork.h"
 #include "base/options.h"
+#include "base/process/dumps.h"
+#include "base/process/fork.h"
 #include "base/saved_error.h"
 #include "base/util.h"
 

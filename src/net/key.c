@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/create.h"
 #include "base/file.h"
 #include "base/status.h"
 

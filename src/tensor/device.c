@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/fork.h"
+#include "base/process/fork.h"
 #include "base/status.h"
 #include "kernels/cuda/cuda.h"
 

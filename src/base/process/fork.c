@@ -1,4 +1,4 @@
-#include "base/fork.h"
+#include "base/process/fork.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

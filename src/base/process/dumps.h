@@ -1,6 +1,6 @@
 /* A core dump would hold keys, seeds and shares. */
-#ifndef CASTOR_BASE_DUMPS_H
-#define CASTOR_BASE_DUMPS_H
+#ifndef CASTOR_BASE_PROCESS_DUMPS_H
+#define CASTOR_BASE_PROCESS_DUMPS_H
 
 #include <sys/prctl.h>
 #include <sys/resource.h>

@@ -1,8 +1,8 @@
 /* A fork copies none of the library's threads or nng's, and may copy a lock that is held. It also
  * shares its parent's connections, and would draw its parent's masks again. So whatever a fork has
  * inherited refuses to work there, and freeing it does nothing. */
-#ifndef CASTOR_BASE_FORK_H
-#define CASTOR_BASE_FORK_H
+#ifndef CASTOR_BASE_PROCESS_FORK_H
+#define CASTOR_BASE_PROCESS_FORK_H
 
 #include <stdbool.h>
 
