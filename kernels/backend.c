@@ -1,5 +1,7 @@
 #include "kernels/backend.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,4 +45,16 @@ castor_status backend_open(backend **out, const char *name) {
 void backend_close(backend *self) {
     if (self)
         self->ops->close(self);
+}
+
+bool backend_report_fallback(backend *self, bool first, const char *format, ...) {
+    if (!self->fallbacks.hear)
+        return false;
+    char text[FALLBACK_TEXT_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    self->fallbacks.hear(self->fallbacks.context, text, first);
+    return true;
 }

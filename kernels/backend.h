@@ -1,11 +1,11 @@
 /* The one interface between protocol code and a device. Every backend gives the same bits.
  *
- * An instance is one queue of work with its own workspace, and is used by one thread at a time.
+ * An instance is one queue of work, and is used by one thread at a time.
  * Memory belongs to the device: any instance on that device may use it once the instance that
  * wrote it has synchronised. Only `alloc` and `alloc_host` allocate.
  *
  * Operations run in order, perhaps after the call has returned. Those that return nothing keep
- * their first failure for the next `download` or `sync`. Pointers are to device memory unless
+ * their first failure for the next that returns a status. Pointers are to device memory unless
  * named `host`. Sizes may be zero. Arithmetic is modulo 2^64. */
 #ifndef CASTOR_KERNELS_BACKEND_H
 #define CASTOR_KERNELS_BACKEND_H
@@ -19,7 +19,7 @@
 #include "protocol/element/args.h"
 #include "protocol/geometry.h"
 
-enum { SEED_BYTES = 32, PRG_BLOCK_BYTES = 64 };
+enum { SEED_BYTES = 32, PRG_BLOCK_BYTES = 64, FALLBACK_TEXT_BYTES = 200 };
 
 /* A bilinear map of one or two pairs, summed: a[0] * b[0] + a[1] * b[1]. a[1] is NULL if there is
  * one pair. Both pairs have the same layout, and `out` overlaps nothing. */
@@ -28,6 +28,9 @@ typedef struct {
 } factors;
 
 typedef struct backend backend;
+
+/* A point in an instance's work. They count from 1, and 0 is before any work. */
+typedef uint64_t work_mark;
 
 typedef struct {
     void (*close)(backend *self);
@@ -44,6 +47,15 @@ typedef struct {
     castor_status (*download)(backend *self, void *host, const void *in, size_t bytes);
     castor_status (*sync)(backend *self);
     void (*zero)(backend *self, void *out, size_t bytes);
+
+    /* Copies that keep their place among the operations, and that nobody waits for. `host` is from
+     * `alloc_host`, and must be left alone until a `sync`, or until a later mark is awaited. */
+    void (*start_upload)(backend *self, void *out, const void *host, size_t bytes);
+    void (*start_download)(backend *self, void *host, const void *in, size_t bytes);
+    /* Follows all operations so far. `reached` says whether `await` would return at once. */
+    work_mark (*mark)(backend *self);
+    bool (*reached)(backend *self, work_mark mark);
+    castor_status (*await)(backend *self, work_mark mark);
 
     /* Bytes [offset, offset + bytes) of the original ChaCha20's key stream, whose 64-bit nonce is
      * `stream` in little-endian order. `offset`, `bytes` and `out` are multiples of 8. */
@@ -65,13 +77,22 @@ typedef struct {
     void (*element)(backend *self, element_kernel kernel, const element_args *args, size_t rows);
 } backend_ops;
 
+/* Hears of each product that cannot take the device's fastest way. The text names only its shape,
+ * and `first` says that no listener in this process has had it. It must not use the device. */
+typedef struct {
+    void (*hear)(void *context, const char *text, bool first);
+    void *context;
+} fallback_listener;
+
 struct backend {
     const backend_ops *ops;
     char name[16];         /* "cpu" or "cuda:1" */
-    char description[96];  /* the processor, and which kernels run on it */
+    char description[112]; /* the processor, and which kernels run on it */
     bool host_memory;      /* host code may touch device memory, and all work is done on return */
     size_t chunk_bytes;    /* how much of a stream is best handled by one operation */
     uint64_t memory_bytes; /* all that a device without `host_memory` has */
+    uint64_t workspace_bytes;    /* what its instances take of that, all together */
+    fallback_listener fallbacks; /* the user's to set */
 };
 
 /* Opens "cpu", "cuda", "cuda:N" or "auto". The CPU's kernels can be forced with "cpu:portable",
@@ -81,5 +102,9 @@ castor_status backend_open(backend **out, const char *name);
 
 /* Accepts NULL. */
 void backend_close(backend *self);
+
+/* For the backends themselves. False if nobody listens. */
+bool backend_report_fallback(backend *self, bool first, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 #endif

@@ -32,6 +32,21 @@ static castor_status cpu_sync(backend *self) {
     return cpu_of(self)->failed ? FAIL(CASTOR_DEVICE, "cpu: OpenSSL's ChaCha20 failed") : CASTOR_OK;
 }
 
+/* All work is done when its call returns. */
+static work_mark cpu_mark(backend *self) {
+    (void)self;
+    return 0;
+}
+
+static bool cpu_reached(backend *self, work_mark mark) {
+    return mark <= cpu_mark(self);
+}
+
+static castor_status cpu_await(backend *self, work_mark mark) {
+    (void)mark;
+    return cpu_sync(self);
+}
+
 static castor_status cpu_download(backend *self, void *host, const void *in, size_t bytes) {
     TRY(cpu_sync(self));
     cpu_copy(self, host, in, bytes);
@@ -68,6 +83,11 @@ static const backend_ops cpu_ops = {
     .download = cpu_download,
     .sync = cpu_sync,
     .zero = cpu_zero,
+    .start_upload = cpu_copy,
+    .start_download = cpu_copy,
+    .mark = cpu_mark,
+    .reached = cpu_reached,
+    .await = cpu_await,
     .prg = cpu_prg,
     .combine = cpu_combine,
     .multiply = cpu_multiply,

@@ -3,20 +3,20 @@
  * `verdicts` remembers what the known-answer check found for each device. `verdict_lock` guards it
  * and is held through a check, so that other threads wait for the result. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/status.h"
-#include "kernels/cuda/blas.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/cuda/product/method.h"
+#include "kernels/cuda/workspace.h"
 #include "kernels/known_answer.h"
 
 enum {
-    MOST_DEVICES = 64,
     LEAST_MAJOR = 8,
-    WORKSPACE_SHARE = 128,      /* an instance takes this part of the device's memory, */
-    MOST_WORKSPACE = 512 << 20, /* up to this: enough for tiles of 4096 x 2048 x 4096 */
-    BLAS_SCRATCH_SHARE = 16,    /* cuBLASLt asks for 32 MiB on Hopper */
+    TILE_SHARE = 128,            /* a product's tile takes this part of the device's memory, */
+    MOST_TILE_BYTES = 512 << 20, /* up to this: enough for 4096 x 2048 x 4096 */
     CHUNK_SHARE = 64,
     /* The eleven launches of a product on tensor cores take about as long as this many
      * multiply-adds take each multiprocessor in the plain kernel. */
@@ -27,7 +27,8 @@ typedef struct {
     bool known;
     struct cudaDeviceProp properties;
     char fault[160];  /* why the device is refused, if it is */
-    char no_blas[48]; /* why products stay off the tensor cores, if they do */
+    char no_blas[56]; /* why products stay off the tensor cores, if they do */
+    atomic_bool no_blas_reported;
 } verdict;
 
 static verdict verdicts[MOST_DEVICES];
@@ -49,18 +50,14 @@ castor_status cuda_device_count(int *count) {
                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
 }
 
-static size_t scratch_bytes(const cuda_instance *self) {
-    return self->workspace_bytes / BLAS_SCRATCH_SHARE;
-}
-
 static void close_instance(backend *base) {
     cuda_instance *self = cuda_instance_of(base);
     cuda_enter(self);
-    cuda_release(base, self->workspace, self->workspace_bytes + scratch_bytes(self));
+    cuda_workspace_leave(self);
     cuda_blas_close(self->blas);
-    cuda_staging_close(self);
-    if (self->stream)
-        cudaStreamDestroy(self->stream);
+    cuda_release_host(base, self->staging.memory, 2 * base->chunk_bytes);
+    cuda_free_spares(self);
+    cuda_streams_close(self);
     free(self);
 }
 
@@ -74,6 +71,11 @@ static const backend_ops cuda_ops = {
     .download = cuda_download,
     .sync = cuda_sync,
     .zero = cuda_zero,
+    .start_upload = cuda_start_upload,
+    .start_download = cuda_start_download,
+    .mark = cuda_mark,
+    .reached = cuda_reached,
+    .await = cuda_await,
     .prg = cuda_prg,
     .combine = cuda_combine,
     .multiply = cuda_multiply,
@@ -97,24 +99,22 @@ static castor_status read_properties(struct cudaDeviceProp *out, int device) {
 static castor_status equip(cuda_instance *self, const struct cudaDeviceProp *properties) {
     self->multiprocessors = properties->multiProcessorCount;
     self->least_blas_work = self->multiprocessors * LEAST_BLAS_WORK;
-    self->workspace_bytes =
-        MIN(round_up(properties->totalGlobalMem / WORKSPACE_SHARE, 1 << 20), MOST_WORKSPACE);
-    self->base.chunk_bytes = self->workspace_bytes / CHUNK_SHARE;
+    self->tile_bytes =
+        MIN(round_up(properties->totalGlobalMem / TILE_SHARE, 1 << 20), MOST_TILE_BYTES);
+    self->base.chunk_bytes = self->tile_bytes / CHUNK_SHARE;
     self->base.memory_bytes = properties->totalGlobalMem;
-    if (cuda_enter(self))
-        cuda_note(self, cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking),
-                  "making a stream");
-    TRY(cuda_staging_open(self, self->base.chunk_bytes));
-    return cuda_alloc(&self->base, (void **)&self->workspace,
-                      self->workspace_bytes + scratch_bytes(self));
+    TRY(cuda_streams_open(self));
+    TRY(cuda_alloc_host(&self->base, (void **)&self->staging.memory, 2 * self->base.chunk_bytes));
+    return cuda_workspace_join(self);
 }
 
 static castor_status open_blas(cuda_instance *self) {
-    return cuda_blas_open(&self->blas, self->workspace + self->workspace_bytes,
-                          scratch_bytes(self));
+    return cuda_blas_open(&self->blas, self->workspace->products.memory + self->tile_bytes,
+                          cuda_scratch_bytes(self));
 }
 
-/* Sends even the check's small products to cuBLASLt, and keeps it only if it gets them right. */
+/* Sends even the check's small products to cuBLASLt, and keeps it if it takes some of them and gets
+ * none wrong. No other instance on the device is open yet. */
 static castor_status judge_blas(verdict *found, cuda_instance *self) {
     if (open_blas(self) != CASTOR_OK) {
         snprintf(found->no_blas, sizeof found->no_blas, "%s", castor_error());
@@ -123,11 +123,14 @@ static castor_status judge_blas(verdict *found, cuda_instance *self) {
     const char *differing = NULL;
     int64_t least_work = self->least_blas_work;
     self->least_blas_work = 0;
-    TRY(known_answer_products(&differing, &self->base));
+    castor_status status = known_answer_products(&differing, &self->base);
     self->least_blas_work = least_work;
-    if (differing || self->blas_refused) {
+    unsigned kinds = cuda_forget_methods(self);
+    TRY(status);
+    bool wrong = differing || kinds & 1U << METHOD_WRONG;
+    if (wrong || !(kinds & 1U << METHOD_TILES)) {
         snprintf(found->no_blas, sizeof found->no_blas, "cuBLASLt %s",
-                 differing ? "computes wrongly" : "refuses int8 products");
+                 wrong ? "computes wrongly" : "refuses int8 products");
         cuda_blas_close(self->blas);
         self->blas = NULL;
     }
@@ -169,12 +172,19 @@ static castor_status open_checked(cuda_instance *self) {
             TRY(open_blas(self));
     }
     if (self->blas)
-        snprintf(self->base.description, sizeof self->base.description, "%.60s, int8 tensor cores",
-                 found->properties.name);
+        snprintf(self->base.description, sizeof self->base.description,
+                 "%.56s, int8 tensor cores (%.32s)", found->properties.name, cuda_blas_name());
     else
         snprintf(self->base.description, sizeof self->base.description,
-                 "%.32s, plain kernels: %.46s", found->properties.name, found->no_blas);
+                 "%.38s, plain kernels: %.55s", found->properties.name, found->no_blas);
     return CASTOR_OK;
+}
+
+void cuda_report_no_blas(cuda_instance *self) {
+    verdict *found = &verdicts[self->device];
+    if (self->base.fallbacks.hear)
+        backend_report_fallback(&self->base, !atomic_exchange(&found->no_blas_reported, true),
+                                "%s, so all products run on the plain kernel", found->no_blas);
 }
 
 static castor_status open_device(backend **out, int index) {

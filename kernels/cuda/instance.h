@@ -1,6 +1,6 @@
 /* What the files of the CUDA backend share. Kernels are in .cu files, and all else is C.
  *
- * An instance owns its stream, workspace and staging, and one thread uses it at a time. Any thread
+ * An instance owns its streams and staging, and one thread uses it at a time. Any thread
  * may be that one, so every call into the runtime follows cuda_enter. */
 #ifndef CASTOR_KERNELS_CUDA_INSTANCE_H
 #define CASTOR_KERNELS_CUDA_INSTANCE_H
@@ -14,27 +14,42 @@ extern "C" {
 #include "base/util.h"
 #include "kernels/backend.h"
 
-/* Two halves of pinned memory: one is filled while the device reads the other. */
+enum { MOST_DEVICES = 64, MARK_EVENTS = 64, SPARE_BLOCKS = 4 };
+
+/* Two chunks of pinned memory: one is filled while the device reads the other. */
 typedef struct {
     uint8_t *memory;
-    size_t half_bytes;
     int half;
-    size_t used;            /* of the current half */
-    cudaEvent_t emptied[2]; /* follows the last copy out of each half */
+    size_t used;       /* of the current half */
+    work_mark emptied; /* follows the last copy out of the other half */
 } cuda_staging;
+
+/* Wiped, and still pinned for the next job: pinning is slow, and unpinning stalls every stream. */
+typedef struct {
+    void *memory;
+    size_t bytes;
+} cuda_spare;
 
 typedef struct {
     backend base;
     int device;
     int64_t multiprocessors;
-    cudaStream_t stream;
+
+    cudaStream_t stream;             /* for kernels and small copies */
+    cudaStream_t uploads, downloads; /* for large copies */
+    bool downloading;                /* `downloads` has had work since the last sync */
+    cudaEvent_t handover, marks[MARK_EVENTS];
+    work_mark marked, reached;
+
     cuda_staging staging;
+    cuda_spare spares[SPARE_BLOCKS];
+    size_t evictions;
+    struct cuda_workspace *workspace;
+    size_t transits; /* copies that have passed through it */
 
     struct cuda_blas *blas;  /* NULL if the plain kernel does every product */
     int64_t least_blas_work; /* multiply-adds below which the plain kernel is quicker */
-    bool blas_refused;       /* some product that was meant for cuBLASLt went to the plain kernel */
-    uint8_t *workspace;
-    size_t workspace_bytes;
+    size_t tile_bytes;       /* the most that a product's tile may take */
 
     /* The first failure. It is never cleared: after a mask has failed to be made, nothing that
      * was computed from it may reach the host. */
@@ -68,9 +83,27 @@ static inline int64_t cuda_parts(const cuda_instance *self, int64_t sums, int64_
     return MAX(1, MIN(wanted, terms / LEAST_TERMS));
 }
 
-/* After a failure, cuda_staging_close frees what was made. */
-castor_status cuda_staging_open(cuda_instance *self, size_t half_bytes);
-void cuda_staging_close(cuda_instance *self);
+/* The first failure, as an error. */
+castor_status cuda_failure(const cuda_instance *self);
+
+/* After a failure, cuda_streams_close frees what was made. */
+castor_status cuda_streams_open(cuda_instance *self);
+void cuda_streams_close(cuda_instance *self);
+
+/* A failure leaves *out as it was, and dropping accepts NULL. */
+void cuda_make_event(cuda_instance *self, cudaEvent_t *out);
+void cuda_drop_event(cudaEvent_t event);
+
+/* Makes what is queued on `later` from now on wait for what `earlier` has so far. */
+void cuda_follow(cuda_instance *self, cudaStream_t later, cudaStream_t earlier);
+
+/* Waits for all the instance's work, even after a failure. */
+void cuda_finish(cuda_instance *self);
+
+void cuda_free_spares(cuda_instance *self);
+
+/* Tells the listener why the device has no cuBLASLt. */
+void cuda_report_no_blas(cuda_instance *self);
 
 /* The operations of kernels/backend.h. */
 castor_status cuda_alloc(backend *self, void **out, size_t bytes);
@@ -81,6 +114,11 @@ void cuda_upload(backend *self, void *out, const void *host, size_t bytes);
 castor_status cuda_download(backend *self, void *host, const void *in, size_t bytes);
 castor_status cuda_sync(backend *self);
 void cuda_zero(backend *self, void *out, size_t bytes);
+void cuda_start_upload(backend *self, void *out, const void *host, size_t bytes);
+void cuda_start_download(backend *self, void *host, const void *in, size_t bytes);
+work_mark cuda_mark(backend *self);
+bool cuda_reached(backend *self, work_mark mark);
+castor_status cuda_await(backend *self, work_mark mark);
 void cuda_prg(backend *self, void *out, size_t bytes, const uint8_t host_seed[SEED_BYTES],
               uint64_t stream, uint64_t offset);
 void cuda_combine(backend *self, uint64_t *out, const uint64_t *a, const uint64_t *b,

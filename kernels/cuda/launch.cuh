@@ -1,6 +1,6 @@
 /* How every kernel starts: one thread for each item, in a grid of one dimension.
  *
- * Threads never cooperate, except by atomic addition. With no shared memory, barriers or warp
+ * Threads cooperate only by atomic addition, or through shared memory and one barrier. With no warp
  * intrinsics, the test double can run them one at a time in any order. */
 #ifndef CASTOR_KERNELS_CUDA_LAUNCH_CUH
 #define CASTOR_KERNELS_CUDA_LAUNCH_CUH

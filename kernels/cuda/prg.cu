@@ -46,18 +46,21 @@ static __device__ inline void chacha_block(uint64_t out[BLOCK_WORDS], const chac
         out[i / 2] = (x[i] + start[i]) | (uint64_t)(x[i + 1] + start[i + 1]) << 32;
 }
 
-/* The output starts `skipped` words into block `first_block`. */
+/* The output starts `skipped` words into block `first_block`. The threads' blocks meet in shared
+ * memory, so that neighbouring threads store neighbouring words. A spare word after each block
+ * spreads them over its banks. */
 static __global__ void prg(int64_t blocks, uint64_t *out, int64_t words, chacha_key key,
                            uint64_t nonce, uint64_t first_block, int64_t skipped) {
+    __shared__ uint64_t made[BLOCK_THREADS][BLOCK_WORDS + 1];
     int64_t block = thread_item();
-    if (block >= blocks)
-        return;
-    uint64_t stream[BLOCK_WORDS];
-    chacha_block(stream, key, nonce, first_block + block);
-    for (int i = 0; i < BLOCK_WORDS; i++) {
-        int64_t at = block * BLOCK_WORDS + i - skipped;
-        if (at >= 0 && at < words)
-            out[at] = stream[i];
+    if (block < blocks)
+        chacha_block(made[threadIdx.x], key, nonce, first_block + block);
+    __syncthreads();
+    int64_t first = (block - threadIdx.x) * BLOCK_WORDS - skipped;
+    for (unsigned i = 0; i < BLOCK_WORDS; i++) {
+        unsigned word = i * BLOCK_THREADS + threadIdx.x;
+        if (first + word >= 0 && first + word < words)
+            out[first + word] = made[word / BLOCK_WORDS][word % BLOCK_WORDS];
     }
 }
 

@@ -7,8 +7,8 @@ CUDA ?= $(if $(NVCC),$(if $(filter sm_90,$(shell $(NVCC) --list-gpu-code 2>/dev/
 CUDA := $(CUDA)
 
 CUDA_ABSENT := kernels/cuda/absent.c
-CUDA_HOST_SOURCES := $(filter-out $(CUDA_ABSENT),$(wildcard kernels/cuda/*.c))
-CUDA_KERNEL_SOURCES := $(wildcard kernels/cuda/*.cu)
+CUDA_HOST_SOURCES := $(filter-out $(CUDA_ABSENT),$(call sources,kernels/cuda))
+CUDA_KERNEL_SOURCES := $(wildcard kernels/cuda/*.cu kernels/cuda/*/*.cu)
 
 ifeq ($(CUDA),1)
 ifeq ($(NVCC),)
@@ -31,9 +31,16 @@ ALL_NVCCFLAGS = -std=c++17 $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) \
                 -Xcompiler -Wall,-Wextra,-fPIC,-fvisibility=hidden,-fstack-protector-strong \
                 -Xcompiler -fno-exceptions,-fno-threadsafe-statics
 
+# Each kernel's registers and spills are printed as it is built. `make kernel-usage` lists them all.
 $(BUILD)/%.cu.o: %.cu
 	@mkdir -p $(@D)
-	$(NVCC) $(ALL_CPPFLAGS) $(ALL_NVCCFLAGS) -MMD -MP -c -o $@ $<
+	$(NVCC) $(ALL_CPPFLAGS) $(ALL_NVCCFLAGS) --resource-usage -MMD -MP -c -o $@ $< 2>$@.log || \
+	    { cat $@.log >&2; false; }
+	@scripts/kernel-usage $@.log
+
+.PHONY: kernel-usage
+kernel-usage: $(CUDA_KERNEL_SOURCES:%=$(BUILD)/%.o)
+	@scripts/kernel-usage $(^:=.log)
 
 # Changing CUDA remakes one small object, and with it everything that holds the library.
 $(firstword $(CUDA_OBJECTS)): $(BUILD)/cuda-is-$(CUDA)

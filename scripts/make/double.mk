@@ -11,7 +11,7 @@ DOUBLE_RUNTIME := $(call objects,$(call sources,tests/cuda_double))
 $(BUILD)/double/%.o $(BUILD)/tests/cuda_double/%.o $(BUILD)/tests/unit/cuda/%.o: \
     private ALL_CPPFLAGS += $(DOUBLE_CPPFLAGS)
 # It makes 36 int8 products for each in the ring, within bounds that it has checked itself.
-$(BUILD)/tests/cuda_double/blas.o: private ALL_CFLAGS += -O3 -fno-sanitize=all
+$(BUILD)/tests/cuda_double/matmul.o: private ALL_CFLAGS += -O3 -fno-sanitize=all
 
 $(BUILD)/double/%.c.o: %.c
 	@mkdir -p $(@D)

@@ -6,9 +6,10 @@
 
 #include "base/util.h"
 #include "tests/cuda_double/internal.h"
+#include "tests/cuda_double/matmul.h"
 
-enum { MOST_TERMS = INT32_MAX / (128 * 128), MOST_BATCHES = 65535, LINES_AT_ONCE = 8 };
-enum { LEAST_IDLE_RESULTS = 4096 };
+enum { MOST_TERMS = INT32_MAX / (128 * 128), MOST_BATCHES = 65535 };
+enum { LEAST_LARGE_RESULTS = 4096, MOST_NARROW_N = 48 };
 
 struct cublasLtContext {
     int device;
@@ -18,19 +19,22 @@ struct cublasLtMatmulDescOpaque {
     int32_t transpose_a;
 };
 
-/* Column-major. */
-typedef struct cublasLtMatrixLayoutOpaque {
-    cudaDataType type;
-    int64_t rows, cols, ld, batch_step;
-    int32_t batches;
-} layout;
+struct cublasLtMatmulPreferenceOpaque {
+    uint64_t workspace_bytes;
+    uint32_t alignments[4]; /* of A, B, C and D */
+};
 
+/* It works for one shape alone, and needs all that the preference allowed it. */
 typedef struct {
-    const int8_t *a, *b;
-    int32_t *d;
-    layout a_layout, b_layout, d_layout;
-    bool through_floats;
-} matmul;
+    int64_t m, n, k, batches, ld;
+    struct cublasLtMatmulPreferenceOpaque needs;
+} algorithm;
+
+_Static_assert(sizeof(algorithm) == sizeof(cublasLtMatmulAlgo_t), "it is handed out as one");
+
+size_t cublasLtGetVersion(void) {
+    return double_has_fault("old-blas") ? 120901 : 130100;
+}
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *out) {
     *out = double_new(sizeof **out);
@@ -91,45 +95,25 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matrix) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
-/* Compilers turn a sum of products of int16s into their fastest integer instruction. */
-static void widen(int16_t *out, const int8_t *line, int64_t terms) {
-    for (int64_t i = 0; i < terms; i++)
-        out[i] = (int16_t)line[i];
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *out) {
+    *out = double_new(sizeof **out);
+    for (size_t i = 0; i < COUNT_OF((*out)->alignments); i++)
+        (*out)->alignments[i] = 256;
+    return CUBLAS_STATUS_SUCCESS;
 }
 
-static int32_t dot(const int16_t *a, const int16_t *b, int64_t terms) {
-    int32_t total = 0;
-    for (int64_t i = 0; i < terms; i++)
-        total += a[i] * b[i];
-    return total;
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void *value, size_t bytes) {
+    if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+        return set_attribute(&preference->workspace_bytes, sizeof(uint64_t), value, bytes);
+    size_t matrix = attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
+    return set_attribute(&preference->alignments[matrix], sizeof(uint32_t), value, bytes);
 }
 
-static void multiply_batch(const matmul *job, int64_t batch, int16_t *wide) {
-    const int8_t *a = job->a + batch * job->a_layout.batch_step;
-    const int8_t *b = job->b + batch * job->b_layout.batch_step;
-    int32_t *d = job->d + batch * job->d_layout.batch_step;
-    int64_t terms = job->a_layout.rows;
-    for (int64_t first = 0; first < job->d_layout.cols; first += LINES_AT_ONCE) {
-        int64_t lines = MIN(LINES_AT_ONCE, job->d_layout.cols - first);
-        for (int64_t j = 0; j < lines; j++)
-            widen(wide + (j + 1) * terms, b + (first + j) * job->b_layout.ld, terms);
-        for (int64_t i = 0; i < job->d_layout.rows; i++) {
-            widen(wide, a + i * job->a_layout.ld, terms);
-            for (int64_t j = 0; j < lines; j++) {
-                int32_t sum = dot(wide, wide + (j + 1) * terms, terms);
-                d[(first + j) * job->d_layout.ld + i] =
-                    job->through_floats ? (int32_t)(float)sum : sum;
-            }
-        }
-    }
-}
-
-static void run_matmul(void *data) {
-    const matmul *job = data;
-    int16_t *wide = double_new((LINES_AT_ONCE + 1) * job->a_layout.rows * sizeof *wide);
-    for (int64_t batch = 0; batch < job->d_layout.batches; batch++)
-        multiply_batch(job, batch, wide);
-    free(wide);
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+    free(preference);
+    return CUBLAS_STATUS_SUCCESS;
 }
 
 typedef struct {
@@ -176,29 +160,83 @@ static void check_memory(const matmul *job, const void *workspace, size_t worksp
             "the result and the workspace must overlap nothing");
 }
 
+static algorithm algorithm_for(const layout *a, const layout *d) {
+    return (algorithm){d->rows, d->cols, a->rows, d->batches, .ld = a->ld};
+}
+
+cublasStatus_t
+cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                               cublasLtMatrixLayout_t a_layout, cublasLtMatrixLayout_t b_layout,
+                               cublasLtMatrixLayout_t c_layout, cublasLtMatrixLayout_t d_layout,
+                               cublasLtMatmulPreference_t preference, int wanted,
+                               cublasLtMatmulHeuristicResult_t results[], int *count) {
+    REQUIRE(handle->device == double_current_device, "a handle must be on the current device");
+    REQUIRE(operation->transpose_a == CUBLAS_OP_T && c_layout == d_layout && wanted > 0,
+            "the double knows only a plain product");
+    check_shapes(a_layout, b_layout, d_layout);
+    if (double_has_fault("unbatched-blas") && d_layout->batches > 1)
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    algorithm found = algorithm_for(a_layout, d_layout);
+    found.needs = *preference;
+    memcpy(&results[0].algo, &found, sizeof found);
+    results[0].state = CUBLAS_STATUS_SUCCESS;
+    *count = 1;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+static void check_algorithm(const cublasLtMatmulAlgo_t *chosen, const matmul *job,
+                            size_t workspace_bytes) {
+    algorithm given, fitting = algorithm_for(&job->a_layout, &job->d_layout);
+    memcpy(&given, chosen, sizeof given);
+    REQUIRE(memcmp(&given, &fitting, offsetof(algorithm, needs)) == 0,
+            "an algorithm must be the heuristic's for this shape");
+    REQUIRE(workspace_bytes >= given.needs.workspace_bytes, "an algorithm must get its workspace");
+    const void *matrices[] = {job->a, job->b, job->d, job->d};
+    for (size_t i = 0; i < COUNT_OF(matrices); i++)
+        REQUIRE((uintptr_t)matrices[i] % given.needs.alignments[i] == 0,
+                "matrices must be aligned as the heuristic was told");
+}
+
+static bool is_refused(const layout *d) {
+    return double_has_fault("refusing-blas") ||
+           (double_has_fault("unbatched-blas") && d->batches > 1) ||
+           (double_has_fault("narrow-blas") && d->cols > MOST_NARROW_N);
+}
+
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
                               const void *alpha, const void *a, cublasLtMatrixLayout_t a_layout,
                               const void *b, cublasLtMatrixLayout_t b_layout, const void *beta,
                               const void *c, cublasLtMatrixLayout_t c_layout, void *d,
-                              cublasLtMatrixLayout_t d_layout,
-                              const cublasLtMatmulAlgo_t *algorithm, void *workspace,
-                              size_t workspace_bytes, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t *chosen,
+                              void *workspace, size_t workspace_bytes, cudaStream_t stream) {
     LOCKED;
     REQUIRE(handle->device == double_current_device, "a handle must be on the current device");
     REQUIRE(operation->transpose_a == CUBLAS_OP_T, "A must be transposed, and B not");
     REQUIRE(*(const int32_t *)alpha == 1 && *(const int32_t *)beta == 0 && c == d &&
-                c_layout == d_layout && !algorithm,
+                c_layout == d_layout,
             "the double computes only a plain product");
-    matmul job = {a, b, d, *a_layout, *b_layout, *d_layout, double_has_fault("wrong-blas")};
+    bool large = d_layout->rows * d_layout->cols >= LEAST_LARGE_RESULTS;
+    matmul job = {a,
+                  b,
+                  d,
+                  *a_layout,
+                  *b_layout,
+                  *d_layout,
+                  double_has_fault("wrong-blas"),
+                  large && double_has_fault("corrupt-blas")};
     check_shapes(a_layout, b_layout, d_layout);
     check_memory(&job, workspace, workspace_bytes);
-    if (double_has_fault("refusing-blas"))
+    if (chosen)
+        check_algorithm(chosen, &job, workspace_bytes);
+    if (double_errors[handle->device] != cudaSuccess)
+        return CUBLAS_STATUS_EXECUTION_FAILED;
+    if (is_refused(d_layout))
         return CUBLAS_STATUS_NOT_SUPPORTED;
-    if (double_has_fault("idle") && d_layout->rows * d_layout->cols >= LEAST_IDLE_RESULTS)
+    if (double_idles(large))
         job.d_layout.batches = 0;
     double_counted->blas_calls++;
     const void *pointers[] = {a, b, d};
-    double_enqueue(stream, run_matmul, &job, sizeof job, pointers, COUNT_OF(pointers));
+    double_enqueue(stream, double_run_matmul, &job, sizeof job, pointers, COUNT_OF(pointers));
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -210,6 +248,7 @@ typedef struct {
 #define SYMBOL(name) \
     { #name, name }
 static symbol symbols[] = {
+    SYMBOL(cublasLtGetVersion),
     SYMBOL(cublasLtCreate),
     SYMBOL(cublasLtDestroy),
     SYMBOL(cublasLtMatmulDescCreate),
@@ -218,6 +257,10 @@ static symbol symbols[] = {
     SYMBOL(cublasLtMatrixLayoutCreate),
     SYMBOL(cublasLtMatrixLayoutSetAttribute),
     SYMBOL(cublasLtMatrixLayoutDestroy),
+    SYMBOL(cublasLtMatmulPreferenceCreate),
+    SYMBOL(cublasLtMatmulPreferenceSetAttribute),
+    SYMBOL(cublasLtMatmulPreferenceDestroy),
+    SYMBOL(cublasLtMatmulAlgoGetHeuristic),
     SYMBOL(cublasLtMatmul),
 };
 

@@ -12,6 +12,7 @@
 
 double_counts *double_counted;
 _Thread_local int double_current_device;
+cudaError_t double_errors[DOUBLE_DEVICES];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -59,17 +60,23 @@ double_counts double_counts_now(void) {
     return *double_counted;
 }
 
-static bool setting_is(const char *variable, const char *value) {
+bool double_setting_is(const char *variable, const char *value) {
     const char *found = getenv(variable);
     return found && strcmp(found, value) == 0;
 }
 
 bool double_has_fault(const char *name) {
-    return setting_is("CUDA_DOUBLE_FAULT", name);
+    return double_setting_is("CUDA_DOUBLE_FAULT", name);
+}
+
+bool double_idles(bool large) {
+    static bool idle[DOUBLE_DEVICES];
+    idle[double_current_device] |= large && double_has_fault("idle");
+    return idle[double_current_device];
 }
 
 static bool is_large(void) {
-    return setting_is("CUDA_DOUBLE_SIZE", "h100");
+    return double_setting_is("CUDA_DOUBLE_SIZE", "h100");
 }
 
 size_t double_device_bytes(void) {
@@ -77,6 +84,8 @@ size_t double_device_bytes(void) {
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
+    if (error == cudaErrorIllegalAddress)
+        return "an illegal memory access was encountered";
     return error == cudaErrorLaunchOutOfResources ? "too many resources requested for launch"
                                                   : "another error";
 }

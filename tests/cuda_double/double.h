@@ -7,9 +7,17 @@
  * CUDA_DOUBLE_SIZE=h100 gives the devices an H100's memory and multiprocessors. They are otherwise
  *     tiny, so that small tests reach the tensor cores, the tiling and the cutting of streams.
  * CUDA_DOUBLE_COUNTS=DIR keeps each process's double_counts, live, in the file DIR/<pid>.
- * CUDA_DOUBLE_FAULT is read at each call, and is one of: no-driver, old-driver, no-device,
- *     old-device, failing-launch, wrong-kernel, no-blas, refusing-blas, wrong-blas, idle.
- *     With "idle", work larger than the known-answer check's is counted and not done. */
+ * CUDA_DOUBLE_PACE=quick has work done as soon as the host asks whether it is.
+ * CUDA_DOUBLE_FAULT is read at each call, and is one of these. Work is large if it is larger than
+ *     any in the known-answer check.
+ *     no-driver, old-driver, no-device, old-device, failing-launch, wrong-kernel
+ *     illegal-address  a large kernel breaks the device, for good
+ *     no-blas, old-blas, refusing-blas
+ *     wrong-blas       sums are rounded to floats
+ *     unbatched-blas   the heuristic has nothing for a batch
+ *     narrow-blas      a product is refused, though not by the heuristic, if its n is above a limit
+ *     corrupt-blas     one bit of a large product's results is wrong
+ *     idle             from the first large kernel or product on, they are counted and not done */
 #ifndef CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H
 #define CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H
 

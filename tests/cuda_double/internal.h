@@ -15,14 +15,25 @@
 int double_lock(void);
 void double_unlock(const int *unused);
 
+/* The same for a call that a broken device fails. */
+#define ENTER                                                \
+    LOCKED;                                                  \
+    if (double_errors[double_current_device] != cudaSuccess) \
+    return double_errors[double_current_device]
+
 #define REQUIRE(condition, rule) ((condition) ? (void)0 : double_abort(__func__, rule))
 _Noreturn void double_abort(const char *function, const char *rule);
 
 extern double_counts *double_counted;
 extern _Thread_local int double_current_device;
+extern cudaError_t double_errors[DOUBLE_DEVICES]; /* sticky: they last until the process ends */
 
+bool double_setting_is(const char *variable, const char *value);
 bool double_has_fault(const char *name);
 size_t double_device_bytes(void);
+
+/* Whether to skip some work: under the fault "idle", all from the first that is `large`. */
+bool double_idles(bool large);
 
 /* Zeroed host memory for the double's own records. Never NULL. */
 void *double_new(size_t bytes);
@@ -43,5 +54,13 @@ void double_enqueue(cudaStream_t stream, void (*run)(void *data), const void *da
 
 /* Runs all that is queued on every stream, as CUDA does before it frees memory. */
 void double_drain_all(void);
+
+/* Pinned memory that a queued copy will read or write. Until it has, the host faults or the double
+ * aborts if the host changes it, or reads what is yet to be written. */
+typedef struct loan loan;
+loan *double_lend(const void *host, size_t bytes, bool written);
+
+/* Ends the loan, just before its copy runs. */
+void double_claim(loan *self);
 
 #endif

@@ -4,9 +4,17 @@
 #include "base/util.h"
 #include "tests/cuda_double/internal.h"
 
-enum { MOST_BLOCK_THREADS = 1024, MOST_PARAMETER_BYTES = 4096, LEAST_IDLE_BLOCKS = 64 };
+enum { MOST_BLOCK_THREADS = 1024, MOST_PARAMETER_BYTES = 4096, LEAST_LARGE_BLOCKS = 512 };
 
 uint3 blockIdx, threadIdx;
+
+static unsigned at_barrier; /* threads of the running block */
+static bool barrier_open;
+
+bool double_stops_at_barrier(void) {
+    at_barrier += !barrier_open;
+    return !barrier_open;
+}
 
 typedef struct {
     uint3 grid, block;
@@ -37,21 +45,34 @@ static unsigned shuffle_next(shuffle *self) {
     return (unsigned)self->at;
 }
 
+static void run_threads(const queued_kernel *kernel, bool pass_barrier) {
+    shuffle threads = shuffle_start(kernel->block.x);
+    barrier_open = pass_barrier;
+    for (unsigned thread = 0; thread < kernel->block.x; thread++) {
+        threadIdx.x = shuffle_next(&threads);
+        kernel->thread(kernel->closure);
+    }
+}
+
+static void break_device(void *device) {
+    double_errors[*(int *)device] = cudaErrorIllegalAddress;
+}
+
 static void run_kernel(void *data) {
     const queued_kernel *kernel = data;
     shuffle blocks = shuffle_start(kernel->grid.x);
     for (unsigned block = kernel->drop_a_block; block < kernel->grid.x; block++) {
         blockIdx.x = shuffle_next(&blocks);
-        shuffle threads = shuffle_start(kernel->block.x);
-        for (unsigned thread = 0; thread < kernel->block.x; thread++) {
-            threadIdx.x = shuffle_next(&threads);
-            kernel->thread(kernel->closure);
-        }
+        at_barrier = 0;
+        run_threads(kernel, false);
+        REQUIRE(at_barrier % kernel->block.x == 0, "all of a block must come to its barrier");
+        if (at_barrier)
+            run_threads(kernel, true);
     }
 }
 
 cudaError_t double_launch_kernel(const double_launch *launch, cudaStream_t stream) {
-    LOCKED;
+    ENTER;
     uint3 grid = launch->grid, block = launch->block;
     REQUIRE(grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1,
             "the double runs grids of one dimension");
@@ -67,8 +88,10 @@ cudaError_t double_launch_kernel(const double_launch *launch, cudaStream_t strea
     kernel.thread = launch->thread;
     kernel.drop_a_block = double_has_fault("wrong-kernel");
     memcpy(kernel.closure, launch->closure, launch->closure_bytes);
-    if (double_has_fault("idle") && grid.x >= LEAST_IDLE_BLOCKS)
-        kernel.grid.x = 1;
+    if (double_idles(grid.x >= LEAST_LARGE_BLOCKS))
+        kernel.grid.x = 0;
+    if (double_has_fault("illegal-address") && grid.x >= LEAST_LARGE_BLOCKS)
+        double_enqueue(stream, break_device, &double_current_device, sizeof(int), NULL, 0);
     double_counted->kernels++;
     double_enqueue(stream, run_kernel, &kernel,
                    offsetof(queued_kernel, closure) + launch->closure_bytes, launch->pointers,

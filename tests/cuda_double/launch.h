@@ -3,6 +3,7 @@
 #define CASTOR_TESTS_CUDA_DOUBLE_LAUNCH_H
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 
 enum { DOUBLE_MOST_POINTERS = 16 };
 
@@ -12,6 +13,9 @@ typedef struct uint3 {
 
 /* Of the thread that is running. */
 extern uint3 blockIdx, threadIdx;
+
+/* True unless all the threads of the block have come to the barrier. */
+bool double_stops_at_barrier(void);
 
 typedef struct {
     uint3 grid, block;

@@ -119,13 +119,13 @@ static cudaError_t deallocate(void *pointer, enum cudaMemoryType type) {
 }
 
 cudaError_t cudaMalloc(void **out, size_t bytes) {
-    LOCKED;
+    ENTER;
     double_counted->allocations++;
     return allocate(out, bytes, cudaMemoryTypeDevice);
 }
 
 cudaError_t cudaMallocHost(void **out, size_t bytes) {
-    LOCKED;
+    ENTER;
     double_counted->pinned_allocations++;
     return allocate(out, bytes, cudaMemoryTypeHost);
 }

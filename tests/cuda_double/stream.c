@@ -1,5 +1,5 @@
-/* The double's streams, events and copies. Queued work runs as late as CUDA allows: when its own
- * stream, or an event behind it, is waited for. */
+/* The double's streams and events. Queued work runs as late as CUDA allows: when its own stream, or
+ * an event or a stream behind it, is waited for. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -18,13 +18,17 @@ struct CUstream_st {
     LIST_ENTRY(CUstream_st) link;
     STAILQ_HEAD(, task) tasks;
     int device;
-    uint64_t queued, done;
+    uint64_t number, queued, done;
 };
+
+/* A place in a stream. It may outlast the stream, whose work is then done. */
+typedef struct {
+    uint64_t stream, position; /* the stream's number, or 0 for none */
+} place;
 
 struct CUevent_st {
     int device;
-    cudaStream_t stream; /* NULL until it is recorded */
-    uint64_t position;
+    place recorded;
 };
 
 static LIST_HEAD(, CUstream_st) streams;
@@ -68,11 +72,34 @@ void double_drain_all(void) {
         run_until(each, each->queued);
 }
 
+/* NULL if all before the place is done. */
+static cudaStream_t stream_behind(const place *at) {
+    for (cudaStream_t each = LIST_FIRST(&streams); each; each = LIST_NEXT(each, link))
+        if (each->number == at->stream && each->done < at->position)
+            return each;
+    return NULL;
+}
+
+static void reach(void *at) {
+    cudaStream_t stream = stream_behind(at);
+    if (stream)
+        run_until(stream, ((const place *)at)->position);
+}
+
+/* Every call that may block the host comes here, and counts if anything is left to do. */
+static cudaError_t wait_for(place at, int device) {
+    double_counted->waits += stream_behind(&at) != NULL;
+    reach(&at);
+    return double_errors[device];
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags) {
-    LOCKED;
+    static uint64_t made;
+    ENTER;
     REQUIRE(flags == cudaStreamNonBlocking, "a stream must not wait for the default stream");
     *out = double_new(sizeof **out);
     (*out)->device = double_current_device;
+    (*out)->number = ++made;
     STAILQ_INIT(&(*out)->tasks);
     LIST_INSERT_HEAD(&streams, *out, link);
     return cudaSuccess;
@@ -81,8 +108,15 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     LOCKED;
     require_current(stream);
-    double_counted->waits += stream->done < stream->queued;
-    run_until(stream, stream->queued);
+    return wait_for((place){stream->number, stream->queued}, stream->device);
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+    ENTER;
+    require_current(stream);
+    REQUIRE(flags == 0, "a wait for an event takes no flags");
+    if (stream_behind(&event->recorded))
+        double_enqueue(stream, reach, &event->recorded, sizeof event->recorded, NULL, 0);
     return cudaSuccess;
 }
 
@@ -103,65 +137,29 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *out, unsigned flags) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    LOCKED;
+    ENTER;
     require_current(stream);
     REQUIRE(event->device == stream->device, "an event must be on its stream's device");
-    event->stream = stream;
-    event->position = stream->queued;
+    event->recorded = (place){stream->number, stream->queued};
     return cudaSuccess;
+}
+
+/* Asking makes nothing happen, so a loop that asks cannot stand in for a wait. */
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    LOCKED;
+    if (double_setting_is("CUDA_DOUBLE_PACE", "quick"))
+        reach(&event->recorded);
+    if (double_errors[event->device] != cudaSuccess)
+        return double_errors[event->device];
+    return stream_behind(&event->recorded) ? cudaErrorNotReady : cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     LOCKED;
-    if (event->stream) {
-        double_counted->waits += event->stream->done < event->position;
-        run_until(event->stream, event->position);
-    }
-    return cudaSuccess;
+    return wait_for(event->recorded, event->device);
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
     free(event);
-    return cudaSuccess;
-}
-
-typedef struct {
-    void *to;
-    const void *from; /* NULL to fill with `value` */
-    int value;
-    size_t bytes;
-} transfer;
-
-static void run_transfer(void *data) {
-    const transfer *job = data;
-    if (job->from)
-        memcpy(job->to, job->from, job->bytes);
-    else
-        memset(job->to, job->value, job->bytes);
-}
-
-static void enqueue_transfer(cudaStream_t stream, transfer job, const void *device_side) {
-    REQUIRE(double_find(device_side, job.bytes, cudaMemoryTypeDevice),
-            "the device's side must lie within one allocation");
-    double_enqueue(stream, run_transfer, &job, sizeof job, &device_side, 1);
-}
-
-cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t stream) {
-    LOCKED;
-    double_counted->memsets++;
-    enqueue_transfer(stream, (transfer){.to = memory, .value = value, .bytes = bytes}, memory);
-    return cudaSuccess;
-}
-
-cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-    LOCKED;
-    bool upward = kind == cudaMemcpyHostToDevice;
-    REQUIRE(double_find(upward ? from : to, bytes, cudaMemoryTypeHost),
-            "the host's side must lie within one pinned allocation");
-    double_counted->copies++;
-    *(upward ? &double_counted->bytes_to_device : &double_counted->bytes_to_host) += bytes;
-    enqueue_transfer(stream, (transfer){.to = to, .from = from, .bytes = bytes},
-                     upward ? to : from);
     return cudaSuccess;
 }

@@ -1,5 +1,8 @@
 /* CUDA C++ as plain C++: a kernel is a function, which the double calls once for each thread.
- * Shared memory, barriers and warp intrinsics are left out, so that their use does not compile. */
+ * Warp intrinsics are left out, so that their use does not compile.
+ *
+ * A kernel may have one barrier, in its own body. A block's threads each stop there, and then each
+ * run again from the start and pass it, so what comes before it must bear being done twice. */
 #ifndef CASTOR_DOUBLE_CUDA_RUNTIME_H
 #define CASTOR_DOUBLE_CUDA_RUNTIME_H
 
@@ -13,6 +16,10 @@ extern "C" {
 #define __global__
 #define __device__
 #define __grid_constant__
+#define __shared__ static
+#define __syncthreads()            \
+    if (double_stops_at_barrier()) \
+    return
 
 struct dim3 : uint3 {
     dim3(unsigned across = 1, unsigned down = 1, unsigned deep = 1) : uint3{across, down, deep} {}

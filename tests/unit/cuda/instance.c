@@ -5,21 +5,11 @@
 #include <string.h>
 
 #include "kernels/cuda/cuda.h"
-#include "tests/cuda_double/double.h"
+#include "tests/unit/cuda/common.h"
 
-enum { SIDE = 64, WORDS = SIDE * SIDE, BYTES = WORDS * 8 };
+enum { BYTES = 1 << 15 };
 
 TestSuite(cuda_instance, .timeout = 300);
-
-static void set_fault(const char *name) {
-    setenv("CUDA_DOUBLE_FAULT", name, 1);
-}
-
-static backend *opened(int index) {
-    backend *gpu = NULL;
-    cr_assert_eq(cuda_backend_open(&gpu, index), CASTOR_OK, "%s", castor_error());
-    return gpu;
-}
 
 static void expect_refusal(int index, const char *reason) {
     backend *gpu = &(backend){0};
@@ -27,23 +17,6 @@ static void expect_refusal(int index, const char *reason) {
     cr_expect_null(gpu);
     cr_expect(strstr(castor_error(), reason), "%s", castor_error());
     cr_expect_eq(double_counts_now().held_bytes, 0);
-}
-
-/* Squares a matrix that holds one word throughout, large enough for the tensor cores. */
-static bool squares_rightly(backend *gpu) {
-    const uint64_t word = 0x8182838485868789;
-    uint64_t *memory = NULL, found[WORDS];
-    if (gpu->ops->alloc(gpu, (void **)&memory, 2 * (size_t)BYTES) != CASTOR_OK)
-        return false;
-    combine_params fill = {{.rank = 1, .dims = {WORDS}, .out = {1}}, .constant = word};
-    gemm_params square = {{1, 1}, SIDE, SIDE, SIDE, {0, 0, SIDE, 1}, {0, 0, SIDE, 1}};
-    gpu->ops->combine(gpu, memory, NULL, NULL, &fill);
-    gpu->ops->gemm(gpu, memory + WORDS, &(factors){{memory}, {memory}}, &square);
-    bool right = gpu->ops->download(gpu, found, memory + WORDS, BYTES) == CASTOR_OK;
-    for (size_t i = 0; i < WORDS && right; i++)
-        right = found[i] == SIDE * word * word;
-    gpu->ops->release(gpu, memory, 2 * (size_t)BYTES);
-    return right;
 }
 
 Test(cuda_instance, a_missing_device_has_a_reason) {
@@ -89,49 +62,6 @@ Test(cuda_instance, a_device_is_checked_once) {
     cr_expect_eq(double_counts_now().kernels, first.kernels);
 }
 
-Test(cuda_instance, a_product_takes_eleven_launches_and_no_memory) {
-    backend *gpu = opened(0);
-    cr_expect_str_eq(gpu->description, "CUDA test double, int8 tensor cores");
-    double_counts before = double_counts_now();
-    cr_expect(squares_rightly(gpu));
-    double_counts after = double_counts_now();
-    cr_expect_eq(after.blas_calls - before.blas_calls, 8);
-    cr_expect_eq(after.kernels - before.kernels, 1 + 3);
-    cr_expect_eq(after.allocations - before.allocations, 1, "the matrices themselves");
-    backend_close(gpu);
-}
-
-static void expect_plain_kernels(const char *fault, const char *description) {
-    set_fault(fault);
-    for (int opening = 0; opening < 2; opening++) {
-        backend *gpu = opened(0);
-        cr_expect(strstr(gpu->description, description), "%s", gpu->description);
-        uint64_t calls = double_counts_now().blas_calls;
-        cr_expect(squares_rightly(gpu));
-        cr_expect_eq(double_counts_now().blas_calls, calls);
-        backend_close(gpu);
-    }
-}
-
-Test(cuda_instance, plain_kernels_stand_in_for_a_missing_library) {
-    expect_plain_kernels("no-blas", "plain kernels: cannot load libcublasLt.so.13");
-}
-
-Test(cuda_instance, plain_kernels_stand_in_for_a_library_that_rounds) {
-    expect_plain_kernels("wrong-blas", "plain kernels: cuBLASLt computes wrongly");
-}
-
-Test(cuda_instance, plain_kernels_stand_in_for_a_library_that_refuses) {
-    expect_plain_kernels("refusing-blas", "plain kernels: cuBLASLt refuses int8 products");
-}
-
-Test(cuda_instance, a_product_that_is_refused_later_is_still_right) {
-    backend *gpu = opened(0);
-    set_fault("refusing-blas");
-    cr_expect(squares_rightly(gpu));
-    backend_close(gpu);
-}
-
 Test(cuda_instance, nothing_reaches_the_host_after_a_mask_fails) {
     backend *gpu = opened(0);
     const uint8_t seed[SEED_BYTES] = {1};
@@ -149,6 +79,95 @@ Test(cuda_instance, nothing_reaches_the_host_after_a_mask_fails) {
     backend_close(gpu);
     cr_expect_eq(double_counts_now().held_bytes, 0);
     cr_expect_eq(double_counts_now().unwiped_frees, 0);
+}
+
+Test(cuda_instance, a_sticky_error_fails_every_instance_on_its_device) {
+    enum { LARGE = 1 << 20 };
+    backend *gpu = opened(0), *idle = opened(0), *other = opened(1), *late = NULL;
+    uint64_t *memory = NULL;
+    cr_assert_eq(gpu->ops->alloc(gpu, (void **)&memory, LARGE), CASTOR_OK);
+    set_fault("illegal-address");
+    gpu->ops->combine(
+        gpu, memory, NULL, NULL,
+        &(combine_params){{.rank = 1, .dims = {LARGE / 8}, .out = {1}}, .constant = 1});
+    cr_expect_eq(gpu->ops->await(gpu, gpu->ops->mark(gpu)), CASTOR_DEVICE);
+    set_fault("");
+    cr_expect_eq(idle->ops->sync(idle), CASTOR_DEVICE);
+    cr_expect(strstr(castor_error(), "cuda:0 failed while computing: an illegal memory access"));
+    cr_expect_eq(cuda_backend_open(&late, 0), CASTOR_DEVICE);
+    cr_expect(squares_rightly(other));
+    gpu->ops->release(gpu, memory, LARGE);
+    backend_close(gpu);
+    backend_close(idle);
+    backend_close(other);
+}
+
+Test(cuda_instance, instances_share_one_workspace) {
+    backend *first = opened(0);
+    double_counts before = double_counts_now();
+    backend *second = opened(0);
+    cr_expect_eq(double_counts_now().allocations, before.allocations);
+    cr_expect_eq(second->workspace_bytes + 2 * second->chunk_bytes, before.held_bytes);
+    backend_close(first);
+    cr_expect(squares_rightly(second));
+    backend_close(second);
+    cr_expect_eq(double_counts_now().held_bytes, 0);
+    cr_expect_eq(double_counts_now().unwiped_frees, 0);
+}
+
+Test(cuda_instance, pinned_memory_is_wiped_and_kept_for_the_next_job) {
+    backend *gpu = opened(0);
+    uint8_t *host = NULL;
+    uint64_t before = double_counts_now().pinned_allocations;
+    for (int job = 0; job < 3; job++) {
+        cr_assert_eq(gpu->ops->alloc_host(gpu, (void **)&host, BYTES), CASTOR_OK);
+        cr_expect_eq(host[BYTES - 1], job ? 0 : DOUBLE_POISON);
+        memset(host, 7, BYTES);
+        gpu->ops->release_host(gpu, host, BYTES);
+    }
+    cr_expect_eq(double_counts_now().pinned_allocations - before, 1);
+    backend_close(gpu);
+    cr_expect_eq(double_counts_now().held_bytes, 0);
+}
+
+/* Two instances send pieces up, change them and fetch them, all through one buffer each and through
+ * the same transit areas, and are waited for in the opposite order. */
+Test(cuda_instance, started_copies_keep_their_place_and_nobody_waits) {
+    enum { PIECES = 80, MOST_WORDS = 20000, ALL_WORDS = 2 * PIECES * MOST_WORDS };
+    const int64_t sizes[] = {MOST_WORDS, 3, 5000, 16384};
+    backend *gpus[] = {opened(0), opened(0)};
+    uint64_t *host = NULL, *buffers = NULL;
+    work_mark marks[PIECES];
+    cr_assert_eq(gpus[0]->ops->alloc_host(gpus[0], (void **)&host, 8L * ALL_WORDS), CASTOR_OK);
+    cr_assert_eq(gpus[0]->ops->alloc(gpus[0], (void **)&buffers, 16L * MOST_WORDS), CASTOR_OK);
+    for (size_t i = 0; i < ALL_WORDS / 2; i++)
+        host[i] = i;
+    uint64_t waits = double_counts_now().waits, *results = host + ALL_WORDS / 2;
+    for (size_t piece = 0; piece < PIECES; piece++) {
+        backend *gpu = gpus[piece % 7 == 0];
+        uint64_t *buffer = buffers + (piece % 7 == 0 ? MOST_WORDS : 0);
+        int64_t words = sizes[piece % 4];
+        gpu->ops->start_upload(gpu, buffer, host + piece * MOST_WORDS, words * 8);
+        gpu->ops->combine(gpu, buffer, buffer, NULL,
+                          &(combine_params){{1, {words}, {1}, .a = {1}}, .a_times = 3});
+        gpu->ops->start_download(gpu, results + piece * MOST_WORDS, buffer, words * 8);
+        marks[piece] = gpu->ops->mark(gpu);
+        cr_assert_not(gpu->ops->reached(gpu, marks[piece]));
+    }
+    cr_expect_eq(double_counts_now().waits, waits);
+    for (size_t turn = 0; turn < PIECES; turn++) {
+        size_t piece = (turn + 30) % PIECES, first = piece * MOST_WORDS, at = first;
+        backend *gpu = gpus[piece % 7 == 0];
+        cr_assert_eq(gpu->ops->await(gpu, marks[piece]), CASTOR_OK);
+        cr_assert(gpu->ops->reached(gpu, marks[piece]));
+        while (at < first + sizes[piece % 4] && results[at] == 3 * at)
+            at++;
+        cr_assert_eq(at, first + sizes[piece % 4], "piece %zu", piece);
+    }
+    gpus[0]->ops->release_host(gpus[0], host, 8L * ALL_WORDS);
+    gpus[0]->ops->release(gpus[0], buffers, 16L * MOST_WORDS);
+    backend_close(gpus[0]);
+    backend_close(gpus[1]);
 }
 
 Test(cuda_instance, running_out_of_memory_does_no_harm) {

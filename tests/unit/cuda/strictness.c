@@ -166,22 +166,59 @@ Test(cuda_double, threads_run_once_each_and_out_of_order) {
 
 Test(cuda_double, work_waits_until_it_is_waited_for) {
     cudaStream_t second = NULL;
-    cudaEvent_t uploaded = NULL;
+    cudaEvent_t filled = NULL;
     cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking);
-    cudaEventCreateWithFlags(&uploaded, cudaEventDisableTiming);
-    pinned[BYTES - 1] = 1;
-    cudaMemcpyAsync(memory, pinned + BYTES - 1, 1, cudaMemcpyHostToDevice, second);
-    cudaEventRecord(uploaded, second);
+    cudaEventCreateWithFlags(&filled, cudaEventDisableTiming);
+    cudaMemsetAsync(memory, 2, 1, second);
+    cudaEventRecord(filled, second);
     cudaMemsetAsync(memory, 3, 1, second);
-    cr_expect_eq(fetched()[0], DOUBLE_POISON, "another stream does not see the copy");
+    cr_expect_eq(cudaEventQuery(filled), cudaErrorNotReady);
+    cr_expect_eq(fetched()[0], DOUBLE_POISON, "another stream does not see the work");
 
-    pinned[BYTES - 1] = 2;
-    cudaEventSynchronize(uploaded);
-    cr_expect_eq(fetched()[0], 2, "a source that is reused too soon is read as it then is");
+    cudaStreamWaitEvent(stream, filled, 0);
+    cr_expect_eq(fetched()[0], 2, "unless it follows an event, and then sees no more");
+    cr_expect_eq(cudaEventQuery(filled), cudaSuccess);
     EXPECT_RULE(cudaStreamDestroy(second), "waited for");
     cudaStreamSynchronize(second);
     cr_expect_eq(fetched()[0], 3);
-    cudaEventDestroy(uploaded);
+    cudaEventDestroy(filled);
+}
+
+static void change_and_wait(size_t at) {
+    pinned[at] ^= 1;
+    cudaStreamSynchronize(stream);
+}
+
+Test(cuda_double, a_source_must_not_be_reused_before_its_copy_has_finished) {
+    cudaMemcpyAsync(memory, pinned, 100, cudaMemcpyHostToDevice, stream);
+    EXPECT_RULE(change_and_wait(99), "must not change before its copy has finished");
+    change_and_wait(100);
+    change_and_wait(99);
+}
+
+__attribute__((no_sanitize("address"))) static uint8_t read_pinned(size_t at) {
+    return ((volatile uint8_t *)pinned)[at];
+}
+
+Test(cuda_double, a_target_must_not_be_read_before_its_copy_has_finished) {
+    cudaMemsetAsync(memory, 3, BYTES, stream);
+    fetched();
+    cudaMemcpyAsync(pinned + 8, memory, BYTES - 8, cudaMemcpyDeviceToHost, stream);
+    EXPECT_FAULT(read_pinned(BYTES - 1));
+    cr_expect_eq(read_pinned(8), DOUBLE_POISON, "a part of a page cannot fault");
+    EXPECT_RULE(cudaMemcpyAsync(other, pinned, 9, cudaMemcpyHostToDevice, stream), "has filled it");
+    cudaStreamSynchronize(stream);
+    cr_expect(read_pinned(8) == 3 && read_pinned(BYTES - 1) == 3);
+}
+
+static void stop_some_at_the_barrier(const void *closure) {
+    if (threadIdx.x > 0 && !double_stops_at_barrier())
+        write_first(closure);
+}
+
+Test(cuda_double, a_barrier_needs_the_whole_block) {
+    start(stop_some_at_the_barrier, memory, 1, 2);
+    EXPECT_RULE(cudaStreamSynchronize(stream), "must come to its barrier");
 }
 
 Test(cuda_double, launches_have_limits) {
@@ -234,6 +271,7 @@ Test(cuda_double, everything_is_counted) {
 typedef struct {
     bool untransposed, unsigned_type, in_place;
     int more_m, more_k, more_ld, misaligned, misaligned_workspace, more_batches;
+    bool other_algorithm;
 } blas_mistake;
 
 static void multiply(blas_mistake change) {
@@ -250,9 +288,15 @@ static void multiply(blas_mistake change) {
     cublasLtMatrixLayoutCreate(&b, CUDA_R_8I, k, 4, ld);
     cublasLtMatrixLayoutCreate(&d, CUDA_R_32I, m, 4, 8);
     cublasLtMatrixLayoutSetAttribute(a, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batches, 4);
+    cublasLtMatmulPreference_t preference;
+    cublasLtMatmulHeuristicResult_t best;
+    cublasLtMatmulPreferenceCreate(&preference);
+    cublasLtMatmulAlgoGetHeuristic(handle, operation, a, b, d, d, preference, 1, &best, &(int){0});
+    cublasLtMatmulPreferenceDestroy(preference);
+    best.algo.data[0] += change.other_algorithm;
     uint8_t *out = change.in_place ? other : memory;
     cublasLtMatmul(handle, operation, &one, other + change.misaligned, a, other, b, &zero, out, d,
-                   out, d, NULL, memory + 1024 + change.misaligned_workspace, 1024, stream);
+                   out, d, &best.algo, memory + 1024 + change.misaligned_workspace, 1024, stream);
     cublasLtMatrixLayoutDestroy(a);
     cublasLtMatrixLayoutDestroy(b);
     cublasLtMatrixLayoutDestroy(d);
@@ -274,6 +318,8 @@ Test(cuda_double, blas_keeps_its_documented_rules) {
     EXPECT_RULE(multiply((blas_mistake){.more_k = BYTES}), "within device memory");
     EXPECT_RULE(multiply((blas_mistake){.more_ld = 2}), "strides");
     EXPECT_RULE(multiply((blas_mistake){.misaligned = 2}), "aligned to 4");
+    EXPECT_RULE(multiply((blas_mistake){.misaligned = 16}), "as the heuristic was told");
+    EXPECT_RULE(multiply((blas_mistake){.other_algorithm = true}), "for this shape");
     EXPECT_RULE(multiply((blas_mistake){.misaligned_workspace = 16}), "aligned to 256");
     EXPECT_RULE(multiply((blas_mistake){.more_batches = 1}), "batch counts");
 }

@@ -5,8 +5,8 @@
  * i + j < 8 reach the ring. A panel holds each line as eight runs of limbs, rising on the left and
  * falling on the right. The first d + 1 runs of one and the last d + 1 of the other then pair every
  * i with j = d - i, so one int8 product gives all that has the weight 256^d: diagonal d. */
-#ifndef CASTOR_KERNELS_CUDA_PRODUCT_H
-#define CASTOR_KERNELS_CUDA_PRODUCT_H
+#ifndef CASTOR_KERNELS_CUDA_PRODUCT_PRODUCT_H
+#define CASTOR_KERNELS_CUDA_PRODUCT_PRODUCT_H
 
 #include "kernels/cuda/instance.h"
 
@@ -18,6 +18,7 @@ enum {
     LIMBS = 8,
     PANEL_UNIT = 16,    /* sizes on tensor cores are padded with zeros to multiples of this */
     MOST_DEPTH = 16368, /* keeps LIMBS * depth * 128^2 within an int32 */
+    CUT_ATTEMPTS = 16,
 };
 
 /* Strides in words. The batch number is outer * inner_batches + inner. */
@@ -68,8 +69,31 @@ static inline size_t tile_bytes(const product_tile *tile) {
            LIMBS * diagonal_count(tile) * sizeof(int32_t);
 }
 
-/* The first tile of a product that is not empty. No other is larger. */
-product_tile cuda_largest_tile(const cuda_instance *self, const product *in);
+typedef struct {
+    int8_t *left, *right;
+    int32_t *diagonals;
+} tile_memory;
+
+/* The places of any tile that is no larger than `most`. */
+static inline tile_memory tile_memory_at(uint8_t *start, const product_tile *most) {
+    uint8_t *right = start + panel_bytes(most, most->rows);
+    tile_memory places = {(int8_t *)start, (int8_t *)right,
+                          (int32_t *)(right + panel_bytes(most, most->cols))};
+    return places;
+}
+
+/* The first tile of a product that is not empty. No other is larger. Attempt 0 is the fastest cut.
+ * An odd attempt is the one before it with no batches, and each even one has tiles half as wide.
+ * False for an attempt that adds nothing, or whose tiles are too small for the tensor cores. */
+bool cuda_cut_tile(product_tile *out, const cuda_instance *self, const product *in, int attempt);
+
+/* Gives a tile public panels, and diagonals of zero. */
+void cuda_fill_tile(backend *self, const tile_memory *memory, const product_tile *tile);
+
+/* Waits, and says whether the diagonals are the panels' products. Overwrites LIMBS words of
+ * `scratch`. */
+bool cuda_tile_is_right(backend *self, uint64_t *scratch, const tile_memory *memory,
+                        const product_tile *tile);
 
 void cuda_plain_product(backend *self, uint64_t *out, const product *in);
 

@@ -1,5 +1,5 @@
 /* From ring words to panels of int8 limbs, and from int32 diagonals back. See product.h. */
-#include "kernels/cuda/operand.cuh"
+#include "kernels/cuda/product/operand.cuh"
 
 /* A warp packs 8 units of each of 4 lines. It then uses whole 32-byte sectors of the operand,
  * whether its lines or its terms are contiguous, and writes 128 bytes at a time. */

@@ -1,64 +1,66 @@
 /* Chooses the kernel for a product, and takes those for the tensor cores tile by tile. */
-#include "kernels/cuda/product.h"
+#include "kernels/cuda/product/product.h"
 
-#include "kernels/cuda/blas.h"
+#include "kernels/cuda/product/method.h"
+#include "kernels/cuda/workspace.h"
 
 /* Thinner products are bound by memory, which packing only adds to. */
 enum { LEAST_LINES = 8 };
 
-static bool multiply_panels(cuda_instance *self, int32_t *diagonals, const int8_t *left,
-                            const int8_t *right, const product_tile *tile) {
-    blas_shape shape = {.batches = tile->batches * tile->slices,
-                        .rows = tile->rows,
-                        .cols = tile->cols,
-                        .line_bytes = LIMBS * tile->depth};
-    for (int d = 0; d < LIMBS; d++) {
-        shape.depth = (d + 1) * tile->depth;
-        if (!cuda_blas_multiply(self->blas, diagonals + d * diagonal_count(tile), left,
-                                right + shape.line_bytes - shape.depth, &shape, self->stream))
-            return false;
-    }
-    return true;
-}
-
-/* Every row and column of the batches and depth that `most` covers. */
+/* Every row and column of the batches and depth that `layer` covers. */
 static bool multiply_layer(cuda_instance *self, uint64_t *out, const product *in,
-                           const product_tile *most) {
-    int8_t *left = (int8_t *)self->workspace;
-    int8_t *right = left + panel_bytes(most, most->rows);
-    int32_t *diagonals = (int32_t *)(right + panel_bytes(most, most->cols));
-    product_tile tile = *most;
+                           const product_method *method, const product_tile *layer) {
+    const product_tile *most = &method->most;
+    tile_memory memory = tile_memory_at(self->workspace->products.memory, most);
+    product_tile tile = *layer;
     for (tile.first_col = 0; tile.first_col < in->shape.cols; tile.first_col += most->cols) {
         tile.cols = MIN(most->cols, padded(in->shape.cols - tile.first_col));
-        cuda_pack_right(&self->base, right, in, &tile);
+        cuda_pack_right(&self->base, memory.right, in, &tile);
         for (tile.first_row = 0; tile.first_row < in->shape.rows; tile.first_row += most->rows) {
             tile.rows = MIN(most->rows, padded(in->shape.rows - tile.first_row));
             if (tile.first_col == 0 || in->shape.rows > most->rows)
-                cuda_pack_left(&self->base, left, in, &tile);
-            if (!cuda_enter(self) || !multiply_panels(self, diagonals, left, right, &tile))
+                cuda_pack_left(&self->base, memory.left, in, &tile);
+            if (!cuda_multiply_panels(self, &memory, method, &tile))
                 return false;
-            cuda_join_diagonals(&self->base, out, diagonals, &in->shape, &tile);
+            cuda_join_diagonals(&self->base, out, memory.diagonals, &in->shape, &tile);
         }
     }
     return true;
 }
 
-static bool multiply_on_tensor_cores(cuda_instance *self, uint64_t *out, const product *in) {
-    const product_tile most = cuda_largest_tile(self, in);
-    product_tile layer = most;
-    for (; layer.first_batch < in->shape.batches; layer.first_batch += most.batches) {
-        layer.batches = MIN(most.batches, in->shape.batches - layer.first_batch);
+static bool multiply_tiles(cuda_instance *self, uint64_t *out, const product *in,
+                           const product_method *method) {
+    const product_tile *most = &method->most;
+    product_tile layer = *most;
+    for (; layer.first_batch < in->shape.batches; layer.first_batch += most->batches) {
+        layer.batches = MIN(most->batches, in->shape.batches - layer.first_batch);
         for (layer.first_depth = 0; layer.first_depth < full_depth(in);
-             layer.first_depth += most.slices * most.depth)
-            if (!multiply_layer(self, out, in, &layer))
+             layer.first_depth += most->slices * most->depth)
+            if (!multiply_layer(self, out, in, method, &layer))
                 return false;
     }
     return true;
 }
 
+static bool multiply_on_tensor_cores(cuda_instance *self, uint64_t *out, const product *in) {
+    if (!self->blas) {
+        cuda_report_no_blas(self);
+        return false;
+    }
+    cuda_area_take(self, &self->workspace->products, self->stream);
+    product_method *method = cuda_find_method(self, in);
+    while (method && method->kind == METHOD_TILES && !multiply_tiles(self, out, in, method))
+        method = cuda_replace_method(self, method, in);
+    bool done = method && method->kind == METHOD_TILES;
+    if (method)
+        cuda_report_method(self, method, in);
+    cuda_area_give(self, &self->workspace->products, self->stream);
+    return done;
+}
+
 static bool suits_tensor_cores(const cuda_instance *self, const product_shape *shape) {
     int64_t results = shape->batches * shape->rows * shape->cols;
-    return self->blas && MIN(shape->rows, shape->cols) >= LEAST_LINES && shape->k >= PANEL_UNIT &&
+    return MIN(shape->rows, shape->cols) >= LEAST_LINES && shape->k >= PANEL_UNIT &&
            results >= self->least_blas_work / shape->k;
 }
 
@@ -66,16 +68,11 @@ static void multiply(backend *self, uint64_t *out, const product *in) {
     cuda_instance *gpu = cuda_instance_of(self);
     const product_shape *shape = &in->shape;
     int64_t results = shape->batches * shape->rows * shape->cols;
-    if (results == 0 || shape->k == 0) {
+    if (results == 0 || shape->k == 0)
         cuda_zero(self, out, results * sizeof *out);
-        return;
-    }
-    if (suits_tensor_cores(gpu, shape)) {
-        if (multiply_on_tensor_cores(gpu, out, in))
-            return;
-        gpu->blas_refused = true;
-    }
-    cuda_plain_product(self, out, in);
+    else if (cuda_enter(gpu) &&
+             !(suits_tensor_cores(gpu, shape) && multiply_on_tensor_cores(gpu, out, in)))
+        cuda_plain_product(self, out, in);
 }
 
 void cuda_gemm(backend *self, uint64_t *out, const factors *in, const gemm_params *params) {

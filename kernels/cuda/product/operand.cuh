@@ -1,10 +1,10 @@
 /* Readers of one line of a product's operand. Each divides once to find its place, and then
  * gives the terms in order. Only `next` touches memory. */
-#ifndef CASTOR_KERNELS_CUDA_OPERAND_CUH
-#define CASTOR_KERNELS_CUDA_OPERAND_CUH
+#ifndef CASTOR_KERNELS_CUDA_PRODUCT_OPERAND_CUH
+#define CASTOR_KERNELS_CUDA_PRODUCT_OPERAND_CUH
 
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/product.h"
+#include "kernels/cuda/product/product.h"
 
 struct matrix_reader {
     typedef matrix_layout layout;

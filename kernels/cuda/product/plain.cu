@@ -1,6 +1,6 @@
 /* Products in 64-bit integers: for small, thin and depthwise shapes, and for all of them when
  * there is no working cuBLASLt. A thread sums one run of the terms of one result. */
-#include "kernels/cuda/operand.cuh"
+#include "kernels/cuda/product/operand.cuh"
 
 template <typename Reader>
 static __global__ void plain_product(int64_t items, uint64_t *out, factors in, product_shape shape,
