@@ -3,19 +3,27 @@
 
 #include "protocol/all.h"
 
+typedef void element_body(const element_args *k, size_t row, size_t lane);
+
 /* __grid_constant__ lets a body take the address of `args` without a copy for each thread. */
-#define X(name)                                                                                   \
-    static __global__ void run_##name(int64_t items, const __grid_constant__ element_args args) { \
-        int64_t item = thread_item();                                                             \
-        if (item < items)                                                                         \
-            element_##name(&args, (size_t)item / ROW_LANES, (size_t)item % ROW_LANES);            \
-    }
-ELEMENT_KERNELS(X)
-#undef X
+template <element_body body>
+static __global__ void run(int64_t items, const __grid_constant__ element_args args) {
+    int64_t item = thread_item();
+    if (item < items)
+        body(&args, (size_t)item / ROW_LANES, (size_t)item % ROW_LANES);
+}
+
+template <element_kernel kernel, element_body body>
+static void start(backend *self, const element_args *args, size_t rows) {
+    if constexpr (kernel == ELEMENT_digits || kernel == ELEMENT_deal_digits)
+        cuda_digits(self, kernel, args, rows);
+    else
+        launch(self, run<body>, rows * ROW_LANES, *args);
+}
 
 void cuda_element(backend *self, element_kernel kernel, const element_args *args, size_t rows) {
-#define X(name) run_##name,
-    static void (*const kernels[])(int64_t, element_args) = {ELEMENT_KERNELS(X)};
+#define X(name) start<ELEMENT_##name, element_##name>,
+    static void (*const starters[])(backend *, const element_args *, size_t) = {ELEMENT_KERNELS(X)};
 #undef X
-    launch(self, kernels[kernel], rows * ROW_LANES, *args);
+    starters[kernel](self, args, rows);
 }

@@ -131,6 +131,9 @@ void cuda_take(backend *self, uint64_t *out, const uint64_t *in, const uint64_t 
                int64_t count, const axis_params *params);
 void cuda_element(backend *self, element_kernel kernel, const element_args *args, size_t rows);
 
+/* cuda_element, for the two halves of a comparison's digits. */
+void cuda_digits(backend *self, element_kernel kernel, const element_args *args, size_t rows);
+
 #ifdef __cplusplus
 }
 #endif

@@ -119,8 +119,20 @@ ELEMENT void level_put(level_writer *w, int64_t node, vec less, vec equal) {
     w->left_in_group = group_size(w->nodes, ++w->group);
 }
 
-ELEMENT void swap_blocks(vec planes[64], size_t half, uint64_t mask) {
-    for (size_t block = 0; block < 64; block += 2 * half)
+/* Passes over the lowest nodes, for a writer that starts further up. */
+ELEMENT void level_skip(level_writer *w, int64_t count) {
+    int64_t left = count;
+    while (left >= w->left_in_group) {
+        left -= w->left_in_group;
+        w->left_in_group = group_size(w->nodes, ++w->group);
+    }
+    w->left_in_group -= left;
+    w->kept += (size_t)w->group;
+    w->opened += (size_t)(2 * count - (count > 0) - w->group);
+}
+
+ELEMENT void swap_blocks(vec *planes, size_t count, size_t half, uint64_t mask) {
+    for (size_t block = 0; block < count; block += 2 * half)
         for (size_t i = block; i < block + half; i++) {
             vec moved = ((planes[i] >> half) ^ planes[i + half]) & mask;
             planes[i] ^= moved << half;
@@ -128,47 +140,55 @@ ELEMENT void swap_blocks(vec planes[64], size_t half, uint64_t mask) {
         }
 }
 
-/* The bit planes of one plane row of (words >> shift) - limit, with words negated if asked. */
+/* One row of (words >> shift) - limit, with words negated if asked. */
+ELEMENT vec load_compared(const digits_params *p, const uint64_t *words, size_t row, size_t lane,
+                          uint64_t negate, uint64_t limit) {
+    vec word = row < word_rows(p->count) ? load(words, row, lane) : splat(0);
+    return (((word ^ negate) - negate) >> p->shift) - limit;
+}
+
+/* The bit planes of one plane row of those. */
 ELEMENT void load_planes(vec planes[64], const digits_params *p, const uint64_t *words, size_t row,
                          size_t lane, uint64_t negate, uint64_t limit) {
-    size_t first = row * 64, end = word_rows(p->count);
-    for (size_t i = 0; i < 64; i++) {
-        vec word = first + i < end ? load(words, first + i, lane) : splat(0);
-        planes[i] = (((word ^ negate) - negate) >> p->shift) - limit;
-    }
-    swap_blocks(planes, 32, 0x00000000ffffffff);
-    swap_blocks(planes, 16, 0x0000ffff0000ffff);
-    swap_blocks(planes, 8, 0x00ff00ff00ff00ff);
-    swap_blocks(planes, 4, 0x0f0f0f0f0f0f0f0f);
-    swap_blocks(planes, 2, 0x3333333333333333);
-    swap_blocks(planes, 1, 0x5555555555555555);
+    for (size_t i = 0; i < 64; i++)
+        planes[i] = load_compared(p, words, row * 64 + i, lane, negate, limit);
+    swap_blocks(planes, 64, 32, 0x00000000ffffffff);
+    swap_blocks(planes, 64, 16, 0x0000ffff0000ffff);
+    swap_blocks(planes, 64, 8, 0x00ff00ff00ff00ff);
+    swap_blocks(planes, 64, 4, 0x0f0f0f0f0f0f0f0f);
+    swap_blocks(planes, 64, 2, 0x3333333333333333);
+    swap_blocks(planes, 64, 1, 0x5555555555555555);
 }
 
 ELEMENT int64_t digit_width(int64_t bits, int64_t low) {
     return bits - low < digit_bits(bits) ? bits - low : digit_bits(bits);
 }
 
-/* Shares r's bit above the `bits` compared ones, and [v < digit] for each digit of r. */
+/* Shares [v < digit] for every v but the last, where `planes` are the digit's bits. */
+ELEMENT void give_table(cursor *c, const vec *planes, int64_t width) {
+    vec is[1 << MAX_DIGIT_BITS], below = ~splat(0);
+    size_t size = 1;
+    is[0] = below;
+    for (int64_t bit = 0; bit < width; bit++, size *= 2)
+        for (size_t v = 0; v < size; v++) {
+            is[size + v] = is[v] & planes[bit];
+            is[v] &= ~planes[bit];
+        }
+    for (size_t v = 0; v + 1 < size; v++) {
+        below ^= is[v];
+        give_plane(c, below);
+    }
+}
+
+/* Shares r's bit above the `bits` compared ones, and a table for each digit of r. */
 ELEMENT void element_deal_digits(const element_args *k, size_t row, size_t lane) {
     const digits_params *p = PARAMS(digits, k->params);
-    vec planes[64], is[1 << MAX_DIGIT_BITS];
+    vec planes[64];
     cursor c = cursor_at(k, row, lane);
     load_planes(planes, p, k->in[MASK], k->first_row + row, lane, ~(uint64_t)0, 0);
     give_plane(&c, planes[p->bits]);
-    for (int64_t low = 0; low < p->bits; low += digit_bits(p->bits)) {
-        size_t size = 1;
-        is[0] = ~splat(0);
-        for (int64_t bit = 0; bit < digit_width(p->bits, low); bit++, size *= 2)
-            for (size_t v = 0; v < size; v++) {
-                is[size + v] = is[v] & planes[low + bit];
-                is[v] &= ~planes[low + bit];
-            }
-        vec below = ~splat(0);
-        for (size_t v = 0; v + 1 < size; v++) {
-            below ^= is[v];
-            give_plane(&c, below);
-        }
-    }
+    for (int64_t low = 0; low < p->bits; low += digit_bits(p->bits))
+        give_table(&c, planes + low, digit_width(p->bits, low));
 }
 
 /* table[digit], where `planes` are the digit's bits. Overwrites the table. */
@@ -179,28 +199,38 @@ ELEMENT vec look_up(vec *table, const vec *planes, int64_t width) {
     return table[0];
 }
 
+/* Shares of one digit's `less` and `equal`, from its table. */
+ELEMENT void take_digit(vec *less, vec *equal, cursor *c, const vec *planes, int64_t width) {
+    vec lesses[1 << MAX_DIGIT_BITS], equals[1 << MAX_DIGIT_BITS];
+    size_t size = (size_t)1 << width;
+    for (size_t v = 0; v < size; v++) {
+        lesses[v] = v + 1 < size ? take(c, 8) : splat(0);
+        equals[v] = lesses[v] ^ (v ? lesses[v - 1] : splat(c->k->lead));
+    }
+    *less = look_up(lesses, planes, width);
+    *equal = look_up(equals, planes, width);
+}
+
+/* The top node's `less` reaches the result by XOR alone, so it carries these sign bits. */
+ELEMENT vec take_signs(cursor *c, vec opened_sign) {
+    return take(c, 8) ^ (~opened_sign & c->k->lead);
+}
+
 /* Makes the lowest level for each limit. */
 ELEMENT void element_digits(const element_args *k, size_t row, size_t lane) {
     const digits_params *p = PARAMS(digits, k->params);
-    vec planes[64], less[1 << MAX_DIGIT_BITS], equal[1 << MAX_DIGIT_BITS];
+    vec planes[64], less, equal;
     size_t at = k->first_row + row;
     int64_t bits = p->bits, nodes = digit_count(bits);
     for (size_t limit = 0; limit < (size_t)p->limits; limit++) {
         cursor c = cursor_at(k, row, lane);
         level_writer w = level_start(k, limit * plane_rows(p->count) + at, lane, nodes);
         load_planes(planes, p, k->in[OPENED], at, lane, 0, k->in[DIGITS_LIMITS][limit]);
-        /* The top node's `less` reaches the result by XOR alone, so it carries the sign bits. */
-        vec signs = take(&c, 8) ^ (~planes[bits] & k->lead);
+        vec signs = take_signs(&c, planes[bits]);
         for (int64_t node = 0; node < nodes; node++) {
-            int64_t low = node * digit_bits(bits), width = digit_width(bits, low);
-            size_t size = (size_t)1 << width;
-            for (size_t v = 0; v < size; v++) {
-                less[v] = v + 1 < size ? take(&c, 8) : splat(0);
-                equal[v] = less[v] ^ (v ? less[v - 1] : splat(k->lead));
-            }
-            vec below = look_up(less, planes + low, width);
-            level_put(&w, node, node + 1 < nodes ? below : below ^ signs,
-                      look_up(equal, planes + low, width));
+            int64_t low = node * digit_bits(bits);
+            take_digit(&less, &equal, &c, planes + low, digit_width(bits, low));
+            level_put(&w, node, node + 1 < nodes ? less : less ^ signs, equal);
         }
     }
 }

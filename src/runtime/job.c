@@ -46,7 +46,8 @@ void job_free(job *self) {
 static castor_status reserve(job *self) {
     backend *device = self->config.device;
     const arena_layout *layout = &self->layout;
-    size_t staging = device->host_memory ? 0 : MAX(layout->largest_area, layout->buffer_bytes);
+    size_t ring_bytes = STAGED_BUFFERS * layout->buffer_bytes;
+    size_t staging = device->host_memory ? 0 : layout->largest_area + ring_bytes;
     if (layout->bytes > self->spent.device_bytes) {
         release_arena(self);
         TRY(device->ops->alloc(device, (void **)&self->arena, layout->bytes));
@@ -57,6 +58,8 @@ static castor_status reserve(job *self) {
         TRY(device->ops->alloc_host(device, (void **)&self->staging, staging));
         self->staging_bytes = staging;
     }
+    if (staging)
+        self->ring = (staging_ring){self->staging + layout->largest_area, .bytes = ring_bytes};
     return CASTOR_OK;
 }
 
@@ -119,12 +122,8 @@ void job_charge(job *self, job_phase phase) {
     self->lap = now;
 }
 
-castor_status job_to_host(job *self, void *host, const void *in, size_t bytes) {
-    backend *device = self->config.device;
-    if (self->failed)
-        return CASTOR_DEVICE;
-    return device->host_memory ? device->ops->sync(device)
-                               : device->ops->download(device, host, in, bytes);
+castor_status job_sync(job *self) {
+    return self->failed ? CASTOR_DEVICE : self->config.device->ops->sync(self->config.device);
 }
 
 castor_status job_run_round(job *self, size_t first, size_t end) {
@@ -157,7 +156,8 @@ static castor_status run_steps(job *self) {
         if (self->config.observe)
             TRY(self->config.observe(self->config.context, &self->event));
     }
-    return self->config.device->ops->sync(self->config.device);
+    TRY(staging_flush(self));
+    return job_sync(self);
 }
 
 castor_status job_run(job *self) {

@@ -16,30 +16,16 @@ static castor_status draw_the_others(job *self, stream_pass *pass) {
 }
 
 static castor_status send_difference(job *self, stream_pass *pass) {
-    backend *device = self->config.device;
-    transport *network = self->config.network;
-    uint8_t *host = device->host_memory ? pass->args.sent : self->staging;
-    TRY(job_to_host(self, host, pass->args.sent, pass->bytes));
-    job_charge(self, PHASE_COMPUTE);
-    TRY(network->deal(network, recipient(self, pass), host, pass->bytes, pass->last));
-    job_charge(self, PHASE_DEALER);
+    TRY(staging_deal(self, recipient(self, pass), pass->args.sent, pass->bytes, pass->last));
     if (pass->last)
         self->spent.sent_bytes += transport_wire_bytes(pass->offset + pass->bytes);
     return CASTOR_OK;
 }
 
 static castor_status fetch_shares(job *self, stream_pass *pass) {
-    backend *device = self->config.device;
-    transport *network = self->config.network;
-    if (self->config.role != recipient(self, pass)) {
-        stream_draw(self, pass, self->config.role, 0);
-        return CASTOR_OK;
-    }
-    TRY(network->take(network, device->host_memory ? job_buffer(self, 0) : self->staging,
-                      pass->bytes));
-    job_charge(self, PHASE_DEALER);
-    if (!device->host_memory)
-        device->ops->upload(device, job_buffer(self, 0), self->staging, pass->bytes);
+    if (self->config.role == recipient(self, pass))
+        return staging_take(self, job_buffer(self, 0), pass->bytes);
+    stream_draw(self, pass, self->config.role, 0);
     return CASTOR_OK;
 }
 

@@ -59,9 +59,9 @@ static castor_status exchange(job *self, const round_areas *round, int pass) {
     for (const step *s = round->first; s < round->end; s++) {
         route way = route_of(s, parties);
         extent own = pass == 0 ? (extent){0, way.message_bytes} : route_slice(&way, me);
-        if (pass < way.passes)
-            TRY(job_to_host(self, round->host + area + own.offset,
-                            round->device + area + own.offset, own.bytes));
+        if (pass < way.passes && !device->host_memory)
+            device->ops->start_download(device, round->host + area + own.offset,
+                                        round->device + area + own.offset, own.bytes);
         for (int peer = 0; peer < parties; peer++) {
             extent out = route_sent(&way, pass, me, peer), in = route_sent(&way, pass, peer, me);
             if (pass == 0)
@@ -76,6 +76,7 @@ static castor_status exchange(job *self, const round_areas *round, int pass) {
         }
         area += way.area_bytes;
     }
+    TRY(job_sync(self)); /* the round's one wait, which also ends the last round's uploads */
     job_charge(self, PHASE_COMPUTE);
     TRY(self->config.network->exchange(self->config.network, self->sending, sends, self->receiving,
                                        receives));
@@ -83,8 +84,8 @@ static castor_status exchange(job *self, const round_areas *round, int pass) {
 
     for (const segment *in = self->receiving;
          !device->host_memory && in < self->receiving + receives; in++)
-        device->ops->upload(device, round->device + ((uint8_t *)in->data - round->host), in->data,
-                            in->bytes);
+        device->ops->start_upload(device, round->device + ((uint8_t *)in->data - round->host),
+                                  in->data, in->bytes);
     self->spent.rounds++;
     for (int peer = 0; peer < parties; peer++)
         self->spent.sent_bytes += transport_wire_bytes(totals[peer]);

@@ -3,7 +3,7 @@
 #define CASTOR_RUNTIME_RUNNER_H
 
 #include "plan/arena.h"
-#include "runtime/job.h"
+#include "runtime/staging.h"
 
 struct job {
     job_config config;
@@ -15,6 +15,7 @@ struct job {
     uint8_t *arena;
     uint8_t *staging; /* on the host, for a device whose memory the network cannot reach */
     size_t staging_bytes;
+    staging_ring ring; /* in `staging`, after room for the largest round's openings */
 
     /* These belong to the loaded plan. */
     const plan *plan;
@@ -38,9 +39,9 @@ static inline uint8_t *job_buffer(const job *self, size_t index) {
 /* Charges the time since the last call to `phase`. */
 void job_charge(job *self, job_phase phase);
 
-/* Makes `bytes` of the device's ready to be sent from `host`, which is the same place if the device
- * has host memory. Fails if any operation has, since a mask that was not drawn hides nothing. */
-castor_status job_to_host(job *self, void *host, const void *in, size_t bytes);
+/* Comes before anything is sent. Fails if any operation has, since a mask that was not drawn hides
+ * nothing. */
+castor_status job_sync(job *self);
 
 /* Arguments for a step's element kernel, with the records in the first buffers. */
 element_args job_element_args(const job *self, const step *s);

@@ -171,8 +171,8 @@ cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
                                cublasLtMatmulPreference_t preference, int wanted,
                                cublasLtMatmulHeuristicResult_t results[], int *count) {
     REQUIRE(handle->device == double_current_device, "a handle must be on the current device");
-    REQUIRE(operation->transpose_a == CUBLAS_OP_T && c_layout == d_layout && wanted > 0,
-            "the double knows only a plain product");
+    REQUIRE(operation->transpose_a == CUBLAS_OP_T, "A must be transposed, and B not");
+    REQUIRE(c_layout == d_layout && wanted > 0, "the double knows only a plain product");
     check_shapes(a_layout, b_layout, d_layout);
     if (double_has_fault("unbatched-blas") && d_layout->batches > 1)
         return CUBLAS_STATUS_NOT_SUPPORTED;
