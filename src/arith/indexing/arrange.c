@@ -155,3 +155,20 @@ value *v_fold_along(value *x, int axis, value_binary *combine) {
     }
     return x;
 }
+
+/* Moves the elements towards the end of the axis, or its start if `by` is negative. */
+static value *shifted(value *x, int axis, int64_t by) {
+    return v_pad(x, axis, by, -by, PAD_ZERO);
+}
+
+value *v_running_sum(value *x, int axis, bool reverse, bool exclusive) {
+    axis = v_axis(x, axis);
+    if (axis < 0)
+        return NULL;
+    int64_t length = x->shape.dims[axis], direction = reverse ? -1 : 1;
+    if (exclusive && length > 0)
+        x = shifted(x, axis, direction);
+    for (int64_t span = 1; span < length; span *= 2)
+        x = v_add(x, shifted(x, axis, direction * span));
+    return x;
+}

@@ -46,4 +46,7 @@ value *v_pad(value *x, int axis, int64_t before, int64_t after, pad_mode mode);
 value *v_fold(value **parts, size_t count, value_binary *combine);
 value *v_fold_along(value *x, int axis, value_binary *combine);
 
+/* The sum of the elements before each, or if `reverse` after it, and unless `exclusive` itself. */
+value *v_running_sum(value *x, int axis, bool reverse, bool exclusive);
+
 #endif

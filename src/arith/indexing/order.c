@@ -82,7 +82,7 @@ static void exchange(network *net, int64_t mask, layer_kind kind) {
         swap = v_where(high_came_first, v_less_equal(low, high), swap);
     }
     net->keys = apply_layer(net->keys, &l, swap);
-    net->origins = v_within(apply_layer(net->origins, &l, swap), (double)net->wires);
+    net->origins = apply_layer(net->origins, &l, swap);
 }
 
 /* Sorts blocks of `size` that fall and then rise, or the other way round. */
@@ -91,8 +91,10 @@ static void settle_blocks(network *net, int64_t size) {
         exchange(net, mask, WITHIN_BLOCK);
 }
 
-/* Sorts blocks of at least k wires, then merges them two by two and keeps the better half. */
-static value *find_top(value **positions, value *x, int axis, int64_t k, bool last_wins) {
+/* Sorts blocks of at least k wires, then merges them two by two and keeps the better half. With
+ * k = 1, a `payload` may stand in for the positions. */
+static value *find_top(value **positions, value *payload, value *x, int axis, int64_t k,
+                       bool last_wins) {
     *positions = NULL;
     axis = v_axis(x, axis);
     if (axis < 0)
@@ -104,7 +106,8 @@ static value *find_top(value **positions, value *x, int axis, int64_t k, bool la
     net.column = builder_alloc(x->builder, (size_t)wires, sizeof *net.column);
     if (!net.keys || !net.column)
         return NULL;
-    net.origins = v_expand(v_iota(x->builder, wires), &net.keys->shape);
+    net.origins = payload ? v_move_axis(payload, axis, -1) : v_iota(x->builder, wires);
+    net.origins = v_expand(net.origins, &net.keys->shape);
     for (int64_t wire = 0; wire < wires; wire++)
         net.column[wire] = wire;
 
@@ -122,11 +125,15 @@ static value *find_top(value **positions, value *x, int axis, int64_t k, bool la
 }
 
 value *v_top(value **positions, value *x, int axis, int64_t k) {
-    return find_top(positions, x, axis, k, false);
+    return find_top(positions, NULL, x, axis, k, false);
 }
 
 value *v_arg_max(value *x, int axis, bool last) {
     value *position = NULL;
-    find_top(&position, x, axis, 1, last);
+    find_top(&position, NULL, x, axis, 1, last);
     return position;
+}
+
+value *v_max_with(value **payload, value *x, int axis) {
+    return *payload ? find_top(payload, *payload, x, axis, 1, false) : NULL;
 }

@@ -11,4 +11,8 @@ value *v_top(value **positions, value *x, int axis, int64_t k);
 /* The position of the largest, or of the first or `last` of them. Keeps the axis. */
 value *v_arg_max(value *x, int axis, bool last);
 
+/* The largest along an axis. *payload has x's shape, and is cut to its element at the first of the
+ * largest. Both keep the axis. */
+value *v_max_with(value **payload, value *x, int axis);
+
 #endif

@@ -189,6 +189,20 @@ value *numeric_fraction(value *x, value *total) {
     return v_div(x, v_where(v_equal(total, op_number(total, 0)), op_number(total, 1), total));
 }
 
+value *numeric_normalize(value *x, uint32_t axes, bool centre, double epsilon, value **inverse) {
+    if (!x)
+        return NULL;
+    int rank = x->shape.rank, order[CASTOR_MAX_RANK], back[CASTOR_MAX_RANK];
+    int kept = __builtin_popcount(~axes & ((1U << rank) - 1));
+    for (int axis = 0, early = 0, late = kept; axis < rank; axis++) {
+        back[axis] = axes >> axis & 1 ? late++ : early++;
+        order[back[axis]] = axis;
+    }
+    value *moved = v_transpose(x, order);
+    value *rows = v_normalize(v_merge_axes(moved, kept, rank), centre, epsilon, inverse);
+    return rows ? v_transpose(v_reshape(rows, &moved->shape), back) : NULL;
+}
+
 /* With each row's largest magnitude at 1, its sums and squares neither overflow nor vanish. */
 static value *over_peak(value *x, int axis) {
     return v_within(numeric_fraction(x, v_fold_along(v_abs(x), axis, v_max)), 2);

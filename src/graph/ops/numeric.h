@@ -25,6 +25,9 @@ value *numeric_power_of(value *x, double exponent);
 /* x / total, or x where the total is zero. */
 value *numeric_fraction(value *x, value *total);
 
+/* v_normalize over a set of axes, in which bit i stands for axis i. */
+value *numeric_normalize(value *x, uint32_t axes, bool centre, double epsilon, value **inverse);
+
 /* x over its L1 or L2 norm along an axis, though the norm be out of range. Zeros stay zeros. */
 value *numeric_l1_direction(value *x, int axis);
 value *numeric_l2_direction(value *x, int axis);

@@ -1,57 +1,60 @@
 #include "graph/passes/fused.h"
 
 #include "base/util.h"
+#include "graph/ops/family.h"
+#include "graph/ops/numeric.h"
 
-/* Where the pieces reshaped their variance, shapes known only now must show that this gave it its
- * axes back, and that expanding it did no more than broadcasting would. */
-static bool variance_lines_up(const op_context *op, const bool *chosen) {
-    castor_shape kept = op->in[0]->shape, joint = kept;
-    for (int axis = 0; axis < kept.rank; axis++)
-        kept.dims[axis] = chosen[axis] ? 1 : kept.dims[axis];
+/* The axes that part number `part` of a list names, as a set. */
+static uint32_t axis_set(op_context *op, int_list list, size_t part, size_t parts) {
+    int_list named = {list.at + list.count / parts * part, list.count / parts, true};
+    return op_axes(op, named, op->in[0]->shape.rank).set;
+}
+
+/* The shape of a mean over some axes. */
+static castor_shape reduced(castor_shape shape, uint32_t axes) {
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = axes >> axis & 1 ? 1 : shape.dims[axis];
+    return shape;
+}
+
+/* Where the pieces reshaped their variance, whether this gave it its axes back, and expanding it
+ * did no more than broadcasting would. */
+static bool variance_lines_up(const op_context *op, uint32_t axes) {
+    castor_shape kept = reduced(op->in[0]->shape, axes), joint = op->in[0]->shape;
     return (!op->in[1] || shape_equal(&op->in[1]->shape, &kept)) &&
            (!op->in[2] || (shape_broadcast(&joint, &joint, &op->in[2]->shape) &&
                            shape_equal(&joint, &op->in[0]->shape)));
 }
 
-/* LayerNorm or RMSNorm over any axes, without scale and bias. */
+static value *less_mean(value *x, uint32_t axes) {
+    value *mean = x;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        mean = axes >> axis & 1 ? v_mean(mean, axis) : mean;
+    return axes ? v_sub(x, mean) : x;
+}
+
+/* LayerNorm or RMSNorm over any axes, without scale and bias. Only the shapes show whether the
+ * pieces were one. If not, they are computed as they were written. */
 static value *normalize(op_context *op) {
-    value *x = op->in[0];
-    int rank = x->shape.rank;
-    int_list axes = op_ints(op, "axes"), centred = op_ints(op, "centred_axes");
-    bool chosen[CASTOR_MAX_RANK] = {0};
-    for (size_t i = 0; i < axes.count; i++)
-        chosen[op_axis(op, axes.at[i], rank)] = true;
-
-    for (size_t i = 0; i < centred.count; i++)
-        if (!chosen[op_axis(op, centred.at[i], rank)])
-            return builder_refuse(op->builder, "its mean and its variance are over different axes");
-
-    int order[CASTOR_MAX_RANK] = {0}, back[CASTOR_MAX_RANK] = {0}, kept = 0;
-    for (int axis = 0; axis < rank; axis++)
-        if (!chosen[axis])
-            order[kept++] = axis;
-    if (kept == rank)
-        return builder_refuse(op->builder, "it has no axes");
-    if (!variance_lines_up(op, chosen))
-        return builder_refuse(op->builder,
-                              "its variance is reshaped in a way that is not supported");
-    for (int axis = 0, next = kept; axis < rank; axis++)
-        if (chosen[axis]) {
-            order[next++] = axis;
+    value *x = op->in[0], *inverse = NULL;
+    int_list centred = op_ints(op, "centred_axes");
+    uint32_t axes = axis_set(op, op_ints(op, "axes"), 0, 1);
+    uint32_t of_top = centred.count ? axis_set(op, centred, 0, 2) : 0;
+    uint32_t of_deviation = centred.count ? axis_set(op, centred, 1, 2) : 0;
+    if (op_failed(op) || !axes)
+        return REFUSE(op, "it has no axes");
+    bool lines_up = variance_lines_up(op, axes);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (!lines_up || (axes | of_top | of_deviation) >> axis & 1)
             op_mixes(op, 0, axis, axis + 1);
-        }
-    for (int axis = 0; axis < rank; axis++)
-        back[order[axis]] = axis;
-
-    value *moved = v_transpose(x, order);
-    if (!moved)
-        return NULL;
-    castor_shape rows = moved->shape;
-    rows.rank = kept + 1;
-    rows.dims[kept] = shape_span(&moved->shape, kept, rank);
-    value *y =
-        v_normalize(v_reshape(moved, &rows), centred.given, op_float(op, "epsilon", 0), NULL);
-    return v_transpose(v_reshape(y, &moved->shape), back);
+    bool centre = of_deviation == axes;
+    value *y = numeric_normalize(centre ? x : less_mean(x, of_deviation), axes, centre,
+                                 op_float(op, "epsilon", 0), &inverse);
+    if (lines_up && of_top == of_deviation)
+        return y;
+    castor_shape kept = reduced(x->shape, axes);
+    inverse = v_reshape(inverse, op->in[1] ? &op->in[1]->shape : &kept);
+    return v_mul(less_mean(x, of_top), op->in[2] ? v_expand(inverse, &op->in[2]->shape) : inverse);
 }
 
 /* x * scale + shift along axis 1, which is what is left of BatchNormalization. */

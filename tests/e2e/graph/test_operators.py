@@ -389,7 +389,7 @@ TABLE = np.zeros((2, 3), np.float32)
         ("TopK", [TABLE, ints(4)], {}, "top 4 of 3"),
         ("Pad", [TABLE, ints(1, 1, 1, 1)], {"mode": "mirror"}, "mirror"),
         ("MaxPool", [TABLE[None]], {"kernel_shape": [9]}, "larger than axis 2"),
-        ("ScatterND", [TABLE, np.array([[0]]), TABLE[:1]], {}, "must be public"),
+        ("Reshape", [TABLE, np.array([-1])], {}, "must be public"),
     ],
 )
 def test_nonsense_is_refused_by_name(op, operands, attributes, cause):

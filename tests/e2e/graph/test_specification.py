@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from bundle import ML, Bundle, Const, floats
+from bundle import ML, Bundle, Const, floats, ints
 from harness import assert_close, infer, node, port, refusal, save_model
 from test_operators import softmax, standardize
 
@@ -59,3 +59,68 @@ def test_the_first_of_a_label_encoders_equal_keys_counts():
     model.opset_import[1].version = 4
     onnx.save(model, "model.onnx")
     assert "a key is listed with two values" in refusal("inspect", "model.onnx")
+
+
+def test_inverse_trigonometric_functions():
+    b = Bundle()
+    slopes = np.float32([*np.linspace(-3, 3, 61), 1e-4, -40, 4e6])
+    cosines = np.float32([*np.linspace(-1, 1, 41), *(1 - 2.0 ** -np.arange(8, 25, 4))])
+    for op, x, function in [
+        ("Atan", slopes, np.arctan),
+        ("Asin", cosines, np.arcsin),
+        ("Acos", cosines, np.arccos),
+    ]:
+        b.expect(op, [x], function(x))
+        b.expect(op, [Const(x)], function(x))
+    b.check(margin=5e-5)
+
+
+def test_stft():
+    def spectra(signal, window, step, transform):
+        frames = np.lib.stride_tricks.sliding_window_view(signal, len(window), 1)[:, ::step]
+        found = transform(frames * window)
+        return np.stack([found.real, found.imag], -1)
+
+    b = Bundle()
+    x, window, step = b.normal(2, 40, 2), np.hanning(12), Const(5)
+    real = spectra(x[..., 0], window, 5, np.fft.rfft)
+    b.expect("STFT", [x[..., :1], step, Const(window)], real)
+    both = spectra(x @ [1, 1j], np.ones(7), 5, np.fft.fft)
+    b.expect("STFT", [x, step, None, Const(7)], both, onesided=0)
+    b.check()
+
+
+def test_col2im():
+    b = Bundle(opset=18)
+    blocks, padded = b.normal(2, 2, 2, 3, 3, 4), np.zeros((2, 2, 6, 8))
+    for i, j in np.ndindex(2, 3):
+        padded[:, :, i : i + 6 : 2, 2 * j : 2 * j + 4] += blocks[:, :, i, j]
+    operands = [blocks.reshape(2, 12, 12), ints(5, 6), ints(2, 3)]
+    settings = {"strides": [2, 1], "pads": [1, 0, 0, 2], "dilations": [1, 2]}
+    b.expect("Col2Im", operands, padded[:, :, 1:, :6], **settings)
+    b.check()
+
+
+def test_pieces_that_only_look_like_a_norm():
+    b = Bundle()
+    x = b.normal(3, 3, 4)
+
+    def centred(axis):
+        return b.apply("Sub", ["x", *b.apply("ReduceMean", ["x"], axes=[axis])])[0]
+
+    def divide(top, deviation, shape, expected):
+        (squares,) = b.apply("Mul", [deviation, deviation])
+        (variance,) = b.apply("ReduceMean", [squares], axes=[-1], keepdims=int(not shape))
+        (variance,) = b.apply("Reshape", [variance, ints(*shape)]) if shape else [variance]
+        b.expect("Div", [top, *b.apply("Sqrt", [variance])], expected)
+
+    def size(d):
+        return np.sqrt((d * d).mean(-1, keepdims=True))
+
+    b.inputs["x"] = x
+    across, along = x - x.mean(1, keepdims=True), x - x.mean(-1, keepdims=True)
+    divide(centred(1), centred(1), None, across / size(across))
+    divide(centred(1), centred(-1), None, across / size(along))
+    divide(centred(2), centred(1), None, along / size(across))
+    divide("x", "x", (3, 3, 1, 1), x / size(x)[..., None])
+    b.check()

@@ -1,4 +1,5 @@
 /* Elementwise arithmetic. */
+#include "arith/functions/inverse_trigonometric.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
@@ -123,6 +124,9 @@ static const op_row rows[] = {
     {UNARY("Erf", 9, v_erf)},
     {UNARY("Sin", 7, v_sin)},
     {UNARY("Cos", 7, v_cos)},
+    {UNARY("Asin", 7, v_asin), .note = "A secret beyond 1 or -1 counts as that."},
+    {UNARY("Acos", 7, v_acos), .note = "As Asin."},
+    {UNARY("Atan", 7, v_atan)},
     {VARIADIC("Sum", fold_inputs, v_add)},
     {VARIADIC("Mean", mean, v_add)},
     {VARIADIC("Max", fold_inputs, v_max)},

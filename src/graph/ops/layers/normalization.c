@@ -49,18 +49,6 @@ static value *channel_affine(op_context *op, value *x) {
     return v_add(v_mul(x, scale), per_channel(op, 2, x->shape.dims[1], x->shape.rank));
 }
 
-/* Mean 0 and variance 1 over some axes. */
-static value *standardize(value *x, const axis_list *axes, double epsilon) {
-    int rank = x->shape.rank, order[CASTOR_MAX_RANK], back[CASTOR_MAX_RANK];
-    for (int axis = 0, kept = 0, reduced = rank - axes->count; axis < rank; axis++) {
-        back[axis] = axes->set >> axis & 1 ? reduced++ : kept++;
-        order[back[axis]] = axis;
-    }
-    value *moved = v_transpose(x, order);
-    value *rows = v_normalize(v_merge_axes(moved, rank - axes->count, rank), true, epsilon, NULL);
-    return rows ? v_transpose(v_reshape(rows, &moved->shape), back) : NULL;
-}
-
 static value *batch_normalization(op_context *op) {
     value *x = op->in[0];
     if (!op_int(op, "spatial", 1))
@@ -70,8 +58,7 @@ static value *batch_normalization(op_context *op) {
     /* Exporters write weight standardisation in this way. */
     if (op_int(op, "training_mode", 0)) {
         op_mixes(op, 0, 0, x->shape.rank);
-        axis_list others = {.count = x->shape.rank - 1, .set = ~(1U << 1)};
-        return channel_affine(op, standardize(x, &others, epsilon(op)));
+        return channel_affine(op, numeric_normalize(x, ~(1U << 1), true, epsilon(op), NULL));
     }
     value *part[5] = {0};
     for (size_t i = 1; i < COUNT_OF(part); i++)
@@ -137,7 +124,7 @@ static value *mean_variance_normalization(op_context *op) {
     axis_list axes = given.given && given.count == 0
                          ? op_all_axes(rank)
                          : op_axes(op, given.given ? given : usual, rank);
-    return standardize(op->in[0], &axes, 1e-18);
+    return numeric_normalize(op->in[0], axes.set, true, 1e-18, NULL);
 }
 
 static value *lp_normalization(op_context *op) {

@@ -1,4 +1,5 @@
 /* Convolutions and pools, on [images][channels][axes..]. */
+#include "arith/indexing/order.h"
 #include "arith/indexing/window.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
@@ -22,6 +23,13 @@ static int64_t size_at(op_context *op, const char *attribute, int index, int cou
     return least;
 }
 
+static void read_steps(window *w, op_context *op, int i, int axes) {
+    w->stride = size_at(op, "strides", i, axes, 1, 1);
+    w->dilation = size_at(op, "dilations", i, axes, 1, 1);
+    w->before = size_at(op, "pads", i, 2 * axes, 0, 0);
+    w->after = size_at(op, "pads", axes + i, 2 * axes, 0, 0);
+}
+
 /* All but the counts of windows, and any padding that depends on them. */
 static bool read_windows(windows *out, op_context *op, value *filters) {
     if (!op_rank(op, 0, SPATIAL + 1, SPATIAL + (filters ? CONV_AXES : POOL_AXES)) ||
@@ -33,10 +41,7 @@ static bool read_windows(windows *out, op_context *op, value *filters) {
         int64_t taps = filters ? filters->shape.dims[SPATIAL + i] : 0;
         window *w = &out->along[i];
         w->taps = size_at(op, "kernel_shape", i, axes, taps, 1);
-        w->stride = size_at(op, "strides", i, axes, 1, 1);
-        w->dilation = size_at(op, "dilations", i, axes, 1, 1);
-        w->before = size_at(op, "pads", i, 2 * axes, 0, 0);
-        w->after = size_at(op, "pads", axes + i, 2 * axes, 0, 0);
+        read_steps(w, op, i, axes);
         if (filters && w->taps != taps)
             REFUSE(op, "kernel_shape differs from the shape of the weights");
         if (padding_rule(op) == PADS_VALID && (w->before || w->after))
@@ -107,12 +112,61 @@ static value *conv_transpose(op_context *op) {
         op, v_convolve_transposed(op->in[0], op->in[1], op_int(op, "group", 1), &all, lengths));
 }
 
+static value *col2im(op_context *op) {
+    int_list image = op_input_ints(op, 1), block = op_input_ints(op, 2);
+    if (!op_rank(op, 0, 3, 3) || image.count < 1 || image.count > CONV_AXES ||
+        block.count != image.count)
+        return REFUSE(op, "the image and the block must have the same 1 to %d axes", CONV_AXES);
+    windows all = {.axes = (int)image.count};
+    int64_t channels = op->in[0]->shape.dims[1], rest = op->in[0]->shape.dims[2];
+    for (int i = 0; i < all.axes; i++) {
+        window *w = &all.along[i];
+        read_steps(w, op, i, all.axes);
+        w->taps = block.at[i];
+        if (MIN(w->taps, image.at[i]) < 1 || MAX(w->taps, image.at[i]) > WINDOW_LIMIT ||
+            !window_fit(w, image.at[i], false) || channels % w->taps || rest % w->count)
+            return REFUSE(op, "the blocks do not fit the image and the input");
+        channels /= w->taps;
+        rest /= w->count;
+    }
+    value *taps = v_replace_axes(op->in[0], 1, 2,
+                                 SHAPE(channels, op->in[0]->shape.dims[1] / MAX(channels, 1)));
+    return v_refold(taps, &all, image.at);
+}
+
+/* For each position of the images, its index as MaxPool counts. */
+static value *pool_indices(op_context *op) {
+    castor_shape shape = op->in[0]->shape;
+    int order[CASTOR_MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        bool turned = axis >= SPATIAL && op_int(op, "storage_order", 0);
+        order[axis] = turned ? shape.rank + SPATIAL - 1 - axis : axis;
+        shape.dims[axis] = op->in[0]->shape.dims[order[axis]];
+    }
+    return v_transpose(v_reshape(v_iota(op->builder, castor_shape_count(&shape)), &shape), order);
+}
+
+/* Among equals the first in row-major order wins, so the last axis is pooled first. */
+static value *max_pool_with_indices(op_context *op, windows *all) {
+    value *x = op->in[0], *indices = pool_indices(op);
+    op_mixes(op, 0, 0, 1);
+    for (int axis = SPATIAL + all->axes - 1; axis >= SPATIAL; axis--) {
+        window *w = &all->along[axis - SPATIAL];
+        w->clamped = true;
+        indices = v_windows(indices, axis, w);
+        x = v_squeeze(v_max_with(&indices, v_windows(x, axis, w), axis + 1), axis + 1);
+        indices = v_squeeze(indices, axis + 1);
+    }
+    op->out[1] = indices;
+    return x;
+}
+
 static value *max_pool(op_context *op) {
     windows all;
-    if (op_wants(op, 1))
-        return REFUSE(op, "the Indices output is not supported");
     if (!read_windows(&all, op, NULL) || !count_windows(&all, op))
         return NULL;
+    if (op_wants(op, 1))
+        return max_pool_with_indices(op, &all);
     value *x = op->in[0];
     for (int i = 0; i < all.axes; i++)
         x = v_max_pool(x, SPATIAL + i, &all.along[i]);
@@ -177,8 +231,10 @@ static const op_row rows[] = {
     {OP("ConvTranspose", 1, 2, 3, conv_transpose),
      .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .biases = INPUT(2),
      .rows = ROWS_LEADING, .note = "1-D to 3-D."},
+    {OP("Col2Im", 18, 3, 3, col2im), .attributes = "dilations pads strides",
+     .publics = INPUTS_FROM(1), .rows = ROWS_LEADING, .note = "1-D to 3-D."},
     {POOL("MaxPool", 1, max_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode storage_order",
-     .max_outputs = 2, .note = "No Indices output."},
+     .max_outputs = 2},
     {POOL("AveragePool", 7, average_pool),
      .attributes = WINDOW_ATTRIBUTES " ceil_mode count_include_pad"},
     {POOL("LpPool", 2, lp_pool), .attributes = WINDOW_ATTRIBUTES " ceil_mode p",

@@ -1,5 +1,6 @@
 /* Gathering, scattering and OneHot. */
 #include "arith/indexing/lookup.h"
+#include "arith/indexing/scatter.h"
 #include "graph/ops/family.h"
 
 static bool has_whole_indices(op_context *op) {
@@ -82,17 +83,43 @@ static value *gather_nd(op_context *op) {
     return v_replace_axes(found, 0, 2, &flat->shape);
 }
 
+static value_binary *reduction_of(op_context *op) {
+    static value_binary *const combine[] = {NULL, v_add, v_mul, v_max, v_min};
+    return combine[op_choice(op, "reduction", CHOICES("none", "add", "mul", "max", "min"))];
+}
+
 /* Scatters into the data with its first `axes` taken as one. */
 static value *scatter_flat(op_context *op, value *positions, int axes) {
-    static value_binary *const combine[] = {NULL, v_add, v_mul, v_max, v_min};
-    int reduction = op_choice(op, "reduction", CHOICES("none", "add", "mul", "max", "min"));
     value *x = op->in[0];
     if (!positions)
         return NULL;
     int64_t width = shape_span(&x->shape, axes, x->shape.rank);
     value *table = v_reshape(x, SHAPE(shape_span(&x->shape, 0, axes), width));
     value *updates = v_reshape(op->in[2], SHAPE(castor_shape_count(&positions->shape), width));
-    return v_reshape(v_scatter(table, positions, updates, combine[reduction]), &x->shape);
+    if (positions->known)
+        return v_reshape(v_scatter(table, positions, updates, reduction_of(op)), &x->shape);
+    value *columns =
+        v_scatter_last(v_move_axis(table, 0, 1), v_merge_axes(positions, 0, positions->shape.rank),
+                       v_move_axis(updates, 0, 1), reduction_of(op));
+    return v_reshape(v_move_axis(columns, 0, 1), &x->shape);
+}
+
+/* x, with `part` in place of the elements that it covers from the start of every axis. */
+static value *with_corner(value *x, value *part) {
+    for (int axis = x->shape.rank - 1; part && axis >= 0; axis--) {
+        int64_t used = part->shape.dims[axis];
+        value *rest =
+            v_slice(covered(x, &part->shape, axis), axis, used, x->shape.dims[axis] - used, 1);
+        part = v_append(part, rest, axis);
+    }
+    return part;
+}
+
+static value *scatter_secret_elements(op_context *op, int axis) {
+    value *lines = v_move_axis(covered(op->in[0], &op->in[1]->shape, axis), axis, -1);
+    lines = v_scatter_last(lines, v_move_axis(op->in[1], axis, -1),
+                           v_move_axis(op->in[2], axis, -1), reduction_of(op));
+    return with_corner(op->in[0], v_move_axis(lines, -1, axis));
 }
 
 static value *scatter_elements(op_context *op) {
@@ -100,6 +127,8 @@ static value *scatter_elements(op_context *op) {
     int axis = op_axis(op, op_int(op, "axis", 0), shape->rank);
     if (!has_whole_indices(op) || !shape_equal(&op->in[1]->shape, &op->in[2]->shape))
         return REFUSE(op, "the updates must have the shape of the indices");
+    if (!op->in[1]->known)
+        return scatter_secret_elements(op, axis);
     value *places = v_reshape(v_iota(op->builder, castor_shape_count(shape)), shape);
     return places ? scatter_flat(op, elements_at(places, op->in[1], axis), shape->rank) : NULL;
 }
@@ -133,10 +162,13 @@ static const op_row rows[] = {
     {OP("GatherND", 11, 2, 2, gather_nd), .attributes = "batch_dims", .steers = INPUT(1),
      .note = "As Gather."},
     {OP("Scatter", 9, 3, 3, scatter_elements), .last_opset = 10, .attributes = "axis",
-     .publics = INPUT(1)},
+     .steers = INPUT(1), .note = "As ScatterElements."},
     {OP("ScatterElements", 11, 3, 3, scatter_elements), .attributes = "axis reduction",
-     .publics = INPUT(1)},
-    {OP("ScatterND", 11, 3, 3, scatter_nd), .attributes = "reduction", .publics = INPUT(1)},
+     .steers = INPUT(1),
+     .note = "A secret index costs a product with the whole axis, and with max or min a comparison "
+             "for each of its elements. Of equal indices the last counts."},
+    {OP("ScatterND", 11, 3, 3, scatter_nd), .attributes = "reduction", .steers = INPUT(1),
+     .note = "As ScatterElements."},
     {ELEMENTWISE("OneHot", 9, 3, one_hot), .attributes = "axis", .publics = INPUT(1),
      .steers = INPUT(0) | INPUT(2)},
 };

@@ -104,23 +104,13 @@ static value *top_k(op_context *op) {
     return top;
 }
 
-/* Moves the elements towards the end of the axis, or its start if `by` is negative. */
-static value *shifted(value *x, int axis, int64_t by) {
-    return v_pad(x, axis, by, -by, PAD_ZERO);
-}
-
 static value *cumulative_sum(op_context *op) {
     value *x = op->in[0];
     int axis = op_axis(op, op_input_int(op, 1, 0), x->shape.rank);
     if (op_failed(op))
         return NULL;
     op_mixes(op, 0, axis, axis + 1);
-    int64_t length = x->shape.dims[axis], direction = op_int(op, "reverse", 0) ? -1 : 1;
-    if (op_int(op, "exclusive", 0) && length > 0)
-        x = shifted(x, axis, direction);
-    for (int64_t span = 1; span < length; span *= 2)
-        x = v_add(x, shifted(x, axis, direction * span));
-    return x;
+    return v_running_sum(x, axis, op_int(op, "reverse", 0), op_int(op, "exclusive", 0));
 }
 
 #define REDUCTION(op_name, which)                                                             \
