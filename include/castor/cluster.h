@@ -9,6 +9,7 @@
 
 #define CASTOR_MIN_PARTIES 2
 #define CASTOR_MAX_PARTIES 8
+#define CASTOR_MAX_LANES 16 /* the connections that may share the bulk data of one link */
 
 /* A role is a party's index, or this. */
 #define CASTOR_DEALER (-1)

@@ -29,6 +29,7 @@ static const entry entries[] = {
     {"download", CASTOR_BENCH_DEVICE, bench_download, STREAM_WORDS, MOST_ELEMENTS},
     {"aead", CASTOR_BENCH_HOST, bench_aead, STREAM_WORDS, MOST_ELEMENTS},
     {"loopback", CASTOR_BENCH_HOST, bench_loopback, STREAM_WORDS, MOST_ELEMENTS},
+    {"link", CASTOR_BENCH_HOST, bench_link, 1, CASTOR_MAX_LANES},
     {"mul", CASTOR_BENCH_SHARES, bench_mul, MILLION, MOST_ELEMENTS},
     {"relu", CASTOR_BENCH_SHARES, bench_relu, MILLION, MOST_ELEMENTS},
     {"sigmoid", CASTOR_BENCH_SHARES, bench_sigmoid, MILLION, MOST_ELEMENTS},
@@ -153,7 +154,7 @@ uint64_t *bench_words(bench *self, size_t count, uint8_t seed) {
     return words;
 }
 
-castor_status bench_verdict(bool right) {
+castor_status bench_check_result(bool right) {
     return right ? CASTOR_OK : FAIL(CASTOR_DEVICE, "the result is wrong");
 }
 

@@ -23,7 +23,7 @@ castor_status bench_time(bench *self, bench_run *run, void *context);
 /* Words that look random, are the same each time for one `seed`, and lie in `memory`. */
 uint64_t *bench_words(bench *self, size_t count, uint8_t seed);
 
-castor_status bench_verdict(bool right);
+castor_status bench_check_result(bool right);
 
 /* For a run that moves or makes so many words. */
 void bench_count_bytes(bench *self, int64_t words);
@@ -34,6 +34,6 @@ benchmark bench_mul, bench_relu, bench_sigmoid, bench_exp, bench_reciprocal, ben
 benchmark bench_matmul, bench_conv, bench_maxpool;
 benchmark bench_peak, bench_ring_gemm, bench_prg;
 benchmark bench_set, bench_replace, bench_upload, bench_download;
-benchmark bench_aead, bench_loopback;
+benchmark bench_aead, bench_loopback, bench_link;
 
 #endif

@@ -59,7 +59,7 @@ static castor_status time_copy(bench *self, copy *c, bench_run *run) {
     TRY(bench_time(self, run, c));
     if (run != download)
         TRY(castor_tensor_read(c->host, count, c->target));
-    return bench_verdict(memcmp(c->host, words, c->bytes) == 0);
+    return bench_check_result(memcmp(c->host, words, c->bytes) == 0);
 }
 
 static castor_status bench_copy(bench *self, bench_run *run) {

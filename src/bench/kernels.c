@@ -54,7 +54,7 @@ static castor_status check_product(bench *self, const square_product *p, const u
         apply(halfway, b, vectors + (3 + i) * n, n);
         apply(expected, a, halfway, n);
         apply(found, out, vectors + (3 + i) * n, n);
-        TRY(bench_verdict(memcmp(expected, found, n * sizeof *found) == 0));
+        TRY(bench_check_result(memcmp(expected, found, n * sizeof *found) == 0));
     }
     return CASTOR_OK;
 }
@@ -89,7 +89,7 @@ static castor_status saturate(void *context, double *seconds) {
     bench *self = context;
     self->result->amount = cpu_saturate(device_begin(self->device));
     self->result->multiply_adds = self->result->amount;
-    return device_end(self->device, bench_verdict(self->result->amount > 0));
+    return device_end(self->device, bench_check_result(self->result->amount > 0));
 }
 
 /* Tensor cores have no 64-bit instruction to time, so a GPU's peak is a large ring GEMM's rate. */
@@ -133,7 +133,7 @@ static castor_status check_last_chunk(bench *self, const key_stream *s) {
     crypto_stream_chacha20_xor_ic(expected, expected, bytes,
                                   (uint8_t[crypto_stream_chacha20_NONCEBYTES]){0},
                                   s->last_offset / PRG_BLOCK_BYTES, seed);
-    return bench_verdict(memcmp(expected, found, bytes) == 0);
+    return bench_check_result(memcmp(expected, found, bytes) == 0);
 }
 
 castor_status bench_prg(bench *self) {

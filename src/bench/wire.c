@@ -1,13 +1,13 @@
 /* What each byte between two daemons costs, at both ends together: its encryption, and its way
  * through TCP. Both go a frame at a time, as a channel does. */
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/process/fork.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "bench/bench.h"
+#include "net/address.h"
 #include "net/connection/frame.h"
 #include "net/connection/stream.h"
 
@@ -34,7 +34,7 @@ static castor_status time_wire(bench *self, wire *w, bench_run *run) {
         return CASTOR_NO_MEMORY;
     bench_count_bytes(self, self->size);
     TRY(bench_time(self, run, w));
-    return bench_verdict(memcmp(w->sent, w->received, frame_bytes(w, 0)) == 0);
+    return bench_check_result(memcmp(w->sent, w->received, frame_bytes(w, 0)) == 0);
 }
 
 static castor_status seal_and_open(void *context, double *seconds) {
@@ -42,13 +42,9 @@ static castor_status seal_and_open(void *context, double *seconds) {
     wire *w = context;
     uint8_t *body = w->frame + FRAME_HEADER_BYTES;
     for (size_t at = 0; at < w->bytes; at += FRAME_MAX_DATA) {
-        size_t bytes = frame_bytes(w, at);
-        TRY(bench_verdict(cipher_begin(&w->sealer, FRAME_DATA) &&
-                          cipher_update(body, &w->sealer, w->sent, bytes) &&
-                          cipher_seal(w->frame, &w->sealer, FRAME_DATA, bytes) &&
-                          cipher_begin(&w->opener, FRAME_DATA) &&
-                          cipher_update(w->received, &w->opener, body, bytes) &&
-                          cipher_verify(&w->opener, body + bytes)));
+        frame_header header = {.kind = FRAME_DATA, .bytes = frame_bytes(w, at)};
+        TRY(bench_check_result(frame_seal(w->frame, &w->sealer, &header, w->sent) &&
+                               frame_open(w->received, header.bytes, body, &w->opener, &header)));
     }
     return CASTOR_OK;
 }
@@ -56,9 +52,9 @@ static castor_status seal_and_open(void *context, double *seconds) {
 castor_status bench_aead(bench *self) {
     static const uint8_t key[KEY_BYTES] = {1};
     wire w = {0};
-    castor_status status = cipher_create(&w.sealer, key, true);
+    castor_status status = cipher_create(&w.sealer, cipher_fastest(), key, true);
     if (status == CASTOR_OK)
-        status = cipher_create(&w.opener, key, false);
+        status = cipher_create(&w.opener, cipher_fastest(), key, false);
     if (status == CASTOR_OK)
         status = time_wire(self, &w, seal_and_open);
     cipher_free(&w.sealer);
@@ -97,14 +93,18 @@ static castor_status from_nng(int problem) {
 }
 
 static castor_status connect_ends(wire *w, nng_stream_listener **port, nng_aio **accepting) {
-    char url[sizeof "tcp://127.0.0.1:65535"];
+    char urls[MAX_URLS][URL_BYTES];
+    size_t count = 0;
     int number = 0;
-    TRY(from_nng(nng_stream_listener_alloc(port, "tcp://127.0.0.1:0")));
+    net_address address = address_loopback(0);
+    TRY(address_resolve(urls, &count, &address));
+    TRY(from_nng(nng_stream_listener_alloc(port, urls[0])));
     TRY(from_nng(nng_stream_listener_listen(*port)));
     TRY(from_nng(nng_stream_listener_get_int(*port, NNG_OPT_TCP_BOUND_PORT, &number)));
-    snprintf(url, sizeof url, "tcp://127.0.0.1:%u", (uint16_t)number);
+    address.port = (uint16_t)number;
+    TRY(address_resolve(urls, &count, &address));
     TRY(stream_create(&w->writer, NULL));
-    TRY(stream_connect(w->writer, url, CONNECT_SECONDS));
+    TRY(stream_connect(w->writer, urls[0], CONNECT_SECONDS));
     TRY(from_nng(nng_aio_alloc(accepting, NULL, NULL)));
     nng_aio_set_timeout(*accepting, 1000 * CONNECT_SECONDS);
     nng_stream_listener_accept(*port, *accepting);

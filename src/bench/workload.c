@@ -130,7 +130,7 @@ static void expect_lines(const void *context, size_t first, size_t end, size_t s
 
 static castor_status check(const trial *t, const castor_array *found) {
     int64_t count = castor_shape_count(&t->work->output);
-    TRY(bench_verdict(castor_shape_count(&found->shape) == count));
+    TRY(bench_check_result(castor_shape_count(&found->shape) == count));
     double largest = 1, *worst = &t->owner->result->max_error;
     for (int64_t i = 0; i < count; i++) {
         double error = fabs(found->values[i] - t->expected[i]);

@@ -1,4 +1,4 @@
-/* The keys and cluster file of a trial cluster, made in one place. */
+/* The keys and cluster file of a new cluster, made in one place. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,16 +17,16 @@ typedef struct {
     cluster_member members[MAX_MEMBERS];
     key_pair keys[MAX_MEMBERS];
     char *text;
-} trial;
+} new_cluster;
 
-static castor_status add_member(trial *self, cluster_member member) {
+static castor_status add_member(new_cluster *self, cluster_member member) {
     TRY(key_generate(&self->keys[self->count]));
     memcpy(member.public_key, self->keys[self->count].public_key, KEY_BYTES);
     self->members[self->count++] = member;
     return CASTOR_OK;
 }
 
-static castor_status add_daemon(trial *self, int role, const char *address) {
+static castor_status add_daemon(new_cluster *self, int role, const char *address) {
     cluster_member daemon = {.role = role};
     if (address_parse(&daemon.address, address) != CASTOR_OK)
         return FAIL(CASTOR_INVALID, "bad address '%s' for %s: %s", address, role_name(role),
@@ -35,7 +35,7 @@ static castor_status add_daemon(trial *self, int role, const char *address) {
     return add_member(self, daemon);
 }
 
-static castor_status compose(trial *self, const char *const *parties, size_t party_count,
+static castor_status compose(new_cluster *self, const char *const *parties, size_t party_count,
                              const char *dealer) {
     for (size_t i = 0; i < party_count; i++)
         TRY(add_daemon(self, (int)i, parties[i]));
@@ -50,7 +50,7 @@ static castor_status compose(trial *self, const char *const *parties, size_t par
 }
 
 /* Each member's key, then the cluster file. */
-static castor_status path_of(char path[PATH_MAX], const trial *self, const char *folder,
+static castor_status path_of(char path[PATH_MAX], const new_cluster *self, const char *folder,
                              size_t file) {
     int length = file < self->count
                      ? snprintf(path, PATH_MAX, "%s/%s.key", folder, self->members[file].name)
@@ -58,14 +58,14 @@ static castor_status path_of(char path[PATH_MAX], const trial *self, const char 
     return length < PATH_MAX ? CASTOR_OK : FAIL(CASTOR_INVALID, "the folder's path is too long");
 }
 
-static castor_status write_one(const trial *self, const char *folder, size_t file) {
+static castor_status write_one(const new_cluster *self, const char *folder, size_t file) {
     char path[PATH_MAX];
     TRY(path_of(path, self, folder, file));
     return file < self->count ? key_save(&self->keys[file], path)
                               : file_create(path, self->text, strlen(self->text), 0644);
 }
 
-static castor_status write_files(const trial *self, const char *folder) {
+static castor_status write_files(const new_cluster *self, const char *folder) {
     TRY(file_make_folder(folder, 0777));
     for (size_t file = 0; file <= self->count; file++) {
         castor_status status = write_one(self, folder, file);
@@ -84,7 +84,7 @@ castor_status castor_cluster_init(const char *folder, const char *const *parties
     if (party_count < MIN_PARTIES || party_count > MAX_PARTIES)
         return FAIL(CASTOR_INVALID, "a cluster has %d to %d parties, not %zu", MIN_PARTIES,
                     MAX_PARTIES, party_count);
-    trial self = {0};
+    new_cluster self = {0};
     castor_status status = compose(&self, parties, party_count, dealer);
     if (status == CASTOR_OK)
         status = write_files(&self, folder);

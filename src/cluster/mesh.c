@@ -2,9 +2,10 @@
 
 #include <math.h>
 
-#include "net/channel_state.h"
+#include "base/status.h"
+#include "net/channel_poll.h"
 
-/* A round that sends no more than this fits in any socket, so the readers may go on resting. */
+/* A round that sends no more than this fits in any socket, so the readers may stay paused. */
 enum { BUFFERED_BYTES = 64 << 10 };
 
 /* A place in the message to or from one party. */
@@ -46,17 +47,17 @@ static bool can_receive(const exchange_state *self, int party) {
     return is_pending(&self->in[party]) && channel_readable(self->mesh->parties[party]);
 }
 
-static void summon_readers(const exchange_state *self) {
+static void resume_readers(const exchange_state *self) {
     for (int party = 0; party < MAX_PARTIES; party++)
         if (is_pending(&self->out[party]) || is_pending(&self->in[party]))
-            channel_summon(self->mesh->parties[party]);
+            channel_resume_reader(self->mesh->parties[party]);
 }
 
 static bool can_move(void *context) {
     for (int party = 0; party < MAX_PARTIES; party++)
         if (can_send(context, party) || can_receive(context, party))
             return true;
-    summon_readers(context);
+    resume_readers(context);
     return false;
 }
 
@@ -114,8 +115,8 @@ static castor_status exchange(transport *network, const segment *out, size_t out
         if (!is_sending(&self))
             channel_fetch(unfinished);
         else if (large)
-            summon_readers(&self);
-        TRY(channel_group_await(unfinished->group, can_move, &self, INFINITY));
+            resume_readers(&self);
+        TRY(channel_await(unfinished, can_move, &self, INFINITY));
         for (int party = 0; party < MAX_PARTIES; party++) {
             if (can_send(&self, party))
                 TRY(send_some(&self.out[party], self.mesh->parties[party]));
@@ -142,7 +143,7 @@ void mesh_init(mesh *out, channel *const *parties, int count, channel *dealer) {
 }
 
 static double cipher_seconds(const channel *peer) {
-    return peer ? peer->data_sealer.seconds + peer->data_opener.seconds : 0;
+    return peer ? channel_cipher_seconds(peer) : 0;
 }
 
 double mesh_cipher_seconds(const mesh *self) {

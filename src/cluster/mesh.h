@@ -14,7 +14,8 @@ typedef struct {
  * one group, and outlive the mesh. */
 void mesh_init(mesh *out, channel *const *parties, int count, channel *dealer);
 
-/* The time so far spent encrypting and decrypting, all of it inside the calls on its channels. */
+/* The time so far spent encrypting and decrypting inside the calls on its channels. What bulk lanes
+ * do on their own threads is not counted. */
 double mesh_cipher_seconds(const mesh *self);
 
 #endif

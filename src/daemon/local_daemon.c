@@ -16,7 +16,7 @@ castor_status local_cluster_file(cluster_file **out, const local_public_keys *ke
     for (int place = 0; place <= parties; place++) {
         members[place].role = place < parties ? place : ROLE_DEALER;
         /* A cluster file must have distinct ports. */
-        members[place].address = (net_address){"127.0.0.1", (uint16_t)(place + 1)};
+        members[place].address = address_loopback((uint16_t)(place + 1));
         memcpy(members[place].public_key, keys->daemons[place], KEY_BYTES);
     }
     members[parties + 1] =

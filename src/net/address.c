@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/status.h"
 
@@ -16,8 +17,9 @@ static bool parse_port(uint16_t *out, const char *text) {
     return isdigit((unsigned char)*text) && !*end && port <= UINT16_MAX;
 }
 
-static bool is_ipv6(const char *host) {
-    struct addrinfo hints = {.ai_family = AF_INET6, .ai_flags = AI_NUMERICHOST}, *found = NULL;
+static bool is_numeric(const char *host, int family, int flags) {
+    struct addrinfo hints = {.ai_family = family, .ai_flags = AI_NUMERICHOST | flags};
+    struct addrinfo *found = NULL;
     if (getaddrinfo(host, NULL, &hints, &found) != 0)
         return false;
     freeaddrinfo(found);
@@ -40,7 +42,7 @@ castor_status address_parse(net_address *out, const char *text) {
         return FAIL(CASTOR_INVALID, "a host name has at most %d characters", HOST_BYTES - 1);
     for (size_t i = 0; i < length; i++)
         out->host[i] = (char)tolower((unsigned char)host[i]);
-    if (!(brackets ? is_ipv6(out->host) : is_host_name(out->host)))
+    if (!(brackets ? is_numeric(out->host, AF_INET6, 0) : is_host_name(out->host)))
         return FAIL(CASTOR_INVALID, "an address starts with a host name, an IPv4 address, or an "
                                     "IPv6 address in brackets");
     return CASTOR_OK;
@@ -59,6 +61,26 @@ static bool is_listed(char urls[MAX_URLS][URL_BYTES], size_t count, const char *
     return false;
 }
 
+/* nng looks up even a numeric address with AI_ADDRCONFIG. On a host whose interfaces have only one
+ * family, that refuses every address of the other, loopback and wildcard included. With only IPv6,
+ * an IPv4 address works in its mapped form. With only IPv4, just the wildcard has an equivalent. */
+static bool make_url(char url[URL_BYTES], const struct addrinfo *address, uint16_t port) {
+    char numeric[URL_BYTES - sizeof "tcp://[::ffff:]:65535"];
+    if (getnameinfo(address->ai_addr, address->ai_addrlen, numeric, sizeof numeric, NULL, 0,
+                    NI_NUMERICHOST) != 0)
+        return false;
+    bool usable = is_numeric(numeric, AF_UNSPEC, AI_ADDRCONFIG);
+    if (address->ai_family == AF_INET)
+        snprintf(url, URL_BYTES, usable ? "tcp://%s:%u" : "tcp://[::ffff:%s]:%u", numeric, port);
+    else if (usable)
+        snprintf(url, URL_BYTES, "tcp://[%s]:%u", numeric, port);
+    else if (strcmp(numeric, "::") == 0)
+        snprintf(url, URL_BYTES, "tcp://0.0.0.0:%u", port);
+    else
+        return false;
+    return true;
+}
+
 castor_status address_resolve(char urls[MAX_URLS][URL_BYTES], size_t *count,
                               const net_address *self) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found = NULL;
@@ -66,16 +88,29 @@ castor_status address_resolve(char urls[MAX_URLS][URL_BYTES], size_t *count,
     if (problem)
         return FAIL(CASTOR_NETWORK, "%s", gai_strerror(problem));
     *count = 0;
-    for (struct addrinfo *each = found; each && *count < MAX_URLS; each = each->ai_next) {
-        char numeric[URL_BYTES - sizeof "tcp://[]:65535"];
-        if (getnameinfo(each->ai_addr, each->ai_addrlen, numeric, sizeof numeric, NULL, 0,
-                        NI_NUMERICHOST) != 0)
-            continue;
-        snprintf(urls[*count], URL_BYTES,
-                 each->ai_family == AF_INET6 ? "tcp://[%s]:%u" : "tcp://%s:%u", numeric,
-                 self->port);
-        *count += !is_listed(urls, *count, urls[*count]);
-    }
+    for (struct addrinfo *each = found; each && *count < MAX_URLS; each = each->ai_next)
+        if (make_url(urls[*count], each, self->port))
+            *count += !is_listed(urls, *count, urls[*count]);
     freeaddrinfo(found);
-    return *count ? CASTOR_OK : FAIL(CASTOR_NETWORK, "the host has no IP address");
+    if (!*count)
+        return FAIL(CASTOR_NETWORK, "it needs IPv6, and this host's interfaces have only IPv4");
+    return CASTOR_OK;
+}
+
+static bool can_bind(const void *address, socklen_t size) {
+    int probe =
+        socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool bound = bind(probe, (const struct sockaddr *)address, size) == 0;
+    close(probe);
+    return bound;
+}
+
+net_address address_loopback(uint16_t port) {
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    if (!can_bind(&ipv4, sizeof ipv4) && can_bind(&ipv6, sizeof ipv6))
+        return (net_address){"::1", port};
+    return (net_address){"127.0.0.1", port};
 }

@@ -24,4 +24,7 @@ const char *address_format(char text[ADDRESS_TEXT_BYTES], const net_address *sel
 castor_status address_resolve(char urls[MAX_URLS][URL_BYTES], size_t *count,
                               const net_address *self);
 
+/* 127.0.0.1, or ::1 on a host that has only that. */
+net_address address_loopback(uint16_t port);
+
 #endif

@@ -1,29 +1,58 @@
-/* Sending and receiving, on the caller's thread. channel_state.h says who owns what. */
-#include "net/channel_state.h"
+/* Sending and receiving, on the callers' threads. The stream is cut into frames in the same places
+ * however many lanes there are. Each full frame names the lane of the next, so the sender alone
+ * chooses lanes, and the receiver follows it. */
+#include "net/channel.h"
 
 #include <endian.h>
 #include <math.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "net/channel_poll.h"
+#include "net/channel_state.h"
+
+static fault_latch *latch_of(const channel *self) {
+    return self->link.faults.latch;
+}
+
+static lane *sending_lane(channel *self) {
+    return self->link.lanes[self->write_lane];
+}
+
+static lane *receiving_lane(channel *self) {
+    return self->link.lanes[self->read_lane];
+}
 
 const net_peer *channel_peer(const channel *self) {
-    return &self->peer;
+    return &self->link.peer;
 }
 
 void channel_set_timeout(channel *self, double seconds) {
     self->timeout = seconds;
 }
 
-static castor_status blame(channel *self, const char *deed) {
-    return channel_group_fail(self->group, CASTOR_NETWORK, "%s %s", role_name(self->peer.role),
-                              deed);
+double channel_cipher_seconds(const channel *self) {
+    const lane *first = self->link.lanes[0];
+    return first->data_sealer.seconds + first->data_opener.seconds;
 }
 
-castor_status channel_garbled(channel *self) {
-    return blame(self, "sent a frame that was changed, replayed or reordered on its way");
+bool channel_finished(void *context) {
+    return link_finished(&((channel *)context)->link);
+}
+
+void channel_resume_reader(channel *self) {
+    lane_resume_reader(self->link.lanes[0]);
+}
+
+castor_status channel_await(channel *self, bool (*ready)(void *context), void *context,
+                            double seconds) {
+    return latch_await(latch_of(self), ready, context, seconds);
+}
+
+static castor_status blame(channel *self, const char *what) {
+    return latch_fail(latch_of(self), CASTOR_NETWORK, "%s %s", role_name(self->link.peer.role),
+                      what);
 }
 
 static castor_status left_early(channel *self) {
@@ -32,65 +61,83 @@ static castor_status left_early(channel *self) {
 
 static castor_status await(channel *self, bool (*ready)(void *context)) {
     if (ready(self))
-        return channel_group_check(self->group);
-    channel_summon(self);
-    TRY(channel_group_await(self->group, ready, self, self->timeout));
+        return latch_check(latch_of(self));
+    channel_resume_reader(self);
+    TRY(channel_await(self, ready, self, self->timeout));
     return ready(self) ? CASTOR_OK : blame(self, "took too long to answer");
 }
 
+static bool has_all_lanes(void *context) {
+    net_link *lanes = context;
+    return link_bulk_lanes_in_use(lanes) == lanes->bulk_lanes;
+}
+
+castor_status channel_open_lanes(int *lanes, channel *self, double seconds) {
+    link_open_lanes(&self->link);
+    TRY(channel_await(self, has_all_lanes, &self->link, seconds));
+    int in_use = link_bulk_lanes_in_use(&self->link);
+    *lanes = MAX(in_use, 1);
+    return CASTOR_OK;
+}
+
+/* The lane of the frame after this one. */
+static int pass_frame(channel *self, const frame_header *header) {
+    if (header->bytes < FRAME_MAX_DATA)
+        return 0;
+    if (++self->full_frames == BULK_FRAMES)
+        link_open_lanes(&self->link);
+    return header->next_lane;
+}
+
 bool channel_writable(channel *self) {
-    if (self->filled)
-        return true;
-    pthread_mutex_lock(&self->lock);
-    bool writable = self->peer_left || self->charged < self->peer_consumed + WINDOW_BYTES;
-    pthread_mutex_unlock(&self->lock);
-    return writable;
+    return self->filling || lane_writable(sending_lane(self));
 }
 
 static bool is_writable(void *context) {
     return channel_writable(context);
 }
 
-static castor_status cannot_encrypt(channel *self) {
-    return group_fail_self(self->group, FAIL(CASTOR_IO, "OpenSSL failed to encrypt a frame"));
+static bool has_finished(void *context) {
+    return lane_finished(context);
 }
 
-castor_status channel_flush(channel *self) {
-    size_t bytes = self->filled;
-    if (!bytes)
-        return CASTOR_OK;
-    self->filled = 0;
-    self->charged += bytes + FRAME_CHARGE;
-    if (!cipher_seal(self->outgoing, &self->data_sealer, FRAME_DATA, bytes))
-        return cannot_encrypt(self);
-    pthread_mutex_lock(&self->write_lock);
-    castor_status status = stream_write(self->socket, self->outgoing, FRAME_OVERHEAD + bytes);
-    self->frames_written++;
-    pthread_mutex_unlock(&self->write_lock);
+static castor_status check_sent(channel *self, lane *used, castor_status status) {
     if (status == CASTOR_OK)
         return CASTOR_OK;
-    channel_summon(self);
+    if (status != CASTOR_NETWORK)
+        return latch_fail_self(latch_of(self), status);
+    channel_resume_reader(self);
     /* The reader assigns the blame, since an abort that names someone else may still be unread. */
-    TRY(channel_group_await(self->group, channel_finished, self, INFINITY));
+    TRY(channel_await(self, has_finished, used, INFINITY));
     return left_early(self);
 }
 
+castor_status channel_flush(channel *self) {
+    frame_buffer *frame = self->filling;
+    if (!frame)
+        return CASTOR_OK;
+    lane *used = sending_lane(self);
+    self->filling = NULL;
+    self->write_lane = pass_frame(self, &frame->header);
+    if (self->write_lane)
+        self->last_bulk_lane = self->write_lane;
+    return check_sent(self, used, lane_send(used, frame));
+}
+
 castor_status channel_write_some(size_t *done, channel *self, const void *data, size_t bytes) {
-    *done = MIN(bytes, FRAME_MAX_DATA - self->filled);
-    if (!self->filled) {
+    lane *used = sending_lane(self);
+    if (!self->filling) {
         TRY(await(self, is_writable));
-        if (!cipher_begin(&self->data_sealer, FRAME_DATA))
-            return cannot_encrypt(self);
+        int next = link_next_lane(&self->link, self->last_bulk_lane);
+        TRY(check_sent(self, used, lane_begin(&self->filling, used, next)));
     }
-    uint8_t *place = self->outgoing + FRAME_HEADER_BYTES + self->filled;
-    if (!cipher_update(place, &self->data_sealer, data, *done))
-        return cannot_encrypt(self);
-    self->filled += *done;
-    return self->filled == FRAME_MAX_DATA ? channel_flush(self) : CASTOR_OK;
+    *done = MIN(bytes, FRAME_MAX_DATA - self->filling->header.bytes);
+    TRY(check_sent(self, used, lane_append(used, self->filling, data, *done)));
+    return self->filling->header.bytes == FRAME_MAX_DATA ? channel_flush(self) : CASTOR_OK;
 }
 
 castor_status channel_write(channel *self, const void *data, size_t bytes, bool flush) {
-    TRY(channel_group_check(self->group));
+    TRY(latch_check(latch_of(self)));
     for (size_t at = 0, done = 0; at < bytes; at += done)
         TRY(channel_write_some(&done, self, (const uint8_t *)data + at, bytes - at));
     return flush ? channel_flush(self) : CASTOR_OK;
@@ -105,12 +152,7 @@ castor_status channel_send(channel *self, const void *message, size_t bytes) {
 }
 
 bool channel_readable(channel *self) {
-    if (self->current)
-        return true;
-    pthread_mutex_lock(&self->lock);
-    bool readable = self->first || self->peer_left;
-    pthread_mutex_unlock(&self->lock);
-    return readable;
+    return self->current || lane_readable(receiving_lane(self));
 }
 
 static bool is_readable(void *context) {
@@ -118,68 +160,51 @@ static bool is_readable(void *context) {
 }
 
 bool channel_ended(channel *self) {
-    pthread_mutex_lock(&self->lock);
-    bool ended = !self->current && !self->first && self->peer_left;
-    pthread_mutex_unlock(&self->lock);
-    return ended;
+    return !self->current && lane_ended(receiving_lane(self));
 }
 
-static castor_status take_frame(channel *self) {
+void channel_fetch(channel *self) {
+    if (!self->current && self->read_lane == 0 && isinf(self->timeout))
+        lane_fetch(receiving_lane(self));
+}
+
+static castor_status open_frame(size_t *done, channel *self, void *data, size_t bytes) {
     TRY(await(self, is_readable));
-    pthread_mutex_lock(&self->lock);
-    self->current = self->first;
-    if (self->first)
-        self->first = self->first->next;
-    pthread_mutex_unlock(&self->lock);
-    return self->current ? CASTOR_OK : left_early(self);
-}
-
-static void release_frame(channel *self) {
-    queued_frame *frame = self->current;
-    self->current = NULL;
-    sodium_memzero(frame->body + self->decrypted_from, frame->bytes - self->decrypted_from);
-    pthread_mutex_lock(&self->lock);
-    self->consumed += frame->bytes + FRAME_CHARGE;
-    bool report = self->consumed - self->reported >= REPORT_BYTES;
-    pthread_mutex_unlock(&self->lock);
-    if (report)
-        pthread_cond_broadcast(&self->changed);
-    queued_frame_recycle(frame);
-}
-
-/* The first `bytes` go straight to the caller. The rest is decrypted in place at once, since none
- * of it may be used before the tag has been checked. */
-static bool open_frame(uint8_t *data, size_t bytes, channel *self) {
-    cipher *opener = &self->data_opener;
-    uint8_t *body = self->current->body;
-    size_t whole = self->current->bytes;
-    self->decrypted_from = self->position = bytes;
-    return cipher_begin(opener, FRAME_DATA) && cipher_update(data, opener, body, bytes) &&
-           cipher_update(body + bytes, opener, body + bytes, whole - bytes) &&
-           cipher_verify(opener, body + whole);
+    lane *used = receiving_lane(self);
+    frame_buffer *frame = lane_take(used);
+    if (!frame)
+        return left_early(self);
+    int next = frame->header.next_lane;
+    self->position = *done = MIN(bytes, frame->header.bytes);
+    if (next > self->link.bulk_lanes || !self->link.lanes[next] ||
+        !lane_decrypt(data, *done, used, frame)) {
+        lane_release(used, frame);
+        return lane_fail_garbled(used);
+    }
+    self->current = frame;
+    return CASTOR_OK;
 }
 
 castor_status channel_read_some(size_t *done, channel *self, void *data, size_t bytes) {
     if (self->current) {
-        *done = MIN(bytes, self->current->bytes - self->position);
-        memcpy(data, self->current->body + self->position, *done);
+        *done = MIN(bytes, self->current->header.bytes - self->position);
+        memcpy(data, frame_body(self->current) + self->position, *done);
         self->position += *done;
     } else {
-        TRY(take_frame(self));
-        *done = MIN(bytes, self->current->bytes);
-        if (!open_frame(data, *done, self)) {
-            sodium_memzero(data, *done);
-            release_frame(self);
-            return channel_garbled(self);
-        }
+        TRY(open_frame(done, self, data, bytes));
     }
-    if (self->position == self->current->bytes)
-        release_frame(self);
+    frame_buffer *frame = self->current;
+    if (self->position == frame->header.bytes) {
+        lane *used = receiving_lane(self);
+        self->current = NULL;
+        self->read_lane = pass_frame(self, &frame->header);
+        lane_release(used, frame);
+    }
     return CASTOR_OK;
 }
 
 castor_status channel_read(channel *self, void *data, size_t bytes) {
-    TRY(channel_group_check(self->group));
+    TRY(latch_check(latch_of(self)));
     for (size_t at = 0, done = 0; at < bytes; at += done) {
         channel_fetch(self);
         TRY(channel_read_some(&done, self, (uint8_t *)data + at, bytes - at));
@@ -193,9 +218,9 @@ castor_status channel_receive(uint8_t **message, size_t *bytes, channel *self, s
     TRY(channel_read(self, &length, sizeof length));
     *bytes = le32toh(length);
     if (*bytes > limit)
-        return channel_group_fail(self->group, CASTOR_NETWORK,
-                                  "%s sent a message of %zu bytes, over the limit of %zu",
-                                  role_name(self->peer.role), *bytes, limit);
+        return latch_fail(latch_of(self), CASTOR_NETWORK,
+                          "%s sent a message of %zu bytes, over the limit of %zu",
+                          role_name(self->link.peer.role), *bytes, limit);
     uint8_t *data = malloc(MAX(*bytes, 1));
     if (!data)
         return FAIL_NO_MEMORY();
@@ -219,7 +244,7 @@ static bool find_readable(void *context) {
             return true;
     for (size_t i = 0; i < self->count; i++)
         if (self->channels[i])
-            channel_summon(self->channels[i]);
+            channel_resume_reader(self->channels[i]);
     return false;
 }
 
@@ -228,7 +253,7 @@ castor_status channel_select(size_t *index, channel *const *channels, size_t cou
     selection among = {channels, count, count};
     for (size_t i = 0; i < count; i++) {
         if (channels[i]) {
-            TRY(channel_group_await(channels[i]->group, find_readable, &among, seconds));
+            TRY(channel_await(channels[i], find_readable, &among, seconds));
             break;
         }
     }

@@ -18,6 +18,10 @@ typedef struct channel_group channel_group;
 /* `own_role` is blamed for our own failures. */
 castor_status channel_group_create(channel_group **out, int own_role);
 
+/* The most lanes that the group's later calls offer, up to CASTOR_MAX_LANES. The default, 0, is
+ * CASTOR_LANES if that is set, and otherwise comes from the cores. */
+void channel_group_set_lanes(channel_group *self, int lanes);
+
 /* The group takes over `member`, which no other thread may be using. */
 void channel_group_adopt(channel_group *self, channel *member);
 
@@ -51,6 +55,10 @@ const net_peer *channel_peer(const channel *self);
  * fault even though it lives. The default is INFINITY. */
 void channel_set_timeout(channel *self, double seconds);
 
+/* A channel opens the lanes that its ends agreed on once it has carried bulk data. Called at both
+ * ends, this opens them now, waits up to `seconds` for all, and tells how many carry such data. */
+castor_status channel_open_lanes(int *lanes, channel *self, double seconds);
+
 /* A control message, of less than 4 GiB. */
 castor_status channel_send(channel *self, const void *message, size_t bytes);
 
@@ -58,9 +66,16 @@ castor_status channel_send(channel *self, const void *message, size_t bytes);
 castor_status channel_receive(uint8_t **message, size_t *bytes, channel *self, size_t limit);
 
 /* Bulk bytes, which the reader may cut as it likes. A write may keep back its last part of a frame
- * unless told to `flush`, and blocks while the reader is 8 MiB behind. */
+ * unless told to `flush`, and blocks while the reader is 8 MiB behind, or with several
+ * lanes 4 MiB for each. */
 castor_status channel_write(channel *self, const void *data, size_t bytes, bool flush);
 castor_status channel_read(channel *self, void *data, size_t bytes);
+
+/* Sends what a write has kept back. */
+castor_status channel_flush(channel *self);
+
+/* Whether a read would find bytes, or the channel's end, without waiting. */
+bool channel_readable(channel *self);
 
 /* Waits until reading one of `channels` would find bytes or a goodbye, and gives its index, or
  * `count` once `seconds` have passed. They are all in one group; NULL entries are skipped. */

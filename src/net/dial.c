@@ -1,21 +1,21 @@
 /* Calling daemons, one thread for each. An attempt's thread owns all of it until `done`, except
  * that the caller's thread may close its socket to hurry it. */
 #include <sodium.h>
+#include <string.h>
 
 #include "base/util.h"
-#include "net/channel_state.h"
-#include "net/connection/handshake.h"
+#include "net/group.h"
 
 typedef struct {
     channel_group *group;
-    const key_pair *own;
     const net_peer *daemon;
     stream *socket;
     pthread_t thread;
     bool started;
     atomic_bool done;
     dial_result result;
-    noise_session session;
+    link_route route;
+    connection_terms terms;
 } attempt;
 
 typedef struct {
@@ -23,34 +23,37 @@ typedef struct {
     size_t count;
 } dialling;
 
-static castor_status blame(const attempt *self) {
+static castor_status blame(const attempt *self, castor_status status) {
     char address[ADDRESS_TEXT_BYTES];
     const net_peer *daemon = self->daemon;
-    return channel_group_fail(self->group, CASTOR_NETWORK, "%s at %s %s", role_name(daemon->role),
+    return channel_group_fail(self->group, status, "%s at %s %s", role_name(daemon->role),
                               address_format(address, &daemon->address), castor_error());
 }
 
-static castor_status connect_to_any(stream *socket, const net_address *address) {
+static castor_status connect_to_any(attempt *self) {
     char urls[MAX_URLS][URL_BYTES];
     size_t count = 0;
-    TRY(address_resolve(urls, &count, address));
+    TRY(address_resolve(urls, &count, &self->daemon->address));
     castor_status status = CASTOR_NETWORK;
-    for (size_t i = 0; i < count && status != CASTOR_OK; i++)
-        status = stream_connect(socket, urls[i], HANDSHAKE_SECONDS / ((double)count + 0.25));
+    for (size_t i = 0; i < count && status != CASTOR_OK; i++) {
+        memcpy(self->route.url, urls[i], URL_BYTES);
+        status = stream_connect(self->socket, urls[i], HANDSHAKE_SECONDS / ((double)count + 0.25));
+    }
     return status;
 }
 
 static castor_status call(attempt *self) {
-    if (connect_to_any(self->socket, &self->daemon->address) != CASTOR_OK)
+    if (connect_to_any(self) != CASTOR_OK)
         return FAIL(CASTOR_NETWORK, "is unreachable: %s", castor_error());
-    return handshake_call(&self->session, &self->result, self->socket, self->own,
-                          self->daemon->public_key);
+    return handshake_call(&self->terms, &self->result, self->socket, &self->route.own,
+                          self->daemon->public_key, group_offer(self->group), NULL);
 }
 
 static void *run_attempt(void *context) {
     attempt *self = context;
-    if (call(self) != CASTOR_OK)
-        blame(self);
+    castor_status status = call(self);
+    if (status != CASTOR_OK)
+        blame(self, status == CASTOR_BUSY ? status : CASTOR_NETWORK);
     self->done = true;
     channel_group_wake(self->group);
     return NULL;
@@ -81,7 +84,7 @@ static castor_status call_all(dialling *self, channel_group *group) {
     if (!late)
         return CASTOR_OK;
     error_set("is unreachable: no answer within %d s", HANDSHAKE_SECONDS);
-    return blame(late);
+    return blame(late, CASTOR_NETWORK);
 }
 
 /* Those that did answer get a channel even if others did not, to be told whose fault it is. */
@@ -94,10 +97,12 @@ static castor_status conclude(channel **out, attempt *self) {
         pthread_join(self->thread, NULL);
     castor_status status = CASTOR_OK;
     if (answered && self->result == DIAL_CONNECTED)
-        status = channel_open(out, self->group, self->socket, &self->session, self->daemon);
+        status = group_add_channel(out, self->group, self->socket, &self->terms, self->daemon,
+                                   &self->route);
     else
         stream_free(self->socket);
-    sodium_memzero(&self->session, sizeof self->session);
+    sodium_memzero(&self->terms, sizeof self->terms);
+    key_wipe(&self->route.own);
     return status;
 }
 
@@ -107,7 +112,8 @@ castor_status channel_dial(channel **out, dial_result *results, channel_group *g
     if (count > COUNT_OF(self.attempts))
         return FAIL(CASTOR_INVALID, "a cluster has no %zu daemons to call", count);
     for (size_t i = 0; i < count; i++)
-        self.attempts[i] = (attempt){group, own, &daemons[i], .result = DIAL_UNREACHABLE};
+        self.attempts[i] =
+            (attempt){group, &daemons[i], .result = DIAL_UNREACHABLE, .route = {.own = *own}};
     castor_status status = call_all(&self, group);
     if (status != CASTOR_OK)
         group_fail_self(group, status);

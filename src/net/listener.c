@@ -1,129 +1,143 @@
-/* One thread accepts on each of the host's addresses, each visitor has a thread, and a janitor
- * joins those that are done and hangs up on slow handshakes. `lock` guards `closing`, the list of
- * visitors, and each one's stage. A visitor's socket belongs to its thread, but others may close it
- * until that thread has moved it past the handshake.
+/* One thread accepts on each of the host's addresses, each connection has a thread, and a reaper
+ * joins those that are done and evicts slow handshakes. `lock` guards `closing`, the list of
+ * connections, and each one's stage. A connection's socket belongs to its thread, but others may
+ * end its reading until that thread has moved it past the handshake.
  *
- * Each stage of the handshake has room for only so many. A newcomer is never turned away: it pushes
- * out the oldest visitor from the busiest address. So a flood mostly displaces itself, and one that
- * cannot even write the first message never displaces a caller that has. */
+ * Each stage of the handshake has room for only so many. A newcomer is never turned away: it evicts
+ * the oldest connection from the busiest address, which is told that we are busy. So a flood mostly
+ * displaces itself, and one that cannot even write the first message never displaces a caller that
+ * has. */
 #include "net/listener.h"
 
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "base/wait.h"
-#include "net/channel_state.h"
-#include "net/connection/handshake.h"
+#include "net/group.h"
 
-enum { MAX_PER_STAGE = 128, MAX_PER_KEY = 256, SOURCE_BYTES = 16 };
+enum { MOST_PER_STAGE = 1024, MOST_PER_USER = 256, MOST_PER_DAEMON = 4096, SOURCES = 4096 };
 
-typedef enum { GREETING, PROVING, EVICTED, SERVED, LEAVING, GONE } visit_stage;
+typedef enum { AWAITING_FIRST, AWAITING_THIRD, EVICTED, SERVED, ENDING, DONE } connection_stage;
 
-typedef struct visitor {
-    struct visitor *next; /* which came earlier */
-    listener *host;
+typedef struct connection {
+    struct connection *next; /* which came earlier */
+    listener *owner;
     pthread_t thread;
     stream *socket;
-    visit_stage stage;
+    connection_stage stage;
     double deadline;
-    uint8_t source[SOURCE_BYTES];
+    size_t source;                 /* a hash of its address, below SOURCES */
     uint8_t public_key[KEY_BYTES]; /* once it is served */
-} visitor;
+} connection;
 
 typedef struct {
-    listener *host;
+    listener *owner;
     nng_stream_listener *socket;
     nng_aio *accepting;
     pthread_t thread;
     bool started;
-} door;
+} endpoint;
 
 struct listener {
     listener_config config;
-    door doors[MAX_URLS];
-    pthread_t janitor;
+    link_offer offer;
+    size_t room; /* in each stage */
+    uint8_t source_key[crypto_shorthash_KEYBYTES];
+    endpoint endpoints[MAX_URLS];
+    pthread_t reaper;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    visitor *visitors;
+    connection *connections;
     bool closing;
 };
 
-static void evict(visitor *self) {
-    stream_close(self->socket);
+static void evict(connection *self) {
+    if (self->owner->closing)
+        stream_close(self->socket);
+    else
+        stream_close_reading(self->socket);
     self->stage = EVICTED;
 }
 
-static void make_room(listener *self, visit_stage stage) {
-    visitor *crowd[MAX_PER_STAGE];
+static void make_room(listener *self, connection_stage stage) {
+    uint16_t from[SOURCES] = {0}, most = 0;
     size_t count = 0;
-    for (visitor *each = self->visitors; each && count < MAX_PER_STAGE; each = each->next)
-        if (each->stage == stage)
-            crowd[count++] = each;
-    if (count < MAX_PER_STAGE)
-        return;
-    size_t victim = 0, most = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t neighbours = 0;
-        for (size_t j = 0; j < i; j++)
-            neighbours += memcmp(crowd[i]->source, crowd[j]->source, SOURCE_BYTES) == 0;
-        if (neighbours >= most) {
-            most = neighbours;
-            victim = i;
+    connection *oldest = NULL;
+    for (connection *each = self->connections; each; each = each->next) {
+        if (each->stage != stage)
+            continue;
+        count++;
+        if (++from[each->source] >= most) {
+            most = from[each->source];
+            oldest = each;
         }
     }
-    evict(crowd[victim]);
+    if (oldest && count >= self->room)
+        evict(oldest);
 }
 
-static void set_stage(visitor *self, visit_stage stage) {
-    listener *host = self->host;
-    pthread_mutex_lock(&host->lock);
-    if (stage == PROVING)
-        make_room(host, PROVING);
-    self->stage = stage;
-    if (stage == GONE)
-        pthread_cond_signal(&host->changed);
-    pthread_mutex_unlock(&host->lock);
+/* False if it has been evicted, which only its end undoes. */
+static bool set_stage(connection *self, connection_stage stage) {
+    listener *owner = self->owner;
+    pthread_mutex_lock(&owner->lock);
+    bool evicted = self->stage == EVICTED;
+    if (stage == AWAITING_THIRD && !evicted)
+        make_room(owner, AWAITING_THIRD);
+    if (stage >= ENDING || !evicted)
+        self->stage = stage;
+    if (stage == DONE)
+        pthread_cond_signal(&owner->changed);
+    pthread_mutex_unlock(&owner->lock);
+    return !evicted;
 }
 
-static castor_status shake_hands(noise_session *out, visitor *self) {
+static castor_status shake_hands(connection_terms *out, connection *self) {
+    const listener *owner = self->owner;
     noise state;
-    castor_status status = handshake_answer(&state, self->socket, self->host->config.key);
-    if (status == CASTOR_OK) {
-        set_stage(self, PROVING);
-        status = handshake_confirm(out, &state, self->socket);
+    castor_status status = handshake_answer(&state, self->socket, owner->config.key, owner->offer);
+    bool answered = status == CASTOR_OK;
+    if (answered) {
+        set_stage(self, AWAITING_THIRD);
+        status = handshake_confirm(out, &state, self->socket, owner->offer);
     }
     sodium_memzero(&state, sizeof state);
+    if (status != CASTOR_OK && !set_stage(self, ENDING))
+        handshake_say_busy(self->socket, answered);
     return status;
 }
 
-static castor_status admit(net_peer *out, visitor *self, const uint8_t key[KEY_BYTES]) {
-    listener *host = self->host;
-    if (!host->config.identify(host->config.context, out, key))
+static castor_status admit(net_peer *out, connection *self, const uint8_t key[KEY_BYTES]) {
+    listener *owner = self->owner;
+    if (!owner->config.identify(owner->config.context, out, key))
         return FAIL(CASTOR_DENIED, "access denied: this key is not in its cluster file");
-    size_t held = 0;
-    pthread_mutex_lock(&host->lock);
-    for (visitor *each = host->visitors; each; each = each->next)
+    int held = 0, most = out->role == ROLE_USER ? MOST_PER_USER : MOST_PER_DAEMON;
+    pthread_mutex_lock(&owner->lock);
+    for (connection *each = owner->connections; each; each = each->next)
         held += each->stage == SERVED && memcmp(each->public_key, key, KEY_BYTES) == 0;
-    if (held < MAX_PER_KEY) {
+    bool evicted = self->stage == EVICTED;
+    if (held < most && !evicted) {
         self->stage = SERVED;
         memcpy(self->public_key, key, KEY_BYTES);
     }
-    pthread_mutex_unlock(&host->lock);
-    if (held >= MAX_PER_KEY)
-        return FAIL(CASTOR_BUSY, "busy: this key has %d connections open already", MAX_PER_KEY);
-    return CASTOR_OK;
+    pthread_mutex_unlock(&owner->lock);
+    if (held >= most)
+        return FAIL(CASTOR_BUSY,
+                    "its queue is full, with %d connections from this key; try again later", most);
+    return evicted ? FAIL(CASTOR_BUSY, BUSY_WITH_CALLERS) : CASTOR_OK;
 }
 
 /* One abort, with none of a channel's threads or buffers. */
-static void refuse(visitor *self, const noise_session *session, castor_status status) {
-    int role = self->host->config.role;
+static void refuse(connection *self, const connection_terms *terms, castor_status status) {
+    int role = self->owner->config.role;
     notice refusal = {FRAME_ABORT, .fault = {.status = status}};
     snprintf(refusal.fault.message, ERROR_BYTES, "%s: %s", role_name(role), castor_error());
     cipher sealer;
-    if (cipher_create(&sealer, session->send_key, true) != CASTOR_OK)
+    if (cipher_create(&sealer, (cipher_kind)terms->agreed.cipher, terms->keys.send_key, true) !=
+        CASTOR_OK)
         return;
     uint8_t frame[FRAME_OVERHEAD + NOTICE_MAX_BYTES];
     stream_write(self->socket, frame, notice_seal(frame, &sealer, &refusal));
@@ -131,97 +145,99 @@ static void refuse(visitor *self, const noise_session *session, castor_status st
     stream_drain(self->socket);
 }
 
-static channel *open_channel(visitor *self, const noise_session *session, const net_peer *caller) {
-    channel_group *group = NULL;
-    channel *opened = NULL;
-    if (group_create_solitary(&group, self->host->config.role) != CASTOR_OK)
+/* NULL for a caller that is refused, and for a lane that has joined its link. A refused lane is
+ * just closed, since the link carries on without it. */
+static channel *open_channel(connection *self, const connection_terms *terms) {
+    if (terms->lane.number > 0) {
+        if (set_stage(self, ENDING))
+            (void)link_accept_lane(&self->socket, terms);
         return NULL;
-    if (channel_open(&opened, group, self->socket, session, caller) != CASTOR_OK)
-        channel_group_close(group, CASTOR_OK);
+    }
+    net_peer caller;
+    castor_status status = admit(&caller, self, terms->keys.remote);
+    if (status != CASTOR_OK) {
+        refuse(self, terms, status);
+        return NULL;
+    }
+    channel *opened = NULL;
+    (void)group_of_caller(&opened, self->owner->config.role, self->socket, terms, &caller);
     self->socket = NULL;
     return opened;
 }
 
-static channel *receive(visitor *self) {
-    noise_session session;
-    if (shake_hands(&session, self) != CASTOR_OK)
-        return NULL;
-    net_peer caller;
-    channel *opened = NULL;
-    castor_status status = admit(&caller, self, session.remote);
-    if (status == CASTOR_OK)
-        opened = open_channel(self, &session, &caller);
-    else
-        refuse(self, &session, status);
-    sodium_memzero(&session, sizeof session);
-    return opened;
-}
-
-static void *run_visitor(void *context) {
-    visitor *self = context;
-    const listener_config *config = &self->host->config;
-    channel *caller = receive(self);
+static void *run_connection(void *context) {
+    connection *self = context;
+    const listener_config *config = &self->owner->config;
+    connection_terms terms;
+    channel *caller = shake_hands(&terms, self) == CASTOR_OK ? open_channel(self, &terms) : NULL;
+    sodium_memzero(&terms, sizeof terms);
     if (caller)
         config->serve(config->context, caller);
-    set_stage(self, LEAVING);
+    set_stage(self, ENDING);
     stream_free(self->socket);
-    set_stage(self, GONE);
+    set_stage(self, DONE);
     return NULL;
 }
 
-/* An IPv6 host has a whole /64 of addresses, which therefore count as one. */
-static void find_source(uint8_t source[SOURCE_BYTES], nng_stream *accepted) {
+/* An IPv6 host has a whole /64 of addresses, which therefore count as one. The hash has a key, so
+ * that no one can choose an address that counts as another's. */
+static size_t find_source(const listener *self, nng_stream *accepted) {
     static const uint8_t mapped_ipv4[12] = {[10] = 0xff, [11] = 0xff};
     nng_sockaddr address;
     if (nng_stream_get_addr(accepted, NNG_OPT_REMADDR, &address) != 0)
-        return;
-    const uint8_t *ipv6 = address.s_in6.sa_addr;
-    if (address.s_family == NNG_AF_INET)
-        memcpy(source, &address.s_in.sa_addr, sizeof address.s_in.sa_addr);
-    else
-        memcpy(source, ipv6, memcmp(ipv6, mapped_ipv4, sizeof mapped_ipv4) ? 8 : SOURCE_BYTES);
+        return 0;
+    const uint8_t *source = (const uint8_t *)&address.s_in.sa_addr;
+    size_t bytes = sizeof address.s_in.sa_addr;
+    if (address.s_family != NNG_AF_INET) {
+        source = address.s_in6.sa_addr;
+        bytes = memcmp(source, mapped_ipv4, sizeof mapped_ipv4) ? 8 : sizeof address.s_in6.sa_addr;
+    }
+    uint64_t hash = 0;
+    crypto_shorthash((uint8_t *)&hash, source, bytes, self->source_key);
+    return hash % SOURCES;
 }
 
-static void welcome(listener *self, nng_stream *accepted) {
-    visitor *guest = malloc(sizeof *guest);
-    if (!guest) {
+static void add_connection(listener *self, nng_stream *accepted) {
+    connection *added = malloc(sizeof *added);
+    if (!added) {
         nng_stream_free(accepted);
         return;
     }
-    *guest = (visitor){.host = self, .deadline = clock_seconds() + HANDSHAKE_SECONDS};
-    find_source(guest->source, accepted);
-    bool started = stream_create(&guest->socket, accepted) == CASTOR_OK;
+    *added = (connection){.owner = self,
+                          .deadline = clock_seconds() + HANDSHAKE_SECONDS,
+                          .source = find_source(self, accepted)};
+    bool started = stream_create(&added->socket, accepted) == CASTOR_OK;
     pthread_mutex_lock(&self->lock);
-    started =
-        started && !self->closing && pthread_create(&guest->thread, NULL, run_visitor, guest) == 0;
+    started = started && !self->closing &&
+              pthread_create(&added->thread, NULL, run_connection, added) == 0;
     if (started) {
-        make_room(self, GREETING);
-        guest->next = self->visitors;
-        self->visitors = guest;
+        make_room(self, AWAITING_FIRST);
+        added->next = self->connections;
+        self->connections = added;
     }
     pthread_mutex_unlock(&self->lock);
     if (!started) {
-        stream_free(guest->socket);
-        free(guest);
+        stream_free(added->socket);
+        free(added);
     }
 }
 
-static bool start_accepting(door *self) {
-    pthread_mutex_lock(&self->host->lock);
-    bool open = !self->host->closing;
+static bool start_accepting(endpoint *self) {
+    pthread_mutex_lock(&self->owner->lock);
+    bool open = !self->owner->closing;
     if (open)
         nng_stream_listener_accept(self->socket, self->accepting);
-    pthread_mutex_unlock(&self->host->lock);
+    pthread_mutex_unlock(&self->owner->lock);
     return open;
 }
 
-static void *run_door(void *context) {
-    door *self = context;
+static void *run_endpoint(void *context) {
+    endpoint *self = context;
     while (start_accepting(self)) {
         nng_aio_wait(self->accepting);
         int problem = nng_aio_result(self->accepting);
         if (!problem)
-            welcome(self->host, nng_aio_get_output(self->accepting, 0));
+            add_connection(self->owner, nng_aio_get_output(self->accepting, 0));
         else if (problem != NNG_ECLOSED)
             usleep(20000); /* for descriptors or memory to come free */
     }
@@ -230,10 +246,10 @@ static void *run_door(void *context) {
 
 static void sweep(listener *self) {
     double now = clock_seconds();
-    for (visitor **link = &self->visitors, *each; (each = *link);) {
+    for (connection **link = &self->connections, *each; (each = *link);) {
         if (each->stage < EVICTED && (self->closing || now > each->deadline))
             evict(each);
-        if (each->stage != GONE) {
+        if (each->stage != DONE) {
             link = &each->next;
             continue;
         }
@@ -243,16 +259,16 @@ static void sweep(listener *self) {
     }
 }
 
-static void *run_janitor(void *context) {
+static void *run_reaper(void *context) {
     listener *self = context;
     pthread_mutex_lock(&self->lock);
-    for (sweep(self); !self->closing || self->visitors; sweep(self))
+    for (sweep(self); !self->closing || self->connections; sweep(self))
         wait_until(&self->changed, &self->lock, clock_seconds() + 1);
     pthread_mutex_unlock(&self->lock);
     return NULL;
 }
 
-static int open_door(door *self, const char *url) {
+static int open_endpoint(endpoint *self, const char *url) {
     int problem = nng_stream_listener_alloc(&self->socket, url), port = 0;
     problem = problem ? problem : nng_stream_listener_listen(self->socket);
     problem = problem ? problem
@@ -260,21 +276,21 @@ static int open_door(door *self, const char *url) {
     problem = problem ? problem : nng_aio_alloc(&self->accepting, NULL, NULL);
     if (problem)
         return problem;
-    self->host->config.address.port = (uint16_t)port;
-    self->started = pthread_create(&self->thread, NULL, run_door, self) == 0;
+    self->owner->config.address.port = (uint16_t)port;
+    self->started = pthread_create(&self->thread, NULL, run_endpoint, self) == 0;
     return self->started ? 0 : NNG_ENOMEM;
 }
 
 /* A name may have addresses that are not this host's, or of a family that it lacks. */
-static castor_status open_doors(listener *self) {
+static castor_status open_endpoints(listener *self) {
     char urls[MAX_URLS][URL_BYTES];
     size_t count = 0, opened = 0;
     TRY(address_resolve(urls, &count, &self->config.address));
     bool any_port = !self->config.address.port;
     int problem = 0;
     for (size_t i = 0; i < count && problem != NNG_EADDRINUSE && !(any_port && opened); i++) {
-        self->doors[i].host = self;
-        problem = open_door(&self->doors[i], urls[i]);
+        self->endpoints[i].owner = self;
+        problem = open_endpoint(&self->endpoints[i], urls[i]);
         opened += !problem;
     }
     if (problem == NNG_EADDRINVAL && !opened)
@@ -284,18 +300,29 @@ static castor_status open_doors(listener *self) {
     return CASTOR_OK;
 }
 
+/* Callers that have proved nothing get at most a quarter of the process's descriptors. */
+static size_t room_per_stage(void) {
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    return MAX(MIN(files.rlim_cur / 8, MOST_PER_STAGE), 1);
+}
+
 castor_status listener_open(listener **out, const listener_config *config) {
     *out = NULL;
     listener *self = malloc(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();
-    *self = (listener){
-        .config = *config, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    if (pthread_create(&self->janitor, NULL, run_janitor, self) != 0) {
+    *self = (listener){.config = *config,
+                       .offer = link_make_offer(config->lanes),
+                       .room = room_per_stage(),
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .changed = PTHREAD_COND_INITIALIZER};
+    crypto_shorthash_keygen(self->source_key);
+    if (pthread_create(&self->reaper, NULL, run_reaper, self) != 0) {
         free(self);
         return FAIL(CASTOR_NO_MEMORY, "cannot start a thread");
     }
-    castor_status status = open_doors(self);
+    castor_status status = open_endpoints(self);
     if (status != CASTOR_OK) {
         char address[ADDRESS_TEXT_BYTES];
         listener_close(self);
@@ -310,7 +337,7 @@ uint16_t listener_port(const listener *self) {
     return self->config.address.port;
 }
 
-static void close_door(door *self) {
+static void close_endpoint(endpoint *self) {
     if (!self->socket)
         return;
     nng_stream_listener_close(self->socket);
@@ -328,7 +355,7 @@ void listener_close(listener *self) {
     pthread_cond_signal(&self->changed);
     pthread_mutex_unlock(&self->lock);
     for (size_t i = 0; i < MAX_URLS; i++)
-        close_door(&self->doors[i]);
-    pthread_join(self->janitor, NULL);
+        close_endpoint(&self->endpoints[i]);
+    pthread_join(self->reaper, NULL);
     free(self);
 }

@@ -14,6 +14,7 @@ typedef struct {
      * its own. May run for as long as it likes. */
     void (*serve)(void *context, channel *caller);
     void *context; /* both functions run on many threads at once */
+    int lanes;     /* as for channel_group_set_lanes */
 } listener_config;
 
 typedef struct listener listener;

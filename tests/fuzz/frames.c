@@ -1,12 +1,13 @@
-/* The input is a list of deeds, each a byte, a length and that many bytes: a peer with the key
+/* The input is a list of actions, each a byte, a length and that many bytes: a peer with the key
  * sends data or any notice, or the network adds or changes bytes. What is read must have been
  * sent. */
 #include <string.h>
 
 #include "base/util.h"
+#include "net/channel_poll.h"
 #include "support/tape.h"
 
-enum { SEND_DATA, SEND_NOTICE, SEND_GOODBYE, SEND_FULL_FRAME, INJECT, CHANGE, REPLAY, DEEDS };
+enum { SEND_DATA, SEND_NOTICE, SEND_GOODBYE, SEND_FULL_FRAME, INJECT, CHANGE, REPLAY, ACTIONS };
 enum { MAX_SENT = 4 * FRAME_MAX_DATA };
 
 static uint8_t sent[MAX_SENT], got[MAX_SENT];
@@ -22,22 +23,22 @@ static void send_data(tape *wire, const uint8_t *data, size_t bytes) {
 static void act(tape *wire, uint8_t code, const uint8_t *data, size_t bytes) {
     static const uint8_t zeros[FRAME_MAX_DATA];
     uint8_t copy[UINT8_MAX];
-    int deed = code % DEEDS;
+    int action = code % ACTIONS;
     fflush(wire->file);
     size_t back = MIN(bytes, wire->size);
-    if (deed == SEND_DATA)
+    if (action == SEND_DATA)
         send_data(wire, data, bytes);
-    else if (deed == SEND_NOTICE)
-        tape_add_notice(wire, (frame_kind)(1 + code / DEEDS % 4), data, bytes);
-    else if (deed == SEND_GOODBYE)
+    else if (action == SEND_NOTICE)
+        tape_add_notice(wire, (frame_kind)(1 + code / ACTIONS % 4), data, bytes);
+    else if (action == SEND_GOODBYE)
         tape_add_goodbye(wire);
-    else if (deed == SEND_FULL_FRAME)
+    else if (action == SEND_FULL_FRAME)
         send_data(wire, zeros, sizeof zeros);
-    else if (deed == INJECT)
+    else if (action == INJECT)
         fwrite(data, 1, bytes, wire->file);
-    else if (deed == CHANGE && back)
+    else if (action == CHANGE && back)
         ((uint8_t *)wire->bytes)[wire->size - back] ^= *data;
-    else if (deed == REPLAY)
+    else if (action == REPLAY)
         fwrite(memcpy(copy, wire->bytes + wire->size - back, back), 1, back, wire->file);
 }
 

@@ -27,15 +27,25 @@ static void serve(void *context, channel *caller) {
 }
 
 host *host_open(int role, const char *address) {
+    return host_open_with_lanes(role, address, 1);
+}
+
+static void start_group(host *self) {
+    MUST(channel_group_create(&self->group, self->entry.role));
+    channel_group_set_lanes(self->group, self->lanes);
+}
+
+host *host_open_with_lanes(int role, const char *address, int lanes) {
     host *self = &hosts[host_count];
     self->entry.role = role;
+    self->lanes = lanes;
     sem_init(&self->arrived, 0, 0);
     MUST(key_generate(&self->key));
     memcpy(self->entry.public_key, self->key.public_key, KEY_BYTES);
     MUST(address_parse(&self->entry.address, address ? address : "127.0.0.1:0"));
-    MUST(channel_group_create(&self->group, role));
+    start_group(self);
     MUST(listener_open(&self->port, &(listener_config){self->entry.address, &self->key, role,
-                                                       identify, serve, self}));
+                                                       identify, serve, self, lanes}));
     self->entry.address.port = listener_port(self->port);
     host_count++;
     return self;
@@ -43,7 +53,7 @@ host *host_open(int role, const char *address) {
 
 void host_reset(host *self, castor_status outcome) {
     channel_group_close(self->group, outcome);
-    MUST(channel_group_create(&self->group, self->entry.role));
+    start_group(self);
 }
 
 void hosts_close(void) {

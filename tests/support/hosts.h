@@ -25,9 +25,12 @@ typedef struct {
     channel_group *group;
     channel *latest;
     sem_t arrived;
+    int lanes;
 } host;
 
+/* The first offers one lane. */
 host *host_open(int role, const char *address);
+host *host_open_with_lanes(int role, const char *address, int lanes);
 
 /* Ends the group with `outcome`, and starts another. */
 void host_reset(host *self, castor_status outcome);

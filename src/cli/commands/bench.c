@@ -193,6 +193,7 @@ const command bench_command = {
                "  peak ring_gemm                    SIZE is the side of the matrix\n"
                "  prg set_ replace upload download  SIZE is the 64-bit words\n"
                "  aead loopback                     likewise, but always on the host\n"
+               "  link                              SIZE is the lanes of an encrypted link\n"
                "A cluster runs only those on shares, with the key of an owner who is a client.",
     .example = "castor bench\n"
                "castor bench relu:100000 matmul:768 --parties 3 --json\n"

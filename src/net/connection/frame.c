@@ -1,10 +1,11 @@
 #include "net/connection/frame.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "net/transport.h"
+
+enum { LENGTH_BYTES = 3, KIND_BITS = 3 };
 
 /* Where a notice keeps its fields. All but an abort end at AT_STATUS. */
 enum { AT_FRAMES = 0, AT_CONSUMED = 8, AT_STATUS = 16, AT_MESSAGE = 17 };
@@ -25,69 +26,52 @@ uint64_t transport_wire_bytes(uint64_t bytes) {
     return bytes + FRAME_OVERHEAD * ceil_div(bytes, FRAME_MAX_DATA);
 }
 
-castor_status cipher_create(cipher *out, const uint8_t key[KEY_BYTES], bool sealing) {
-    *out = (cipher){.context = EVP_CIPHER_CTX_new()};
-    if (out->context &&
-        EVP_CipherInit_ex(out->context, EVP_chacha20_poly1305(), NULL, key, NULL, sealing) == 1)
-        return CASTOR_OK;
-    cipher_free(out);
-    return FAIL(CASTOR_IO, "OpenSSL cannot provide ChaCha20-Poly1305");
+static uint8_t label_of(const frame_header *header) {
+    return (uint8_t)(header->kind | (unsigned)header->next_lane << KIND_BITS);
 }
 
-void cipher_free(cipher *self) {
-    EVP_CIPHER_CTX_free(self->context);
-    self->context = NULL;
+void frame_write_header(uint8_t out[FRAME_HEADER_BYTES], const frame_header *header) {
+    store(out, header->bytes, LENGTH_BYTES);
+    out[LENGTH_BYTES] = label_of(header);
 }
 
-bool cipher_begin(cipher *self, frame_kind kind) {
-    uint8_t nonce[12];
-    store(nonce, kind, 4);
-    store(nonce + 4, self->frames++, 8);
-    return EVP_CipherInit_ex(self->context, NULL, NULL, NULL, nonce, -1) == 1;
-}
-
-bool cipher_update(uint8_t *out, cipher *self, const uint8_t *in, size_t bytes) {
-    double start = clock_seconds();
-    int written = 0;
-    bool done = !bytes || EVP_CipherUpdate(self->context, out, &written, in, (int)bytes) == 1;
-    self->seconds += clock_seconds() - start;
-    return done;
-}
-
-static bool finish(cipher *self) {
-    uint8_t none[1];
-    int written = 0;
-    return EVP_CipherFinal_ex(self->context, none, &written) == 1;
-}
-
-bool cipher_verify(cipher *self, const uint8_t tag[FRAME_TAG_BYTES]) {
-    return EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_AEAD_SET_TAG, FRAME_TAG_BYTES,
-                               (void *)tag) == 1 &&
-           finish(self);
-}
-
-bool cipher_seal(uint8_t *frame, cipher *self, frame_kind kind, size_t bytes) {
-    store(frame, bytes, 3);
-    frame[3] = (uint8_t)kind;
-    return finish(self) &&
-           EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_AEAD_GET_TAG, FRAME_TAG_BYTES,
-                               frame + FRAME_HEADER_BYTES + bytes) == 1;
-}
-
-bool frame_parse_header(frame_kind *kind, size_t *bytes, const uint8_t header[FRAME_HEADER_BYTES]) {
-    *bytes = load(header, 3);
-    *kind = (frame_kind)header[3];
-    switch (header[3]) {
-    case FRAME_DATA:
-        return *bytes > 0 && *bytes <= FRAME_MAX_DATA;
+bool frame_parse_header(frame_header *out, const uint8_t bytes[FRAME_HEADER_BYTES]) {
+    uint8_t label = bytes[LENGTH_BYTES];
+    *out = (frame_header){(frame_kind)(label % (1 << KIND_BITS)), load(bytes, LENGTH_BYTES),
+                          label >> KIND_BITS};
+    switch (label) {
     case FRAME_HEARTBEAT:
     case FRAME_GOODBYE:
-        return *bytes == AT_STATUS;
+        return out->bytes == AT_STATUS;
     case FRAME_ABORT:
-        return *bytes >= AT_MESSAGE && *bytes < NOTICE_MAX_BYTES;
+        return out->bytes >= AT_MESSAGE && out->bytes < NOTICE_MAX_BYTES;
+    case FRAME_BUSY:
+        return out->bytes == 0;
     default:
-        return false;
+        return out->kind == FRAME_DATA && out->bytes > 0 && out->bytes <= FRAME_MAX_DATA;
     }
+}
+
+bool frame_begin(cipher *sealer, const frame_header *header) {
+    return cipher_begin(sealer, label_of(header));
+}
+
+bool frame_finish(uint8_t *frame, cipher *sealer, const frame_header *header) {
+    frame_write_header(frame, header);
+    return cipher_seal(frame + FRAME_HEADER_BYTES + header->bytes, sealer);
+}
+
+bool frame_seal(uint8_t *frame, cipher *sealer, const frame_header *header, const uint8_t *plain) {
+    return frame_begin(sealer, header) &&
+           cipher_update(frame + FRAME_HEADER_BYTES, sealer, plain, header->bytes) &&
+           frame_finish(frame, sealer, header);
+}
+
+bool frame_open(uint8_t *out, size_t bytes, uint8_t *body, cipher *opener,
+                const frame_header *header) {
+    return cipher_begin(opener, label_of(header)) && cipher_update(out, opener, body, bytes) &&
+           cipher_update(body + bytes, opener, body + bytes, header->bytes - bytes) &&
+           cipher_verify(opener, body + header->bytes);
 }
 
 size_t notice_seal(uint8_t frame[FRAME_OVERHEAD + NOTICE_MAX_BYTES], cipher *sealer,
@@ -95,27 +79,24 @@ size_t notice_seal(uint8_t frame[FRAME_OVERHEAD + NOTICE_MAX_BYTES], cipher *sea
     uint8_t *body = frame + FRAME_HEADER_BYTES;
     store(body + AT_FRAMES, self->data_frames, 8);
     store(body + AT_CONSUMED, self->consumed, 8);
-    size_t bytes = AT_STATUS;
+    frame_header header = {.kind = self->kind, .bytes = AT_STATUS};
     if (self->kind == FRAME_ABORT) {
         body[AT_STATUS] = (uint8_t)self->fault.status;
-        bytes = AT_MESSAGE + strlen(self->fault.message);
-        memcpy(body + AT_MESSAGE, self->fault.message, bytes - AT_MESSAGE);
+        header.bytes = AT_MESSAGE + strlen(self->fault.message);
+        memcpy(body + AT_MESSAGE, self->fault.message, header.bytes - AT_MESSAGE);
     }
-    bool sealed = cipher_begin(sealer, self->kind) && cipher_update(body, sealer, body, bytes) &&
-                  cipher_seal(frame, sealer, self->kind, bytes);
-    return sealed ? FRAME_OVERHEAD + bytes : 0;
+    return frame_seal(frame, sealer, &header, body) ? FRAME_OVERHEAD + header.bytes : 0;
 }
 
-bool notice_open(notice *out, cipher *opener, uint8_t *body, size_t bytes, frame_kind kind) {
-    if (!cipher_begin(opener, kind) || !cipher_update(body, opener, body, bytes) ||
-        !cipher_verify(opener, body + bytes))
+bool notice_open(notice *out, uint8_t *body, cipher *opener, const frame_header *header) {
+    if (!frame_open(NULL, 0, body, opener, header))
         return false;
-    *out = (notice){.kind = kind,
+    *out = (notice){.kind = header->kind,
                     .data_frames = load(body + AT_FRAMES, 8),
                     .consumed = load(body + AT_CONSUMED, 8)};
-    if (kind != FRAME_ABORT)
+    if (header->kind != FRAME_ABORT)
         return true;
     out->fault.status = (castor_status)body[AT_STATUS];
-    memcpy(out->fault.message, body + AT_MESSAGE, bytes - AT_MESSAGE);
+    memcpy(out->fault.message, body + AT_MESSAGE, header->bytes - AT_MESSAGE);
     return out->fault.status != CASTOR_OK && out->fault.status <= CASTOR_CANCELLED;
 }

@@ -115,3 +115,9 @@ void noise_split(noise_session *out, const noise *self) {
          self->initiator ? out->receive_key : out->send_key, self->chain, (const uint8_t *)"", 0);
     memcpy(out->remote, self->remote, KEY_BYTES);
 }
+
+void noise_export(uint8_t secret[KEY_BYTES], const noise *self, const char *label) {
+    uint8_t unused[KEY_BYTES];
+    hkdf(secret, unused, self->chain, (const uint8_t *)label, strlen(label));
+    sodium_memzero(unused, sizeof unused);
+}

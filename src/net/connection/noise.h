@@ -44,4 +44,8 @@ bool noise_read(uint8_t *payload, size_t payload_bytes, noise *self, const uint8
 /* After the third message. */
 void noise_split(noise_session *out, const noise *self);
 
+/* Also after it: a secret of the two ends, independent of their keys and of other labels. `label`
+ * is not empty. */
+void noise_export(uint8_t secret[KEY_BYTES], const noise *self, const char *label);
+
 #endif

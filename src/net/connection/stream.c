@@ -17,9 +17,10 @@ enum { AHEAD_BYTES = 16384 };
 
 struct stream {
     pthread_mutex_t lock;
-    bool closed;
+    bool closed, reading_closed;
     nng_stream *socket;
-    nng_aio *connecting, *reading, *writing;
+    nng_aio *connecting; /* during stream_connect, under `lock` */
+    nng_aio *reading, *writing;
     _Atomic uint64_t received;
     size_t ahead_start, ahead_end;
     uint8_t ahead[AHEAD_BYTES];
@@ -47,8 +48,7 @@ castor_status stream_create(stream **out, nng_stream *accepted) {
     pthread_mutex_init(&self->lock, NULL);
     if (accepted)
         attach(self, accepted);
-    if (nng_aio_alloc(&self->connecting, NULL, NULL) || nng_aio_alloc(&self->reading, NULL, NULL) ||
-        nng_aio_alloc(&self->writing, NULL, NULL)) {
+    if (nng_aio_alloc(&self->reading, NULL, NULL) || nng_aio_alloc(&self->writing, NULL, NULL)) {
         stream_free(self);
         *out = NULL;
         return FAIL_NO_MEMORY();
@@ -63,18 +63,32 @@ static castor_status finish(nng_aio *operation, bool started) {
     return status_of(nng_aio_result(operation));
 }
 
+/* A timeout or a cancel completes the operation first and goes on using the dialer afterwards. So
+ * the dialer is freed last: after our lock, under which stream_close cancels, and after
+ * nng_aio_free, which waits for nng's timer to be done. */
 castor_status stream_connect(stream *self, const char *url, double seconds) {
     nng_stream_dialer *dialer = NULL;
+    nng_aio *connecting = NULL;
     TRY(status_of(nng_stream_dialer_alloc(&dialer, url)));
-    nng_aio_set_timeout(self->connecting, (nng_duration)(1000 * seconds));
+    if (nng_aio_alloc(&connecting, NULL, NULL) != 0) {
+        nng_stream_dialer_free(dialer);
+        return FAIL_NO_MEMORY();
+    }
+    nng_aio_set_timeout(connecting, (nng_duration)(1000 * seconds));
     pthread_mutex_lock(&self->lock);
     bool open = !self->closed;
+    self->connecting = connecting;
     if (open)
-        nng_stream_dialer_dial(dialer, self->connecting);
+        nng_stream_dialer_dial(dialer, connecting);
     pthread_mutex_unlock(&self->lock);
-    castor_status status = finish(self->connecting, open);
+    castor_status status = finish(connecting, open);
+    pthread_mutex_lock(&self->lock);
+    self->connecting = NULL;
+    pthread_mutex_unlock(&self->lock);
     if (status == CASTOR_OK)
-        attach(self, nng_aio_get_output(self->connecting, 0));
+        attach(self, nng_aio_get_output(connecting, 0));
+    nng_aio_free(connecting);
+    nng_stream_dialer_close(dialer);
     nng_stream_dialer_free(dialer);
     return status;
 }
@@ -84,11 +98,20 @@ static castor_status transfer(stream *self, void (*start)(nng_stream *, nng_aio 
                               nng_aio *operation, const nng_iov *parts, unsigned count) {
     nng_aio_set_iov(operation, count, parts);
     pthread_mutex_lock(&self->lock);
-    bool open = !self->closed;
+    bool open = !self->closed && !(operation == self->reading && self->reading_closed);
     if (open)
         start(self->socket, operation);
     pthread_mutex_unlock(&self->lock);
     return finish(operation, open);
+}
+
+/* nng fails a waiting read as soon as the connection is reset, though the peer's last words may
+ * have come before that. A second read finds them, and cannot block. */
+static castor_status receive(stream *self, const nng_iov *parts, unsigned count) {
+    castor_status status = transfer(self, nng_stream_recv, self->reading, parts, count);
+    if (status != CASTOR_OK && nng_aio_result(self->reading) == NNG_ECONNSHUT)
+        status = transfer(self, nng_stream_recv, self->reading, parts, count);
+    return status;
 }
 
 castor_status stream_read(stream *self, void *data, size_t bytes) {
@@ -97,7 +120,7 @@ castor_status stream_read(stream *self, void *data, size_t bytes) {
     self->ahead_start += done;
     while (done < bytes) {
         nng_iov parts[] = {{(uint8_t *)data + done, bytes - done}, {self->ahead, AHEAD_BYTES}};
-        TRY(transfer(self, nng_stream_recv, self->reading, parts, COUNT_OF(parts)));
+        TRY(receive(self, parts, COUNT_OF(parts)));
         done += nng_aio_count(self->reading);
         self->received += nng_aio_count(self->reading);
         self->ahead_start = 0;
@@ -124,12 +147,19 @@ void stream_drain(stream *self) {
         continue;
 }
 
+void stream_close_reading(stream *self) {
+    pthread_mutex_lock(&self->lock);
+    self->reading_closed = true;
+    nng_aio_cancel(self->reading);
+    pthread_mutex_unlock(&self->lock);
+}
+
 void stream_close(stream *self) {
     pthread_mutex_lock(&self->lock);
     self->closed = true;
     if (self->socket)
         nng_stream_close(self->socket);
-    else
+    else if (self->connecting)
         nng_aio_cancel(self->connecting);
     pthread_mutex_unlock(&self->lock);
 }
@@ -139,7 +169,6 @@ void stream_free(stream *self) {
         return;
     if (self->socket)
         nng_stream_free(self->socket);
-    nng_aio_free(self->connecting);
     nng_aio_free(self->reading);
     nng_aio_free(self->writing);
     pthread_mutex_destroy(&self->lock);

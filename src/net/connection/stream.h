@@ -25,6 +25,8 @@ uint64_t stream_received(stream *self);
  * and the peer could lose what we last wrote. */
 void stream_drain(stream *self);
 
+/* The first leaves writing open. */
+void stream_close_reading(stream *self);
 void stream_close(stream *self);
 
 /* No other thread may be using it. Accepts NULL. */

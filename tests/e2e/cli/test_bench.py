@@ -10,7 +10,7 @@ from harness import CASTOR, castor, refusal
 ON_SHARES = ["mul:70", "relu:70", "sigmoid:70", "exp:70", "reciprocal:70", "softmax:2"]
 ON_SHARES += ["matmul:9", "conv:4", "maxpool:5"]
 ON_A_DEVICE = ["prg:40000", "set_:100", "replace:100", "upload:100", "download:100"]
-ON_THE_HOST = ["aead:40000", "loopback:40000"]
+ON_THE_HOST = ["aead:40000", "loopback:40000", "link:2"]
 
 
 def lines(done):
@@ -54,6 +54,15 @@ def test_throughput_is_the_work_over_the_time():
     (row,) = lines(castor("bench", "ring_gemm:33", "--repeats", 1, "--json"))
     assert row["throughput"] * row["seconds"] == pytest.approx(33**3)
     assert row["unit"] == "multiply-adds"
+
+
+def test_a_link_is_timed_with_the_lanes_asked_for():
+    rows = lines(castor("bench", "link:1", "link:4", "--repeats", 1, "--json"))
+    assert [(row["op"], row["shape"], row["unit"]) for row in rows] == [
+        ("link", [1], "bytes"),
+        ("link", [4], "bytes"),
+    ]
+    assert "from 1 to 16" in refusal("bench", "link:17")
 
 
 def test_a_cluster_is_left_as_it_was(cluster):

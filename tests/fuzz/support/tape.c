@@ -5,7 +5,8 @@
 
 #include "base/util.h"
 
-static const noise_session session = {.send_key = {1}, .receive_key = {2}};
+static const connection_terms terms = {.keys = {.send_key = {1}, .receive_key = {2}},
+                                       .agreed = {1, CIPHER_CHACHA20_POLY1305}};
 
 castor_status stream_create(stream **out, nng_stream *accepted) {
     (void)accepted;
@@ -41,6 +42,10 @@ void stream_drain(stream *self) {
     self->left = 0;
 }
 
+void stream_close_reading(stream *self) {
+    (void)self;
+}
+
 void stream_close(stream *self) {
     (void)self;
 }
@@ -52,15 +57,14 @@ void stream_free(stream *self) {
 void tape_open(tape *out) {
     out->file = open_memstream(&out->bytes, &out->size);
     REQUIRE(out->file);
-    MUST(cipher_create(&out->data, session.receive_key, true));
-    MUST(cipher_create(&out->notices, session.receive_key, true));
+    MUST(cipher_create(&out->data, CIPHER_CHACHA20_POLY1305, terms.keys.receive_key, true));
+    MUST(cipher_create(&out->notices, CIPHER_CHACHA20_POLY1305, terms.keys.receive_key, true));
 }
 
 static void add(tape *self, cipher *sealer, frame_kind kind, const uint8_t *body, size_t bytes) {
     static uint8_t frame[FRAME_OVERHEAD + FRAME_MAX_DATA];
-    REQUIRE(bytes <= FRAME_MAX_DATA && cipher_begin(sealer, kind) &&
-            cipher_update(frame + FRAME_HEADER_BYTES, sealer, body, bytes) &&
-            cipher_seal(frame, sealer, kind, bytes));
+    REQUIRE(bytes <= FRAME_MAX_DATA &&
+            frame_seal(frame, sealer, &(frame_header){kind, bytes, 0}, body));
     fwrite(frame, 1, FRAME_OVERHEAD + bytes, self->file);
 }
 
@@ -74,19 +78,17 @@ void tape_add_notice(tape *self, frame_kind kind, const uint8_t *body, size_t by
 }
 
 void tape_add_goodbye(tape *self) {
-    uint64_t body[2] = {htole64(self->data.frames)};
+    uint64_t body[2] = {htole64(self->data.messages)};
     tape_add_notice(self, FRAME_GOODBYE, (const uint8_t *)body, sizeof body);
 }
 
 channel *tape_play(tape *self, const net_peer *peer) {
     stream *socket = NULL;
-    channel_group *group = NULL;
     channel *opened = NULL;
     REQUIRE(fflush(self->file) == 0);
     MUST(stream_create(&socket, NULL));
     *socket = (stream){.input = (const uint8_t *)self->bytes, .left = self->size};
-    MUST(group_create_solitary(&group, 0));
-    MUST(channel_open(&opened, group, socket, &session, peer));
+    MUST(group_of_caller(&opened, 0, socket, &terms, peer));
     return opened;
 }
 

@@ -4,7 +4,7 @@
 #define CASTOR_TESTS_FUZZ_TAPE_H
 
 #include "fuzz.h"
-#include "net/channel_state.h"
+#include "net/group.h"
 
 struct stream {
     const uint8_t *input;

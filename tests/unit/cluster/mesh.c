@@ -64,12 +64,12 @@ static void play_round(player *players, transport *dealer, size_t bytes) {
     }
 }
 
-static void play_rounds(int parties, size_t largest) {
-    host *hosts[MAX_PARTIES], *dealer = host_open(ROLE_DEALER, NULL);
+static void play_rounds(int parties, size_t largest, int lanes) {
+    host *hosts[MAX_PARTIES], *dealer = host_open_with_lanes(ROLE_DEALER, NULL, lanes);
     player players[MAX_PARTIES];
     channel *dealt[MAX_PARTIES];
     for (int i = 0; i < parties; i++) {
-        hosts[i] = host_open(i, NULL);
+        hosts[i] = host_open_with_lanes(i, NULL, lanes);
         link_ends ends = hosts_link(hosts[i], dealer, 0);
         players[i] = (player){.index = i, .parties = parties, .dealer = ends.near};
         dealt[i] = ends.far;
@@ -81,15 +81,19 @@ static void play_rounds(int parties, size_t largest) {
     }
     mesh dealing;
     mesh_init(&dealing, dealt, parties, NULL);
-    const size_t sizes[] = {0, 1, 64, FRAME_MAX_DATA, largest, 7};
+    const size_t sizes[] = {0, 1, 64, FRAME_MAX_DATA, largest, 7, lanes > 1 ? largest : 0};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         play_round(players, &dealing.transport, sizes[i]);
 }
 
 Test(mesh, three_parties_swap_more_than_a_window) {
-    play_rounds(3, 2 * WINDOW_BYTES + 1);
+    play_rounds(3, 2 * WINDOW_BYTES + 1, 1);
+}
+
+Test(mesh, three_parties_swap_more_than_the_windows_of_two_lanes) {
+    play_rounds(3, 3 * WINDOW_BYTES / 2 + 1, 2);
 }
 
 Test(mesh, eight_parties_swap) {
-    play_rounds(MAX_PARTIES, 3 * FRAME_MAX_DATA + 1);
+    play_rounds(MAX_PARTIES, 3 * FRAME_MAX_DATA + 1, 1);
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "net/channel_poll.h"
 #include "net/channel_state.h"
 #include "relay.h"
 
@@ -72,7 +73,7 @@ Test(channel, the_wire_has_no_plain_text_and_the_predicted_size) {
     writer job = {.to = ends.near, .data = zeros, .bytes = BYTES, .piece = 999};
     write_all(&job);
     expect_bytes(ends.far, zeros, BYTES, BYTES);
-    cr_expect_eq(network.data_bytes, transport_wire_bytes(BYTES));
+    cr_expect_eq(network.lanes[0].data_bytes, transport_wire_bytes(BYTES));
     cr_expect_null(memmem(network.second, sizeof network.second, zeros, 6));
     host_reset(one, CASTOR_OK);
     relay_close(&network);
@@ -142,28 +143,28 @@ static void expect_ended_by(relay *network, const char *words) {
     uint8_t *data = pattern(4 * (size_t)BYTES, 1), got[BYTES];
     for (int i = 0; i < 3; i++)
         channel_write(ends.near, data + i * BYTES, BYTES, true);
-    channel *victim = network->deed == MEDDLE_REFLECT ? ends.near : ends.far;
+    channel *victim = network->action == TAMPER_REFLECT ? ends.near : ends.far;
     channel_set_timeout(victim, 10);
     castor_status status;
     for (int i = 0; (status = channel_read(victim, got, BYTES)) == CASTOR_OK; i++)
         cr_assert(victim == ends.far && i < 3 && memcmp(got, data + i * BYTES, BYTES) == 0);
     EXPECT_FAILURE(status, CASTOR_NETWORK, words);
     channel *sender = victim == ends.far ? ends.near : ends.far;
-    cr_expect_eq(channel_group_await(sender->group, channel_finished, sender, 10), CASTOR_NETWORK);
+    cr_expect_eq(channel_await(sender, channel_finished, sender, 10), CASTOR_NETWORK);
     host_reset(one, CASTOR_OK);
     host_reset(other, CASTOR_OK);
     relay_close(network);
     free(data);
 }
 
-Test(channel, a_meddled_frame_ends_the_job_at_both_ends) {
+Test(channel, a_tampered_frame_ends_the_job_at_both_ends) {
     const char *garbled = "changed, replayed or reordered";
     const size_t offsets[] = {0, 3, 4, 103, 104, 119}; /* length, kind, data, tag */
     for (size_t i = 0; i < COUNT_OF(offsets); i++)
-        expect_ended_by(&(relay){.deed = MEDDLE_FLIP, .offset = offsets[i]}, garbled);
-    for (meddling deed = MEDDLE_REPLAY; deed < MEDDLE_CUT; deed++)
-        expect_ended_by(&(relay){.deed = deed}, garbled);
-    expect_ended_by(&(relay){.deed = MEDDLE_CUT}, "party 0 has gone");
+        expect_ended_by(&(relay){.action = TAMPER_FLIP, .offset = offsets[i]}, garbled);
+    for (tampering action = TAMPER_REPLAY; action < TAMPER_CUT; action++)
+        expect_ended_by(&(relay){.action = action}, garbled);
+    expect_ended_by(&(relay){.action = TAMPER_CUT}, "party 0 has gone");
 }
 
 Test(channel, a_death_is_seen_behind_unread_data) {
@@ -173,7 +174,7 @@ Test(channel, a_death_is_seen_behind_unread_data) {
     for (int i = 0; i < 2000; i++)
         MUST(channel_write(ends.near, data, i % 100 ? 8 : FRAME_MAX_DATA, true));
     expect_bytes(ends.far, data, FRAME_MAX_DATA, FRAME_MAX_DATA);
-    shutdown(network.caller, SHUT_RDWR);
+    shutdown(network.lanes[0].caller, SHUT_RDWR);
     EXPECT_FAILURE(channel_group_await(other->group, channel_finished, ends.far, 5), CASTOR_NETWORK,
                    "party 0 has gone");
     relay_close(&network);
@@ -183,7 +184,7 @@ Test(channel, a_death_is_seen_behind_unread_data) {
 Test(channel, a_fault_keeps_its_culprit_as_it_spreads) {
     host *dealer = host_open(ROLE_DEALER, NULL), *client = host_open(ROLE_USER, NULL);
     link_ends job = hosts_link(client, one, 0);
-    relay network = {.deed = MEDDLE_CUT};
+    relay network = {.action = TAMPER_CUT};
     link_ends dealing = relay_link(&network, dealer, one);
     for (int i = 0; i < 2; i++)
         channel_write(dealing.near, "x", 1, true);

@@ -1,10 +1,11 @@
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "net/connection/handshake.h"
+#include "net/lane/lane.h"
 #include "tests/support/hosts.h"
 
 static host *client, *server;
@@ -64,13 +65,13 @@ Test(listener, a_caller_learns_of_a_wrong_key_or_a_closed_port) {
 }
 
 typedef struct {
-    int door;
+    int listening;
     const char *reply;
 } impostor;
 
 static void *impersonate(void *context) {
     const impostor *self = context;
-    int caller = accept(self->door, NULL, NULL);
+    int caller = accept(self->listening, NULL, NULL);
     send(caller, self->reply, 9, 0);
     for (char ignored[64]; recv(caller, ignored, sizeof ignored, 0) > 0;)
         continue;
@@ -85,17 +86,18 @@ static void expect_impostor(const char *reply, dial_result expected, const char 
     pthread_create(&thread, NULL, impersonate, &other);
     expect_dial(&entry, expected, words);
     pthread_join(thread, NULL);
-    close(other.door);
+    close(other.listening);
 }
 
 Test(listener, a_caller_learns_of_another_version_or_another_program) {
     expect_impostor("castor\x63\0\0", DIAL_OTHER_VERSION, "its protocol is 99");
+    expect_impostor("castor\1\0\0", DIAL_OTHER_VERSION, "is 1 and ours is 2; upgrade it");
     expect_impostor("SSH-2.0-x", DIAL_UNREACHABLE, "is not castor");
 }
 
 Test(listener, tells_another_version_its_own) {
     int caller = tcp_connect(server->entry.address.port);
-    char greeting[8 + NOISE_FIRST_BYTES] = "castor\x63", reply[9];
+    char greeting[8 + NOISE_FIRST_BYTES] = "castor\1", reply[9];
     send(caller, greeting, sizeof greeting, 0);
     cr_assert_eq(recv(caller, reply, sizeof reply, MSG_WAITALL), sizeof reply);
     cr_expect(reply[6] == PROTOCOL_VERSION && reply[8] == 0);
@@ -116,15 +118,125 @@ static bool is_hung_up(int caller, int milliseconds) {
     return poll(&(struct pollfd){.fd = caller, .events = POLLRDHUP}, 1, milliseconds) == 1;
 }
 
+/* A port that opens before restore_limit has so much room in each stage of the handshake. */
+static struct rlimit limit_room(size_t room) {
+    struct rlimit files;
+    cr_assert_eq(getrlimit(RLIMIT_NOFILE, &files), 0);
+    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){8 * room, files.rlim_max}), 0);
+    return files;
+}
+
+static void restore_limit(struct rlimit files) {
+    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &files), 0);
+}
+
+static host *open_with_room(size_t room) {
+    struct rlimit files = limit_room(room);
+    host *opened = host_open(2, NULL);
+    restore_limit(files);
+    return opened;
+}
+
+/* Stops before the last message of the handshake. */
+static int begin_handshake(const host *daemon) {
+    uint8_t first[PREAMBLE_BYTES + NOISE_FIRST_BYTES] = "castor\2";
+    uint8_t reply[PREAMBLE_BYTES + 1 + NOISE_SECOND_BYTES + OFFER_BYTES];
+    noise state;
+    noise_start(&state, &client->key, &client->key, daemon->key.public_key, first, PREAMBLE_BYTES);
+    cr_assert(noise_write(first + PREAMBLE_BYTES, &state, NULL, 0));
+    int caller = tcp_connect(daemon->entry.address.port);
+    send(caller, first, sizeof first, 0);
+    cr_assert_eq(recv(caller, reply, sizeof reply, MSG_WAITALL), sizeof reply);
+    return caller;
+}
+
+Test(listener, a_caller_that_must_make_room_is_told_that_the_queue_is_full) {
+    enum { ROOM = 8, CROWD = ROOM + 4 };
+    host *daemon = open_with_room(ROOM);
+    int crowd[CROWD];
+    for (int i = 0; i < CROWD; i++)
+        crowd[i] = begin_handshake(daemon);
+    uint8_t said[FRAME_HEADER_BYTES + 1];
+    cr_expect_eq(recv(crowd[0], said, sizeof said, MSG_WAITALL), FRAME_HEADER_BYTES);
+    cr_expect_arr_eq(said, "\0\0\0\4", FRAME_HEADER_BYTES);
+    for (int i = 0; i < CROWD; i++)
+        close(crowd[i]);
+}
+
+enum { BURST = 200 };
+
+typedef struct {
+    const net_peer *daemon;
+    pthread_barrier_t start;
+    atomic_int served, told_full;
+} burst;
+
+static bool admit_anyone(void *context, net_peer *out, const uint8_t public_key[KEY_BYTES]) {
+    (void)context, (void)public_key;
+    *out = client->entry;
+    return true;
+}
+
+static void greet(void *context, channel *caller) {
+    (void)context;
+    channel_close(caller, channel_write(caller, "x", 1, true));
+}
+
+static void *call_in_burst(void *context) {
+    burst *self = context;
+    channel_group *group = NULL;
+    channel *link = NULL;
+    castor_status status = channel_group_create(&group, ROLE_USER);
+    pthread_barrier_wait(&self->start);
+    if (status == CASTOR_OK)
+        status = channel_dial(&link, NULL, group, &client->key, self->daemon, 1);
+    if (status == CASTOR_OK)
+        status = channel_read(link, &(char){0}, 1);
+    self->served += status == CASTOR_OK;
+    if (status == CASTOR_BUSY && strstr(castor_error(), "queue is full"))
+        self->told_full++;
+    else if (status != CASTOR_OK)
+        cr_log_error("%s", castor_error());
+    channel_group_close(group, status);
+    return NULL;
+}
+
+/* Gives how many were served, with `room` in each stage of the handshake. */
+static int run_burst(size_t room) {
+    struct rlimit files = limit_room(room);
+    net_peer entry = server->entry;
+    listener *port = NULL;
+    MUST(listener_open(&port, &(listener_config){address_loopback(0), &server->key, 1, admit_anyone,
+                                                 greet, NULL, 1}));
+    restore_limit(files);
+    entry.address = address_loopback(listener_port(port));
+    burst all = {.daemon = &entry};
+    pthread_t threads[BURST];
+    pthread_barrier_init(&all.start, NULL, BURST);
+    for (int i = 0; i < BURST; i++)
+        pthread_create(&threads[i], NULL, call_in_burst, &all);
+    for (int i = 0; i < BURST; i++)
+        pthread_join(threads[i], NULL);
+    listener_close(port);
+    cr_expect_eq(all.served + all.told_full, BURST);
+    return all.served;
+}
+
+Test(listener, a_burst_of_callers_is_served_or_told_that_the_queue_is_full) {
+    cr_expect_eq(run_burst(BURST), BURST);
+    cr_expect_gt(run_burst(4), 0);
+}
+
 Test(listener, idle_slow_and_garbled_callers_starve_no_one) {
     enum { CROWD = 400 };
+    server = open_with_room(128);
     int crowd[CROWD];
     link_ends earlier = hosts_link(client, server, 0);
     uint8_t *noise_bytes = pattern(200, 1);
     for (int i = 0; i < CROWD; i++) {
         crowd[i] = tcp_connect(server->entry.address.port);
         if (i % 4 > 1)
-            send(crowd[i], "castor\1\0", 8, MSG_NOSIGNAL);
+            send(crowd[i], "castor\2\0", 8, MSG_NOSIGNAL);
         if (i % 2)
             send(crowd[i], noise_bytes, i % 8 > 4 ? 200 : 5, MSG_NOSIGNAL);
         if (i % 50 == 49)
