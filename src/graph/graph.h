@@ -78,6 +78,7 @@ typedef struct graph {
     int frac_bits;
     int output_bits;                 /* float outputs are multiples of 2^-output_bits */
     bool strict;                     /* a doubt about a job's ranges fails the job */
+    bool to_calibrate;               /* they will, so a weight may have any size */
     bool calibrated;                 /* its scales come from samples */
     const char *const *public_names; /* constants that the owner lets out; only the owner's */
     size_t public_name_count;

@@ -12,18 +12,6 @@
 #include "graph/passes/passes.h"
 #include "plan/fixed.h"
 
-static castor_status run_passes(graph *g) {
-    static castor_status (*const passes[])(graph *) = {
-        graph_rewrite,  graph_validate, graph_classify,    graph_fold,
-        graph_simplify, graph_fuse,     graph_hide_biases, graph_validate,
-    };
-    for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        TRY(passes[i](g));
-        graph_prune(g);
-    }
-    return CASTOR_OK;
-}
-
 static void note_weight(castor_model *self, graph_edge *edge) {
     if (!edge || edge->secrecy != SECRECY_SECRET ||
         self->weights[edge->weight] == edge) /* an edge starts with weight 0 */
@@ -102,7 +90,7 @@ static castor_status split(castor_model **out, graph *g, unsigned flags) {
     TRY(graph_status(g));
     graph_prune(g);
     if (graph_is_supported(g))
-        TRY(run_passes(g));
+        TRY(graph_run_passes(g));
     else if (!(flags & CASTOR_ALLOW_UNSUPPORTED))
         return graph_require_supported(g);
     castor_model *self = NULL;

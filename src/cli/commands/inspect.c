@@ -73,8 +73,19 @@ static void print_tensors(const char *heading, const json_t *tensors, size_t mos
     putchar('\n');
 }
 
+static void print_scalars(json_t *names) {
+    if (json_object_size(names) == 0)
+        return;
+    table *rows = table_new("secret scalar, cheaper with --public");
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at))
+        table_cell(rows, "%s", json_object_iter_key(at));
+    table_print(rows, stdout);
+    putchar('\n');
+}
+
 static void print_secrecy(const json_t *report, bool all) {
     const json_t *weights = json_object_get(report, "weights");
+    json_t *scalars = json_object(); /* by name, since one may be stored in parts */
     unsigned long long numbers = 0;
     for (size_t i = 0; i < json_array_size(weights); i++) {
         const json_t *shape = json_object_get(json_array_get(weights, i), "shape");
@@ -82,6 +93,8 @@ static void print_secrecy(const json_t *report, bool all) {
         for (size_t axis = 0; axis < json_array_size(shape); axis++)
             count *= (unsigned long long)json_integer_value(json_array_get(shape, axis));
         numbers += count;
+        if (json_array_size(shape) == 0)
+            json_object_set_new(scalars, text_at(json_array_get(weights, i), "name"), json_null());
     }
     bool open = json_is_true(json_object_get(report, "public_weights"));
     printf("%s: %llu numbers in %zu weights.\n", open ? "Seen by the parties" : "Secret", numbers,
@@ -92,6 +105,9 @@ static void print_secrecy(const json_t *report, bool all) {
                   all ? SIZE_MAX : SHOWN_VALUES);
     if (all)
         print_tensors("weight", weights, 0);
+    else
+        print_scalars(scalars);
+    json_decref(scalars);
 }
 
 static void cost_cells(table *rows, const json_t *cost, const char *memory_key) {
@@ -196,8 +212,8 @@ const command inspect_command = {
     .most = ANY_NUMBER,
     .summary = "Show what a model would reveal and cost",
     .details = "Lists the inputs, the outputs, any unsupported operators, all that the daemons\n"
-               "will learn, and each node's rounds, bytes and memory. A learned scalar looks\n"
-               "like any other constant, so read the public ones before you store a model.\n"
+               "will learn, and each node's rounds, bytes and memory. It also names the secret\n"
+               "scalars, and with --all every weight, as --public takes them.\n"
                "Costs are for the shapes of INPUT, or with each free size as 1, in one slice.",
     .example = "castor inspect model.onnx --parties 3",
     .options = {&option_parties, MODEL_FILE_OPTIONS, &option_all, &option_json},

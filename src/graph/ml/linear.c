@@ -73,8 +73,8 @@ static castor_status classifier_rewrite(graph *g, graph_node *node) {
 castor_status linear_recognize(graph *g, graph_node *node) {
     const graph_edge *weights = node_input(node, 1);
     if (node->in_count != 2 || !weights || weights->kind != EDGE_CONSTANT ||
-        weights->constant.dtype != CASTOR_FLOAT64 || weights->constant.shape.rank != 2 ||
-        !ml_is_table(g, node->in[IN_X]))
+        weights->secrecy == SECRECY_PUBLIC || weights->constant.dtype != CASTOR_FLOAT64 ||
+        weights->constant.shape.rank != 2 || !ml_is_table(g, node->in[IN_X]))
         return CASTOR_OK;
     node_become(g, node, ML_DOMAIN, "LinearRegressor", 1);
     node_set_ints(g, node, "matmul", &(int64_t){1}, 1);

@@ -39,9 +39,10 @@ castor_status scaler_rewrite(graph *g, graph_node *node) {
 
 /* ---- Mul and Div ---- */
 
-/* Whether the edge is a constant with one float for each column, or one for all. */
+/* Whether the edge is a weight with one float for each column, or one for all. */
 static bool is_row(const graph_edge *edge) {
-    if (!edge || edge->kind != EDGE_CONSTANT || !dtype_is_float(edge->constant.dtype))
+    if (!edge || edge->kind != EDGE_CONSTANT || edge->secrecy == SECRECY_PUBLIC ||
+        !dtype_is_float(edge->constant.dtype))
         return false;
     const castor_shape *shape = &edge->constant.shape;
     int64_t count = castor_shape_count(shape);

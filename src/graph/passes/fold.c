@@ -29,12 +29,17 @@ static int64_t constant_elements(const graph_node *node) {
     return total;
 }
 
-static edge_secrecy result_secrecy(const graph_node *node) {
-    for (size_t i = 0; i < node->in_count; i++)
-        if (node->in[i] && node->in[i]->secrecy == SECRECY_SECRET &&
+/* A scalar that is made of undecided ones is undecided too. */
+static edge_secrecy result_secrecy(const folder *self, const graph_node *node, size_t output) {
+    const graph_edge *edge = node->out[output];
+    edge_secrecy secrecy = SECRECY_PUBLIC;
+    for (size_t i = 0; i < node->in_count && secrecy != SECRECY_SECRET; i++)
+        if (node->in[i] && node->in[i]->secrecy != SECRECY_PUBLIC &&
             !inputs_have(node->row->shape_only, i))
-            return SECRECY_SECRET;
-    return SECRECY_PUBLIC;
+            secrecy = node->in[i]->secrecy;
+    if (secrecy == SECRECY_UNDECIDED && castor_shape_count(&self->values[edge->id]->shape) != 1)
+        secrecy = SECRECY_SECRET;
+    return edge_is_named(self->g, edge) ? SECRECY_PUBLIC : secrecy;
 }
 
 /* A transposed weight is a view in the plan, so a tied embedding is stored once. */
@@ -45,20 +50,23 @@ static bool better_as_view(const folder *self, const graph_node *node) {
 
 static bool worth_keeping(const folder *self, const graph_node *node) {
     int64_t total = 0;
+    bool recipe = true; /* of public values alone */
     for (size_t i = 0; i < node->out_count; i++)
-        if (node->out[i] && node->out[i]->uses)
+        if (node->out[i] && node->out[i]->uses) {
             total += castor_shape_count(&self->values[node->out[i]->id]->shape);
-    if (result_secrecy(node) == SECRECY_PUBLIC &&
-        total > MAX(constant_elements(node), PUBLIC_GROWTH_LIMIT))
+            recipe &= result_secrecy(self, node, i) == SECRECY_PUBLIC &&
+                      !edge_is_named(self->g, node->out[i]);
+        }
+    if (recipe && total > MAX(constant_elements(node), PUBLIC_GROWTH_LIMIT))
         return false;
     return self->g->constant_bytes + (size_t)total * sizeof(double) <= self->budget;
 }
 
 static castor_status keep_results(folder *self, graph_node *node, builder *b) {
-    edge_secrecy secrecy = result_secrecy(node);
     for (size_t i = 0; i < node->out_count; i++) {
         if (!node->out[i] || !node->out[i]->uses)
             continue;
+        edge_secrecy secrecy = result_secrecy(self, node, i);
         value *result = self->values[node->out[i]->id];
         result = secrecy == SECRECY_PUBLIC ? value_as_stored(result) : result;
         TRY(builder_status(b));

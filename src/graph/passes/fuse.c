@@ -1,30 +1,20 @@
 /* Finding GELU, LayerNorm and RMSNorm where an exporter wrote them in pieces. In one piece they are
  * cheaper, and hold where a cube or a square would overflow. Exporters order and group the factors
- * in many ways, so pieces are compared as algebra, not as a fixed tree. Only public constants are
+ * in many ways, so pieces are compared as algebra, not as a fixed tree. No secret constant is
  * ever read. */
 #include <math.h>
 
 #include "base/util.h"
+#include "graph/passes/formula.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
 
 enum { MAX_DEPTH = 6, MAX_FACTORS = 3, DEGREES = 4 };
 
 static graph_edge *past_casts(graph_edge *edge) {
-    for (int depth = 0; depth < MAX_DEPTH && node_is(edge->producer, "Cast") &&
-                        dtype_is_float((castor_dtype)node_int(edge->producer, "to", 0));
-         depth++)
+    for (int depth = 0; depth < MAX_DEPTH && node_casts_to_float(edge->producer); depth++)
         edge = edge->producer->in[0];
     return edge;
-}
-
-/* A public number, or NaN. */
-static double scalar(const graph_edge *edge) {
-    if (node_is(edge->producer, "CastLike"))
-        edge = edge->producer->in[0];
-    bool known = edge->secrecy == SECRECY_PUBLIC && edge->constant.shape.rank <= 1 &&
-                 castor_shape_count(&edge->constant.shape) == 1;
-    return known ? edge->constant.values[0] : NAN;
 }
 
 /* Constants come rounded to float32 or to a few digits. */
@@ -36,6 +26,7 @@ static bool about(double number, double exact) {
 
 typedef struct {
     double coefficient;
+    double (*number)(const graph_edge *edge); /* reads what goes into the coefficient */
     int count; /* may pass MAX_FACTORS, and then the factors are of no use */
     graph_edge *factors[MAX_FACTORS];
     double powers[MAX_FACTORS];
@@ -44,8 +35,8 @@ typedef struct {
 static bool split_node(product *self, const graph_node *node, double power, int depth);
 
 static void add_factor(product *self, graph_edge *edge, double power, int depth) {
-    if (!isnan(scalar(edge))) {
-        self->coefficient *= pow(scalar(edge), power);
+    if (!isnan(self->number(edge))) {
+        self->coefficient *= pow(self->number(edge), power);
         return;
     }
     if (edge->uses == 1 && depth < MAX_DEPTH && split_node(self, edge->producer, power, depth + 1))
@@ -64,16 +55,16 @@ static bool split_node(product *self, const graph_node *node, double power, int 
         add_factor(self, node->in[1], node_is(node, "Mul") ? power : -power, depth);
     } else if (node_is(node, "Sqrt Reciprocal")) {
         add_factor(self, node->in[0], node_is(node, "Sqrt") ? power / 2 : -power, depth);
-    } else if (node_is(node, "Pow") && fabs(scalar(node->in[1])) == 0.5) {
-        add_factor(self, node->in[0], power * scalar(node->in[1]), depth);
+    } else if (node_is(node, "Pow") && fabs(edge_unit_number(node->in[1])) == 0.5) {
+        add_factor(self, node->in[0], power * edge_unit_number(node->in[1]), depth);
     } else {
         return false;
     }
     return true;
 }
 
-static product factorise(const graph_node *node) {
-    product whole = {.coefficient = 1};
+static product factorise(const graph_node *node, double (*number)(const graph_edge *edge)) {
+    product whole = {.coefficient = 1, .number = number};
     if (node_is(node, "Mul Div"))
         split_node(&whole, node, 1, 0);
     return whole;
@@ -83,7 +74,7 @@ static product factorise(const graph_node *node) {
  */
 static graph_edge *plus_number(double *number, const graph_node *node) {
     for (int side = 0; side < 2 && node_is(node, "Add"); side++) {
-        *number = scalar(node->in[side]);
+        *number = edge_unit_number(node->in[side]);
         if (!isnan(*number))
             return node->in[1 - side];
     }
@@ -113,9 +104,9 @@ static cubic as_cubic(const graph_edge *edge, const graph_edge *x, int depth) {
     if (edge == x)
         return (cubic){{0, 1}};
     if (!node_is(node, "Add Mul Div Pow") || depth == MAX_DEPTH)
-        return (cubic){{scalar(edge)}};
+        return (cubic){{edge_unit_number(edge)}};
     cubic left = as_cubic(node->in[0], x, depth + 1);
-    double number = scalar(node->in[1]);
+    double number = edge_unit_number(node->in[1]);
     if (node_is(node, "Div"))
         return cubic_times(left, (cubic){{1 / number}});
     if (node_is(node, "Pow")) {
@@ -134,7 +125,7 @@ static cubic as_cubic(const graph_edge *edge, const graph_edge *x, int depth) {
 static const char *gelu_form(const graph_edge *gate, const graph_edge *x, double coefficient) {
     double offset = 0;
     graph_edge *term = plus_number(&offset, gate->producer);
-    product curve = {.coefficient = 1};
+    product curve = {.coefficient = 1, .number = edge_unit_number};
     if (term)
         add_factor(&curve, term, 1, 0);
     if (curve.count != 1 || curve.powers[0] != 1 || !about(offset * coefficient, 0.5) ||
@@ -151,7 +142,7 @@ static const char *gelu_form(const graph_edge *gate, const graph_edge *x, double
 }
 
 static void fuse_gelu(graph *g, graph_node *node) {
-    product whole = factorise(node);
+    product whole = factorise(node, edge_unit_number);
     if (whole.count != 2 || whole.powers[0] != 1 || whole.powers[1] != 1)
         return;
     for (int side = 0; side < 2; side++) {
@@ -225,7 +216,7 @@ static graph_edge *squared_from(const graph_edge *edge) {
     const graph_node *node = edge ? edge->producer : NULL;
     if (!node)
         return NULL;
-    bool square = (node_is(node, "Pow") && scalar(node->in[1]) == 2) ||
+    bool square = (node_is(node, "Pow") && edge_unit_number(node->in[1]) == 2) ||
                   (node_is(node, "Mul") && node->in[0] == node->in[1]);
     return square ? node->in[0] : NULL;
 }
@@ -259,7 +250,7 @@ static graph_node *add_normalize(graph *g, graph_node *before, graph_edge *top,
 
 /* The product may have a third factor, the scale. */
 static void fuse_norm(graph *g, graph_node *node) {
-    product whole = factorise(node);
+    product whole = factorise(node, edge_number);
     if (whole.count < 2 || whole.count > 3 || whole.coefficient != 1)
         return;
     for (int top = 0; top < whole.count; top++)

@@ -1,5 +1,8 @@
 #include "graph/passes/fused.h"
 
+#include <math.h>
+
+#include "arith/functions/scalar.h"
 #include "base/util.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
@@ -79,7 +82,33 @@ static value *may_hold_mask(op_context *op) {
     return v_may_hold_mask(op->in[0]);
 }
 
+static value *shares(op_context *op) {
+    return v_shares(op->in[0]);
+}
+
+enum { SCALE_X, SCALE_FACTOR, SCALE_LOW, SCALE_WHOLE };
+
+static value *times_parts(value *x, void *context) {
+    value *const *in = ((op_context *)context)->in;
+    value *product = v_mul(x, in[SCALE_FACTOR]);
+    if (in[SCALE_LOW] && in[SCALE_WHOLE] && product) {
+        value *low = v_scale(v_mul(x, in[SCALE_LOW]), ldexp(1, -SCALE_PART_BITS));
+        product = v_add(v_mul(x, in[SCALE_WHOLE]), product);
+        product = product ? v_add(product, v_as_fine_as(low, product)) : NULL;
+    }
+    return v_inexact(product);
+}
+
+/* x times a secret scalar. That may come in parts: its first fractional bits, its next ones scaled
+ * up, and its whole part. Each meets x with as many bits as their product has room for. */
+static value *scale(op_context *op) {
+    return v_keeping_masks(op->in[SCALE_X], times_parts, op);
+}
+
 static const op_row rows[] = {
+    {"Shares", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = shares,
+     .rows = ROWS_KEPT},
+    {"Scale", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 4, .function = scale, .rows = ROWS_KEPT},
     {"MayHoldMask", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = may_hold_mask,
      .rows = ROWS_KEPT},
     {"SqueezeIf", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 3, .function = squeeze_if,

@@ -1,5 +1,6 @@
 /* The owner's passes, in the order in which they run. Each expects a sorted graph whose uses are
- * counted, and leaves one once graph_prune has run. None may decide anything by a secret value. */
+ * counted, and leaves one once graph_prune has run. None may decide anything by a secret value,
+ * beyond whether a scalar is round or belongs to a unit, which makes it public. */
 #ifndef CASTOR_GRAPH_PASSES_PASSES_H
 #define CASTOR_GRAPH_PASSES_PASSES_H
 
@@ -10,17 +11,36 @@
 /* Puts the nodes in order and prunes them. Refuses a cycle, and a value that nothing gives. */
 castor_status graph_sort(graph *g);
 
+/* All that follow. */
+castor_status graph_run_passes(graph *g);
+
+/* Makes the constants that the owner has named public. It runs again once rewrites have made more.
+ */
+castor_status graph_publish_named(graph *g);
+bool edge_is_named(const graph *g, const graph_edge *edge);
+
 /* Runs the operators' own rewrites, drops their private attributes, and bypasses Identity. */
 castor_status graph_rewrite(graph *g);
 
 /* Checks the ports, and each node against its row. Daemons run this too. */
 castor_status graph_validate(graph *g);
 
-/* Makes every constant public or secret, by what its uses need. */
+/* Writes out the operators whose attributes hold a number that may be learnt. */
+castor_status graph_lift_attributes(graph *g);
+
+/* Makes constants public or secret, by what their uses need. A scalar that nothing makes public
+ * stays undecided, so that the passes up to graph_hide_scalars can recognise a unit by it. */
 castor_status graph_classify(graph *g);
 
-/* Computes the nodes whose inputs are all constants. A result is secret if an input is. */
+/* Gives undecided scalars the types that CastLike and Pow ask for. */
+castor_status graph_type_scalars(graph *g);
+
+/* Computes the nodes whose inputs are all constants. A result is public only if they all are, or if
+ * the owner has named it. */
 castor_status graph_fold(graph *g);
+
+/* Refuses a name of the owner's that no constant has. */
+castor_status graph_check_names(graph *g);
 
 /* Turns BatchNormalization and division by a weight into products, pools before Relu, and marks
  * the scores of a Softmax that IsNaN guards. */
@@ -29,8 +49,11 @@ castor_status graph_simplify(graph *g);
 /* Joins the pieces of GELU, LayerNorm and RMSNorm. */
 castor_status graph_fuse(graph *g);
 
-/* Makes biases secret, also those of rank 0. */
-castor_status graph_hide_biases(graph *g);
+/* Multiplies an undecided scalar into the factor next to it. */
+castor_status graph_merge_factors(graph *g);
+
+/* Makes the undecided scalars secret, but for an attention's scale. */
+castor_status graph_hide_scalars(graph *g);
 
 /* ---- Unsupported operators ---- */
 

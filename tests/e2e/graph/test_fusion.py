@@ -151,6 +151,6 @@ def test_a_row_that_a_stored_mask_hides_wholly_gives_zeros():
     x = np.array([[1.0, -1, 2], [-1, -2, -3]])
     masking = ["k Greater x zero", "m Where k zero lowest", "a Add x m"]
     nodes = formula(*masking, "s Softmax a", "n IsNaN s", "y Where n zero s")
-    _, weights, y = run(nodes, x, zero=[0], lowest=[-np.inf])
+    _, weights, y = run(nodes, x, zero=[0], lowest=[-np.inf] * 3)
     assert "lowest" in [each["name"] for each in weights]
     assert_close(y, [[1 / (1 + np.e), 0, np.e / (1 + np.e)], [0, 0, 0]])

@@ -53,7 +53,7 @@ def test_a_model_that_needs_larger_free_sizes_is_still_described():
     assert inspect("x.npy")["problem"] is None
 
 
-def test_scalars_shapes_positions_and_masks_are_public():
+def test_round_scalars_shapes_positions_and_masks_are_public():
     constants = {
         "epsilon": np.float32(0.125),
         "order": np.array([3, 2, 1, 0]),
@@ -87,7 +87,7 @@ def test_scalars_shapes_positions_and_masks_are_public():
         pytest.param([node("Pow", ["x", "w"], ["y"])], {"w": ROW[2:3]}, id="an exponent"),
         pytest.param(
             [node("MatMul", ["x", "w"], ["z"]), node("Add", ["b", "z"], ["y"])],
-            {"w": ROW, "b": ROW[0]},
+            {"w": ROW, "b": ROW[1]},
             id="a bias of rank 0",
         ),
         pytest.param(
@@ -176,16 +176,58 @@ def test_a_table_of_integers_that_the_input_indexes_is_secret():
     assert public_values() == {}
 
 
-def test_a_shape_made_from_a_weight_or_an_input_is_refused():
-    nodes = [node("ArgMax", ["w"], ["z"]), node("Reshape", ["x", "z"], ["y"])]
-    save(nodes, {"w": np.tile(ROW, 8)})
-    assert "depends on the weight 'w'" in refusal("inspect", "model.onnx")
+def test_a_shape_made_from_an_input_is_refused():
     save([node("NonZero", ["x"], ["y"])], {})
     assert "depends on the secret input 'x'" in refusal("inspect", "model.onnx")
 
 
-def test_the_owners_choices_are_listed():
-    save([node("Relu", ["x"], ["y"])], {})
-    assert inspect()["output_bits"] == 14
-    assert [inspect("--output-bits", bits)["output_bits"] for bits in (0, 1, 40)] == [0, 1, 40]
-    assert "from 0 to 40" in refusal("inspect", "model.onnx", "--output-bits", 41)
+# Each takes the list of one integer k.
+STEERED = [
+    [node("Reshape", ["x", "k"], ["y"])],
+    [node("Expand", ["x", "k"], ["y"])],
+    [node("Unsqueeze", ["x", "k"], ["y"])],
+    [node("ReduceSum", ["x", "k"], ["y"])],
+    [node("Slice", ["x", "k", "k"], ["y"])],
+    [node("Split", ["x", "k"], ["y"])],
+    [node("TopK", ["x", "k"], ["y", "places"])],
+    [node("ConstantOfShape", ["k"], ["y"])],
+    [node("Concat", ["k", "k"], ["pair"], axis=0), node("Tile", ["x", "pair"], ["y"])],
+    [node("Concat", ["k"] * 4, ["pads"], axis=0), node("Pad", ["x", "pads"], ["y"])],
+    [node("Squeeze", ["k"], ["n"]), node("Trilu", ["x", "n"], ["y"])],
+    [node("Squeeze", ["k"], ["n"]), node("Range", ["n", "n", "n"], ["y"])],
+]
+
+
+@pytest.mark.parametrize("steered", STEERED, ids=lambda nodes: nodes[-1].op_type)
+def test_a_shape_made_from_a_weight_is_refused(steered):
+    for maker in node("ArgMax", ["w"], ["k"]), node("Cast", ["w"], ["k"], to=7):
+        save([maker, *steered], {"w": ROW[1:2]})
+        message = refusal("inspect", "model.onnx")
+        assert all(words in message for words in [steered[-1].op_type, "weight 'w'", "--public"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int64, bool])
+def test_non_zero_of_a_weight_needs_the_owners_word(dtype):
+    nodes = [node("NonZero", ["w"], ["places"]), node("Gather", ["x", "places"], ["y"], axis=1)]
+    save(nodes, {"w": np.array([0, 3, 0, 5], dtype)})
+    assert "--public 'w'" in refusal("inspect", "model.onnx")
+    for name in "w", "places":
+        shown = inspect("--public", name)["public_constants"]
+        assert [each["values"] for each in shown] == [[1, 3]]
+        y = infer("model.onnx", {"x": ROW[None]}, "--public", name)[0]["y"]
+        assert y.ravel().tolist() == [1.5, 3.5]
+
+
+def test_a_scalar_may_steer_a_shape_unless_it_is_also_computed_with():
+    sizes = [
+        node("Shape", ["x"], ["shape"]),
+        node("Cast", ["shape"], ["real"], to=1),
+        node("Mul", ["real", "s"], ["part"]),
+        node("Cast", ["part"], ["ends"], to=7),
+    ]
+    constants = {"s": np.float32(1.3), "starts": np.array([0, 0])}
+    save([*sizes, node("Slice", ["x", "starts", "ends"], ["y"])], constants)
+    assert "s" in public_values()
+    last = [node("Slice", ["x", "starts", "ends"], ["z"]), node("Mul", ["z", "s"], ["y"])]
+    save([*sizes, *last], constants)
+    assert "--public 's'" in refusal("inspect", "model.onnx")

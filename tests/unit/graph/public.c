@@ -17,7 +17,7 @@ static graph_edge *add_scaled(graph *g, const castor_shape *shape, unsigned seed
 }
 
 /* It gives each pass a chance to act on a weight: folding, BatchNorm, a divisor, a sum of weights
- * that ends as a scalar, and a bias of rank 0. */
+ * that ends as a scalar, and scalars as a bias, a factor, a divisor and a bound. */
 static castor_model *make_model(unsigned seed, double scale) {
     graph_edge *x = NULL, *norm[4];
     graph *g = start_graph(&x, SHAPE(CASTOR_FREE, 2, 4, 4));
@@ -30,7 +30,10 @@ static castor_model *make_model(unsigned seed, double scale) {
     graph_edge *sum = APPLY(g, "ReduceSum", add_scaled(g, SHAPE(5), seed, scale));
     x = APPLY(g, "Mul", x, WITH(g, sum, "keepdims", 0));
     x = APPLY(g, "MatMul", x, APPLY(g, "Transpose", add_scaled(g, SHAPE(1, 3), seed, scale)));
-    x = APPLY(g, "Add", x, add_scaled(g, SCALAR_SHAPE, seed, scale));
+    /* Zero is round, and so is public. */
+    static const char *const uses[] = {"Add", "Mul", "Max", "Div", "Pow"};
+    for (unsigned i = 0; i < sizeof uses / sizeof *uses; i++)
+        x = APPLY(g, uses[i], x, add_scaled(g, SCALAR_SHAPE, seed + i, scale ? scale : 1));
     return finish_model(g, APPLY(g, "Mul", x, add_number(g, CASTOR_FLOAT32, 0.25)));
 }
 

@@ -186,7 +186,7 @@ static const op_row rows[] = {
     {OP("Expand", 8, 2, 2, expand), .publics = INPUT(1), .rows = ROWS_REPEATED},
     {OP("Tile", 6, 2, 2, tile), .publics = INPUT(1), .rows = ROWS_REPEATED},
     {OP("Pad", 2, 1, 4, pad), .attributes = "mode pads value", .publics = INPUT(1) | INPUT(3),
-     .steers = INPUT(2), .rows = ROWS_KEPT},
+     .rows = ROWS_KEPT},
     {OP("DepthToSpace", 1, 1, 1, depth_to_space), .attributes = "blocksize mode",
      .rows = ROWS_LEADING},
     {OP("SpaceToDepth", 1, 1, 1, space_to_depth), .attributes = "blocksize", .rows = ROWS_LEADING},
