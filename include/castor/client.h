@@ -1,7 +1,8 @@
 /* Using a cluster: owners put and remove models, and clients run them.
  *
  * Structs that the library allocates may gain fields at their ends. A failure that a daemon caused
- * names it: "party 1" or "dealer". */
+ * names it: "party 1" or "dealer". A NULL argument is CASTOR_INVALID unless it is said to be
+ * allowed, and a call that returns nothing ignores it. */
 #ifndef CASTOR_CLIENT_H
 #define CASTOR_CLIENT_H
 
@@ -17,8 +18,9 @@
  * does not end in ".onnx". */
 #define CASTOR_MAX_NAME 64
 
-/* One user's key and cluster. Each call below makes its own connections, so a client outlasts
- * restarts of the daemons. One thread uses it at a time, apart from castor_client_cancel. */
+/* One user's key and cluster. It keeps the connections of a job for the next, and makes new ones if
+ * they have closed, so it outlasts restarts of the daemons. One thread uses it at a time, apart
+ * from castor_client_cancel and castor_client_interrupt. */
 typedef struct castor_client castor_client;
 
 CASTOR_API castor_status castor_client_open(castor_client **out, const char *cluster_path,
@@ -30,9 +32,16 @@ CASTOR_API castor_status castor_client_open_local(castor_client **out, const cas
 /* Accepts NULL. */
 CASTOR_API void castor_client_close(castor_client *self);
 
-/* Ends the call in progress, or else the next one, with CASTOR_CANCELLED, on every daemon. Safe in
- * a signal handler and from any thread. */
+/* On at first. When it is off, a job's connections close before its outputs are looked at, and the
+ * parties cannot see when the program goes on or ends. */
+CASTOR_API void castor_client_keep_connections(castor_client *self, bool keep);
+
+/* Ends the call in progress with CASTOR_CANCELLED, on every daemon. Between two calls it does
+ * nothing, and before the first it ends that one. Safe in a signal handler and from any thread. */
 CASTOR_API void castor_client_cancel(castor_client *self);
+
+/* The same, but never lost: if it ends no call in progress, it ends the next one. For Ctrl-C. */
+CASTOR_API void castor_client_interrupt(castor_client *self);
 
 typedef enum castor_stage {
     CASTOR_UPLOADING, /* weights are on their way */
@@ -85,7 +94,7 @@ typedef struct castor_daemon_health {
     int role;
     const char *name; /* "party 1" or "dealer" */
     const char *address;
-    const char *problem; /* NULL if all is well */
+    const char *problem; /* NULL if all is well; else a sentence that names the daemon */
     bool answered;       /* if not, the fields below are empty or zero */
     const char *version;
     const char *device;
@@ -162,6 +171,21 @@ typedef struct castor_result {
 CASTOR_API castor_status castor_client_run(castor_result **out, castor_client *self,
                                            const char *name, const castor_array *inputs,
                                            size_t input_count, const castor_run_options *options);
+
+/* An input in the caller's own memory. Set `size` to the struct's size. */
+typedef struct castor_buffer {
+    size_t size;
+    castor_dtype dtype; /* of the buffer, which need not be the model's */
+    castor_shape shape;
+    const void *data; /* row-major, at any alignment; a bool is a byte, and a code point four */
+    size_t bytes;     /* must be those of the shape and the type */
+} castor_buffer;
+
+/* castor_client_run, on buffers such as a float[] or an int64_t[]. */
+CASTOR_API castor_status castor_client_run_buffers(castor_result **out, castor_client *self,
+                                                   const char *name, const castor_buffer *inputs,
+                                                   size_t input_count,
+                                                   const castor_run_options *options);
 
 /* Wipes the outputs. Accepts NULL. */
 CASTOR_API void castor_result_free(castor_result *self);

@@ -25,4 +25,13 @@ void error_set_list(const char *format, va_list arguments) __attribute__((format
             return tried;             \
     } while (0)
 
+/* Returns from a public function whose `argument` is NULL. The second also clears *argument. */
+#define REFUSE_NULL(argument) \
+    TRY((argument) ? CASTOR_OK : FAIL(CASTOR_INVALID, "`" #argument "` is NULL"))
+#define REFUSE_NULL_OUT(argument) \
+    do {                          \
+        REFUSE_NULL(argument);    \
+        *(argument) = NULL;       \
+    } while (0)
+
 #endif

@@ -19,7 +19,7 @@ static void on_signal(int number) {
     handlers++;
     castor_client *client = watched;
     if (client)
-        castor_client_cancel(client);
+        castor_client_interrupt(client);
     handlers--;
 }
 
@@ -38,6 +38,8 @@ static void show_progress(void *context, castor_stage stage, double done) {
 
 static void watch(castor_client *client) {
     castor_client_on_progress(client, show_progress, NULL);
+    /* The parties would see how long we take over the outputs, and so whether we accept them. */
+    castor_client_keep_connections(client, false);
     watched = client;
     /* A second signal ends the program at once. */
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_RESETHAND};

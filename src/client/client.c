@@ -12,12 +12,16 @@ static castor_status give_up(channel_group *group) {
     return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by the client");
 }
 
+static bool is_cancelled(const castor_client *self) {
+    return self->cancelled || self->interrupted;
+}
+
 static void *cancel_calls(void *context) {
     castor_client *self = context;
     while (!self->closing) {
         (void)sem_wait(&self->wake);
         pthread_mutex_lock(&self->lock);
-        if (self->cancelled && self->active)
+        if (is_cancelled(self) && self->active)
             give_up(self->active);
         pthread_mutex_unlock(&self->lock);
     }
@@ -25,6 +29,7 @@ static void *cancel_calls(void *context) {
 }
 
 static void client_free(castor_client *self) {
+    cache_trim(&self->known, 0, 0);
     cluster_free(self->cluster);
     key_wipe(&self->key);
     sem_destroy(&self->wake);
@@ -40,7 +45,10 @@ castor_status client_create(castor_client **out, cluster_file *cluster, const ke
         cluster_free(cluster);
         return status == CASTOR_OK ? FAIL_NO_MEMORY() : status;
     }
-    *self = (castor_client){.cluster = cluster, .key = *key, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (castor_client){.cluster = cluster,
+                            .key = *key,
+                            .keeps_connections = true,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&self->wake, 0, 0);
     if (pthread_create(&self->canceller, NULL, cancel_calls, self) != 0) {
         client_free(self);
@@ -54,7 +62,9 @@ castor_status castor_client_open(castor_client **out, const char *cluster_path,
                                  const char *key_path) {
     cluster_file *cluster = NULL;
     key_pair key;
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
+    REFUSE_NULL(cluster_path);
+    REFUSE_NULL(key_path);
     TRY(key_load(&key, key_path));
     castor_status status = cluster_load(&cluster, cluster_path);
     if (status == CASTOR_OK)
@@ -66,23 +76,56 @@ castor_status castor_client_open(castor_client **out, const char *cluster_path,
 void castor_client_close(castor_client *self) {
     if (!self || fork_inherited_network())
         return;
+    castor_client_keep_connections(self, false);
     self->closing = true;
     sem_post(&self->wake);
     pthread_join(self->canceller, NULL);
     client_free(self);
 }
 
+void castor_client_keep_connections(castor_client *self, bool keep) {
+    if (!self || fork_inherited_network())
+        return;
+    self->keeps_connections = keep;
+    if (!keep) {
+        channel_group_close(self->kept.group, CASTOR_OK);
+        self->kept = (client_call){0};
+    }
+}
+
 void castor_client_cancel(castor_client *self) {
+    if (!self)
+        return;
     self->cancelled = true;
     sem_post(&self->wake);
 }
 
+void castor_client_interrupt(castor_client *self) {
+    if (!self)
+        return;
+    self->interrupted = true;
+    sem_post(&self->wake);
+}
+
+castor_status client_begin_call(castor_client *self) {
+    if (!self)
+        return FAIL(CASTOR_INVALID, "the client is NULL");
+    TRY(fork_claim_network());
+    /* Before the first call, a cancellation cannot be late. */
+    if (self->has_called)
+        self->cancelled = false;
+    self->has_called = true;
+    return CASTOR_OK;
+}
+
 castor_status client_check_cancelled(castor_client *self) {
-    return atomic_exchange(&self->cancelled, false) ? FAIL(CASTOR_CANCELLED, "cancelled")
-                                                    : CASTOR_OK;
+    bool interrupted = atomic_exchange(&self->interrupted, false);
+    return interrupted || self->cancelled ? FAIL(CASTOR_CANCELLED, "cancelled") : CASTOR_OK;
 }
 
 void castor_client_on_progress(castor_client *self, castor_progress *report, void *context) {
+    if (!self)
+        return;
     self->progress = report;
     self->progress_context = context;
 }
@@ -100,7 +143,6 @@ static void set_active(castor_client *self, channel_group *group) {
 
 castor_status call_dial(client_call *out, castor_client *client, int count) {
     *out = (client_call){.client = client, .count = count};
-    TRY(fork_claim_network());
     TRY(channel_group_create(&out->group, ROLE_USER));
     set_active(client, out->group);
     TRY(client_check_cancelled(client));
@@ -108,16 +150,44 @@ castor_status call_dial(client_call *out, castor_client *client, int count) {
                         (size_t)count);
 }
 
+static bool looks_alive(const client_call *self) {
+    for (int place = 0; place < self->count; place++)
+        if (channel_ended(self->links[place]))
+            return false;
+    return channel_group_check(self->group) == CASTOR_OK;
+}
+
+bool call_resume(client_call *out, castor_client *client) {
+    if (!client->kept.group)
+        return false;
+    *out = client->kept;
+    client->kept = (client_call){0};
+    if (!looks_alive(out)) {
+        call_hang_up(out, CASTOR_NETWORK);
+        return false;
+    }
+    set_active(client, out->group);
+    return true;
+}
+
+void call_keep(client_call *self) {
+    if (!self->client->keeps_connections) {
+        call_hang_up(self, CASTOR_OK);
+        return;
+    }
+    set_active(self->client, NULL);
+    region_free(&self->memory);
+    self->client->kept = *self;
+}
+
 castor_status call_hang_up(client_call *self, castor_status outcome) {
-    if (fork_inherited_network())
-        return outcome;
     saved_error why = error_save();
     /* Our own message may tell of an input or a weight, so the daemons never get it. */
     if (outcome != CASTOR_OK && self->group)
         give_up(self->group);
     set_active(self->client, NULL);
     if (outcome == CASTOR_CANCELLED)
-        self->client->cancelled = false;
+        self->client->interrupted = false;
     channel_group_close(self->group, outcome);
     region_free(&self->memory);
     error_restore(&why);

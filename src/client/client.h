@@ -1,4 +1,4 @@
-/* The inside of a client: its keys, and the connections of one call. */
+/* The inside of a client: its keys, what it keeps between jobs, and the connections of one call. */
 #ifndef CASTOR_CLIENT_CLIENT_H
 #define CASTOR_CLIENT_CLIENT_H
 
@@ -8,16 +8,29 @@
 
 #include "castor/client.h"
 #include "cluster/message.h"
+#include "daemon/cache.h"
+
+typedef struct {
+    castor_client *client;
+    channel_group *group;
+    channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons */
+    int count;
+    uint64_t slice_bytes; /* the least that a party has given on these links */
+    region memory;        /* for replies */
+} client_call;
 
 struct castor_client {
     cluster_file *cluster;
     key_pair key;
     castor_progress *progress;
     void *progress_context;
+    bool keeps_connections, has_called;
+    client_call kept; /* of the last job; its group may be NULL */
+    cache known;      /* see client/known.h */
 
     pthread_t canceller;
     sem_t wake;
-    atomic_bool cancelled, closing;
+    atomic_bool cancelled, interrupted, closing;
     pthread_mutex_t lock;
     channel_group *active; /* the call in progress */
 };
@@ -27,24 +40,30 @@ castor_status client_create(castor_client **out, cluster_file *cluster, const ke
 
 void client_progress(const castor_client *self, castor_stage stage, double done);
 
+/* Every public call starts with this. `self` may be NULL, which is an error. */
+castor_status client_begin_call(castor_client *self);
+
 /* Fails, and uses the cancellation up, if there has been one. */
 castor_status client_check_cancelled(castor_client *self);
 
-typedef struct {
-    castor_client *client;
-    channel_group *group;
-    channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons */
-    int count;
-    region memory; /* for replies */
-} client_call;
+/* castor_client_run, once the call has begun. */
+castor_status client_run(castor_result **out, castor_client *self, const char *name,
+                         const castor_array *inputs, size_t input_count,
+                         const castor_run_options *options);
 
 /* Connects to the first `count` daemons. Hang up even if this fails. */
 castor_status call_dial(client_call *out, castor_client *client, int count);
 
+/* Takes up the connections of the last job, if they are kept and look alive. */
+bool call_resume(client_call *out, castor_client *client);
+
+/* Ends a job that has gone well. Its connections are kept if the client wants that. */
+void call_keep(client_call *self);
+
 /* Returns `outcome`, and leaves castor_error() as it was. */
 castor_status call_hang_up(client_call *self, castor_status outcome);
 
-/* Sends the call's first message to one daemon. */
+/* Sends a request's first message to one daemon. */
 castor_status call_ask(client_call *self, int place, const Wire__Message *message);
 
 castor_status call_reply(Wire__Message **out, client_call *self, int place,

@@ -164,7 +164,12 @@ static castor_status start(castor_local *self, key_pair *keys, const char *progr
 
 castor_status castor_local_start(castor_local **out, const char *program, int parties,
                                  const char *const *devices, size_t device_count) {
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
+    REFUSE_NULL(program);
+    if (device_count > 0)
+        REFUSE_NULL(devices);
+    for (size_t i = 0; i < device_count; i++)
+        REFUSE_NULL(devices[i]);
     TRY(fork_claim_network());
     if (parties < MIN_PARTIES || parties > MAX_PARTIES)
         return FAIL(CASTOR_INVALID, "a cluster has %d to %d parties, not %d", MIN_PARTIES,
@@ -204,7 +209,8 @@ void castor_local_stop(castor_local *self) {
 
 castor_status castor_client_open_local(castor_client **out, const castor_local *cluster) {
     cluster_file *file = NULL;
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
+    REFUSE_NULL(cluster);
     TRY(local_cluster_file(&file, &cluster->members));
     local_set_ports(file, &cluster->ports);
     return client_create(out, file, &cluster->user);

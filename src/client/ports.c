@@ -62,8 +62,9 @@ static castor_status send_port(client_ports *self, const castor_array *inputs, s
 }
 
 castor_status client_ports_send(client_ports *self, const castor_array *inputs, int64_t slice) {
+    size_t seed_bytes = self->cut->plan->input_count > 0 ? SEED_BYTES : 0;
     for (int party = 0; slice == 0 && party < self->parties - 1; party++)
-        TRY(channel_write(self->links[party], self->seeds[party], SEED_BYTES, true));
+        TRY(channel_write(self->links[party], self->seeds[party], seed_bytes, true));
     for (size_t i = 0; i < self->cut->plan->input_count; i++)
         TRY(send_port(self, inputs, i, slice));
     return channel_write(self->links[self->parties - 1], NULL, 0, true);

@@ -18,7 +18,8 @@ static castor_status describe(castor_model **out, client_call *call, castor_clie
 
 castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
     client_call call;
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
+    TRY(client_begin_call(self));
     TRY(model_name_check(name));
     return call_hang_up(&call, describe(out, &call, self, name));
 }
@@ -72,8 +73,9 @@ static castor_status list(listing *out, client_call *call, castor_client *client
 }
 
 castor_status castor_client_list(castor_listing **out, castor_client *self) {
+    REFUSE_NULL_OUT(out);
+    TRY(client_begin_call(self));
     listing *made = calloc(1, sizeof *made);
-    *out = NULL;
     if (!made)
         return FAIL_NO_MEMORY();
     client_call call;

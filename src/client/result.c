@@ -6,8 +6,17 @@
 #include "base/status.h"
 #include "base/util.h"
 
+castor_status result_create(job_result **out, known_model *known) {
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return FAIL_NO_MEMORY();
+    **out = (job_result){.shown.model = known->model, .known = known};
+    known->entry.references++;
+    return CASTOR_OK;
+}
+
 castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
-    size_t count = castor_model_output_count(self->model);
+    size_t count = castor_model_output_count(self->shown.model);
     self->outputs = region_alloc(&self->memory, count + 1, sizeof *self->outputs);
     if (!self->outputs)
         return CASTOR_NO_MEMORY;
@@ -15,7 +24,7 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
     self->shown.output_count = count;
     for (size_t i = 0; i < cut->plan->output_count; i++) {
         plan_port whole = slicing_whole_port(cut, &cut->plan->outputs[i]);
-        castor_dtype dtype = castor_model_output(self->model, (size_t)whole.index)->dtype;
+        castor_dtype dtype = castor_model_output(self->shown.model, (size_t)whole.index)->dtype;
         TRY(castor_array_zeros(&self->outputs[whole.index], dtype, &whole.shape));
         /* Takes the page faults now, while the parties make their plans. */
         explicit_bzero(self->outputs[whole.index].values,
@@ -69,7 +78,7 @@ void castor_result_free(castor_result *self) {
         return;
     for (size_t i = 0; i < self->output_count; i++)
         castor_array_free(&whole->outputs[i]);
-    castor_model_free(whole->model);
+    cache_release(&whole->known->entry);
     region_free(&whole->memory);
     free(whole);
 }

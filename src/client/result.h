@@ -3,17 +3,19 @@
 #define CASTOR_CLIENT_RESULT_H
 
 #include "castor/client.h"
-#include "client/slicing.h"
-#include "cluster/message.h"
+#include "client/known.h"
 
 /* castor_result_free frees all of it. */
 typedef struct {
     castor_result shown;
-    castor_model *model;
+    known_model *known; /* a reference, for shown.model */
     castor_array *outputs;
     const castor_span **spans;
     region memory; /* also holds the reports */
 } job_result;
+
+/* Takes a reference of its own to `known`. */
+castor_status result_create(job_result **out, known_model *known);
 
 /* Makes the outputs of the whole batch, as zeros. */
 castor_status result_allocate_outputs(job_result *self, const slicing *cut);

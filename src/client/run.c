@@ -18,40 +18,59 @@ typedef struct {
     const castor_array *inputs;
     size_t input_count;
     castor_run_options options;
+    known_model *known; /* the model as it was last heard of */
+
+    /* For that model, and so made again if it has been replaced. */
+    known_plan *planned;
+    const slicing *cut;
     job_result *result;
-    ProtobufCBinaryData upload;
-    slicing cut;
     client_ports ports;
 } client_job;
 
-static castor_status open_model(slice_limits *limits, client_job *self) {
+static void drop_preparations(client_job *self) {
+    client_ports_end(&self->ports);
+    cache_release((cache_entry *)self->planned);
+    castor_result_free((castor_result *)self->result);
+    self->planned = NULL;
+    self->result = NULL;
+}
+
+static castor_status learn_model(client_job *self, const Wire__Opened *opened) {
+    if (opened->upload.len != UPLOAD_ID_BYTES)
+        return message_reject(self->call.links[0]);
+    if (self->known && memcmp(self->known->upload, opened->upload.data, UPLOAD_ID_BYTES) == 0)
+        return CASTOR_OK;
+    cache_release((cache_entry *)self->known);
+    return known_model_add(&self->known, &self->call.client->known, self->name, opened);
+}
+
+static castor_status open_model(client_job *self) {
     client_call *call = &self->call;
-    int64_t rows = self->options.time_shares ? CASTOR_MAX_ELEMENTS : self->options.slice_rows;
-    *limits = (slice_limits){call->count, UINT64_MAX, rows};
+    Wire__Open open = WIRE__OPEN__INIT;
+    open.name = (char *)self->name;
+    if (self->known)
+        open.known_upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
     for (int party = 0; party < call->count; party++)
-        TRY(call_ask(call, party, MESSAGE(OPEN, .open = (char *)self->name)));
+        TRY(call_ask(call, party, MESSAGE(OPEN, .open = &open)));
+    call->slice_bytes = UINT64_MAX;
     for (int party = 0; party < call->count; party++) {
         Wire__Message *reply = NULL;
         TRY(call_reply(&reply, call, party, WIRE__MESSAGE__BODY_OPENED));
-        const Wire__Opened *opened = reply->opened;
-        limits->bytes = MIN(limits->bytes, opened->slice_bytes);
-        if (party == 0) {
-            self->upload = opened->upload;
-            TRY(model_unpack(&self->result->model, opened->graph.data, opened->graph.len));
-        }
+        call->slice_bytes = MIN(call->slice_bytes, reply->opened->slice_bytes);
+        if (party == 0)
+            TRY(learn_model(self, reply->opened));
     }
-    self->result->shown.model = self->result->model;
     return CASTOR_OK;
 }
 
 static castor_status check_values(const client_job *self) {
-    const plan *chosen = self->cut.plan;
+    const plan *chosen = self->cut->plan;
     for (size_t i = 0; i < chosen->input_count; i++) {
-        plan_port whole = slicing_whole_port(&self->cut, &chosen->inputs[i]);
+        plan_port whole = slicing_whole_port(self->cut, &chosen->inputs[i]);
         castor_status status = fixed_encode_input(NULL, self->inputs[whole.index].values, &whole);
         if (status != CASTOR_OK)
             return FAIL(status, "input '%s': %s",
-                        castor_model_input(self->result->model, (size_t)whole.index)->name,
+                        castor_model_input(self->known->model, (size_t)whole.index)->name,
                         castor_error());
     }
     return CASTOR_OK;
@@ -59,8 +78,7 @@ static castor_status check_values(const client_job *self) {
 
 static castor_status request_run(client_job *self) {
     client_call *call = &self->call;
-    uint8_t nonce[NONCE_BYTES], hash[PLAN_HASH_BYTES];
-    TRY(plan_hash(hash, self->cut.plan));
+    uint8_t nonce[NONCE_BYTES];
     randombytes_buf(nonce, sizeof nonce);
     Wire__Shape *shapes = region_alloc(&call->memory, self->input_count + 1, sizeof *shapes);
     Wire__Run run = WIRE__RUN__INIT;
@@ -69,15 +87,16 @@ static castor_status request_run(client_job *self) {
         return CASTOR_NO_MEMORY;
     for (size_t i = 0; i < self->input_count; i++) {
         wire__shape__init(&shapes[i]);
-        shapes[i].n_dims = (size_t)self->cut.shapes[i].rank;
-        shapes[i].dims = self->cut.shapes[i].dims;
+        shapes[i].n_dims = (size_t)self->cut->shapes[i].rank;
+        shapes[i].dims = self->cut->shapes[i].dims;
         run.shapes[i] = &shapes[i];
     }
     run.n_shapes = self->input_count;
-    run.upload = self->upload;
+    run.name = (char *)self->name;
+    run.upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
     run.nonce = message_bytes(nonce, sizeof nonce);
-    run.plan_hash = message_bytes(hash, sizeof hash);
-    run.slices = (uint64_t)self->cut.slices;
+    run.plan_hash = message_bytes(self->planned->hash, PLAN_HASH_BYTES);
+    run.slices = (uint64_t)self->cut->slices;
     run.profile = self->options.profile;
     run.time_shares = self->options.time_shares;
     for (int party = 0; party < call->count; party++)
@@ -87,7 +106,7 @@ static castor_status request_run(client_job *self) {
 
 static void show_progress(const client_job *self, int64_t slice, double done) {
     client_progress(self->call.client, CASTOR_COMPUTING,
-                    ((double)slice + done) / (double)self->cut.slices);
+                    ((double)slice + done) / (double)self->cut->slices);
 }
 
 static castor_status follow_slice(client_job *self, int64_t slice) {
@@ -110,17 +129,18 @@ static castor_status follow_slice(client_job *self, int64_t slice) {
     return call_await(&self->call, 1, self->call.count, WIRE__SIGNAL__COMPUTED);
 }
 
+/* Unless the inputs have been sent, START shares a frame with them. */
 static castor_status start_clock(double *started, client_job *self) {
     show_progress(self, 0, 0);
     *started = clock_seconds();
     for (int party = 0; party < self->call.count; party++)
-        TRY(signal_send(self->call.links[party], WIRE__SIGNAL__START));
+        TRY(signal_write(self->call.links[party], WIRE__SIGNAL__START, self->options.time_shares));
     return CASTOR_OK;
 }
 
 static castor_status run_slices(double *started, client_job *self) {
     TRY(start_clock(started, self));
-    for (int64_t slice = 0; slice < self->cut.slices; slice++) {
+    for (int64_t slice = 0; slice < self->cut->slices; slice++) {
         TRY(client_ports_send(&self->ports, self->inputs, slice));
         TRY(follow_slice(self, slice));
         TRY(client_ports_receive(self->result->outputs, &self->ports, slice));
@@ -138,42 +158,90 @@ static castor_status run_timing_shares(double *started, client_job *self) {
     return client_ports_receive(self->result->outputs, &self->ports, 0);
 }
 
-static castor_status prepare(client_job *self, castor_client *client) {
-    slice_limits limits;
-    TRY(call_dial(&self->call, client, client->cluster->parties));
-    TRY(open_model(&limits, self));
-    TRY(slicing_choose(&self->cut, self->result->model, self->inputs, self->input_count, &limits));
+/* Sends nothing. */
+static castor_status plan_job(client_job *self) {
+    client_call *call = &self->call;
+    int64_t rows = self->options.time_shares ? CASTOR_MAX_ELEMENTS : self->options.slice_rows;
+    drop_preparations(self);
+    TRY(known_plan_obtain(&self->planned, &call->client->known, self->known, self->inputs,
+                          self->input_count,
+                          &(slice_limits){call->count, call->slice_bytes, rows}));
+    self->cut = &self->planned->cut;
     TRY(check_values(self));
     if (self->options.profile &&
-        (uint64_t)self->cut.slices * self->cut.plan->step_count > MAX_SPANS)
+        (uint64_t)self->cut->slices * self->cut->plan->step_count > MAX_SPANS)
         return FAIL(CASTOR_INVALID, "a profile holds at most %d steps; try fewer rows", MAX_SPANS);
+    return CASTOR_OK;
+}
+
+/* Returns once the parties are ready for the inputs, or with *replaced set. */
+static castor_status await_turn(bool *replaced, client_job *self) {
+    client_call *call = &self->call;
     TRY(request_run(self));
-    TRY(result_allocate_outputs(self->result, &self->cut));
-    self->ports =
-        (client_ports){.links = self->call.links, .parties = self->call.count, .cut = &self->cut};
-    TRY(client_ports_begin(&self->ports, &self->call.memory));
-    client_progress(client, CASTOR_WAITING, 0);
-    return call_await(&self->call, 0, self->call.count, WIRE__SIGNAL__READY);
+    TRY(result_create(&self->result, self->known));
+    TRY(result_allocate_outputs(self->result, self->cut));
+    self->ports = (client_ports){.links = call->links, .parties = call->count, .cut = self->cut};
+    TRY(client_ports_begin(&self->ports, &call->memory));
+    client_progress(call->client, CASTOR_WAITING, 0);
+    Wire__Signal answer = WIRE__SIGNAL__NONE;
+    TRY(signal_receive(&answer, call->links[0]));
+    if (answer == WIRE__SIGNAL__REPLACED && replaced) {
+        *replaced = true;
+        return CASTOR_OK;
+    }
+    return answer == WIRE__SIGNAL__READY ? call_await(call, 1, call->count, WIRE__SIGNAL__READY)
+                                         : message_reject(call->links[0]);
+}
+
+static castor_status open_and_await_turn(client_job *self) {
+    TRY(open_model(self));
+    TRY(plan_job(self));
+    return await_turn(NULL, self);
+}
+
+/* Inputs that the known graph refuses may be right for one that has replaced it. */
+static castor_status prepare_on_kept_connections(client_job *self) {
+    TRY(client_check_cancelled(self->call.client));
+    if (self->known && plan_job(self) == CASTOR_OK) {
+        bool replaced = false;
+        TRY(await_turn(&replaced, self));
+        if (!replaced)
+            return CASTOR_OK;
+    }
+    return open_and_await_turn(self);
+}
+
+/* A daemon may have restarted, or closed an idle connection, without our having seen it. No share
+ * has left yet, so it is safe to begin again. */
+static castor_status prepare(client_job *self, castor_client *client) {
+    if (call_resume(&self->call, client)) {
+        castor_status status = prepare_on_kept_connections(self);
+        if (status != CASTOR_NETWORK)
+            return status;
+        call_hang_up(&self->call, status);
+    }
+    TRY(call_dial(&self->call, client, client->cluster->parties));
+    return open_and_await_turn(self);
 }
 
 static castor_status run(client_job *self, castor_client *client) {
-    castor_result *shown = &self->result->shown;
     channel **links = self->call.links;
     double called = clock_seconds(), started = 0;
     TRY(prepare(self, client));
+    castor_result *shown = &self->result->shown;
     TRY(self->options.time_shares ? run_timing_shares(&started, self) : run_slices(&started, self));
     shown->setup_seconds = started - called;
-    shown->slices = (uint64_t)self->cut.slices;
+    shown->slices = (uint64_t)self->cut->slices;
     shown->parties = self->call.count;
 
     for (int party = 0; party < shown->parties; party++)
-        TRY(result_take_report(self->result, links[party], party, self->cut.plan));
-    return result_take_report(self->result, links[0], ROLE_DEALER, self->cut.plan);
+        TRY(result_take_report(self->result, links[party], party, self->cut->plan));
+    return result_take_report(self->result, links[0], ROLE_DEALER, self->cut->plan);
 }
 
-/* Only after hanging up, so that no party learns whether they pass. */
+/* Only once the connections are kept or closed, so that nothing that a party sees depends on it. */
 static castor_status check_outputs(const job_result *result) {
-    const graph *g = result->model->graph;
+    const graph *g = result->shown.model->graph;
     for (size_t i = 0; i < g->output_count; i++) {
         const castor_array *output = &result->outputs[i];
         if (!dtype_holds(output->dtype, output->values, castor_shape_count(&output->shape)))
@@ -185,26 +253,49 @@ static castor_status check_outputs(const job_result *result) {
     return CASTOR_OK;
 }
 
+static castor_status check_arguments(const client_job *self) {
+    TRY(model_name_check(self->name));
+    if (self->options.slice_rows < 0)
+        return FAIL(CASTOR_INVALID, "the rows to a slice cannot be negative");
+    if (self->input_count > 0 && !self->inputs)
+        return FAIL(CASTOR_INVALID, "`inputs` is NULL");
+    for (size_t i = 0; i < self->input_count; i++) {
+        int64_t count = castor_shape_count(&self->inputs[i].shape);
+        if (count < 0)
+            return FAIL(CASTOR_INVALID, "input %zu has an impossible shape", i);
+        if (count > 0 && !self->inputs[i].values)
+            return FAIL(CASTOR_INVALID, "input %zu has NULL for its values", i);
+    }
+    return CASTOR_OK;
+}
+
+castor_status client_run(castor_result **out, castor_client *self, const char *name,
+                         const castor_array *inputs, size_t input_count,
+                         const castor_run_options *options) {
+    client_job job = {.name = name, .inputs = inputs, .input_count = input_count};
+    TRY(options_read(&job.options, sizeof job.options, options));
+    TRY(check_arguments(&job));
+    job.known = known_model_find(&self->known, name);
+    castor_status status = run(&job, self);
+    if (status == CASTOR_OK) {
+        call_keep(&job.call);
+        status = check_outputs(job.result);
+    } else {
+        call_hang_up(&job.call, status);
+    }
+    if (status == CASTOR_OK) {
+        *out = &job.result->shown;
+        job.result = NULL;
+    }
+    drop_preparations(&job);
+    cache_release((cache_entry *)job.known);
+    return status;
+}
+
 castor_status castor_client_run(castor_result **out, castor_client *self, const char *name,
                                 const castor_array *inputs, size_t input_count,
                                 const castor_run_options *options) {
-    client_job job = {.name = name, .inputs = inputs, .input_count = input_count};
-    *out = NULL;
-    TRY(model_name_check(name));
-    TRY(options_read(&job.options, sizeof job.options, options));
-    if (job.options.slice_rows < 0)
-        return FAIL(CASTOR_INVALID, "the rows to a slice cannot be negative");
-    job.result = calloc(1, sizeof *job.result);
-    if (!job.result)
-        return FAIL_NO_MEMORY();
-    castor_status status = call_hang_up(&job.call, run(&job, self));
-    client_ports_end(&job.ports);
-    slicing_free(&job.cut);
-    if (status == CASTOR_OK)
-        status = check_outputs(job.result);
-    if (status == CASTOR_OK)
-        *out = &job.result->shown;
-    else
-        castor_result_free(&job.result->shown);
-    return status;
+    REFUSE_NULL_OUT(out);
+    TRY(client_begin_call(self));
+    return client_run(out, self, name, inputs, input_count, options);
 }

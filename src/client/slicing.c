@@ -89,9 +89,6 @@ castor_status slicing_choose(slicing *out, const castor_model *model, const cast
     *out = (slicing){.shapes = calloc(count + 1, sizeof *out->shapes)};
     if (!out->shapes)
         return FAIL_NO_MEMORY();
-    for (size_t i = 0; i < count; i++)
-        if (castor_shape_count(&inputs[i].shape) < 0)
-            return FAIL(CASTOR_INVALID, "input %zu has an impossible shape", i);
     take_whole(out, inputs, count);
     TRY(model_accepts(model, out->shapes, count));
     if (has_one_batch(out->shapes, count) && model_rows_independent(model, out->shapes)) {

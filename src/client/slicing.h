@@ -17,7 +17,8 @@ typedef struct {
     int64_t rows;   /* unless 0, the most rows to a slice, in place of `bytes` */
 } slice_limits;
 
-/* Refuses inputs that the model does not take. Free *out even on failure. */
+/* Refuses inputs that the model does not take; their shapes must be possible ones. Free *out even
+ * on failure. */
 castor_status slicing_choose(slicing *out, const castor_model *model, const castor_array *inputs,
                              size_t count, const slice_limits *limits);
 

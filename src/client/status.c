@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/process/fork.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "client/client.h"
@@ -122,8 +121,8 @@ static castor_status ask_all(survey *self, question *ask) {
 }
 
 castor_status castor_client_status(castor_health **out, castor_client *self) {
-    *out = NULL;
-    TRY(fork_claim_network());
+    REFUSE_NULL_OUT(out);
+    TRY(client_begin_call(self));
     survey *made = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY();

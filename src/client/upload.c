@@ -123,6 +123,8 @@ static castor_status put(upload *self, castor_client *client) {
 }
 
 castor_status castor_client_put(castor_client *self, const char *name, const castor_model *model) {
+    TRY(client_begin_call(self));
+    REFUSE_NULL(model);
     TRY(model_name_check(name));
     upload work = {.model = model, .parties = self->cluster->parties};
     (void)snprintf(work.header.manifest.name, sizeof work.header.manifest.name, "%s", name);
@@ -148,6 +150,7 @@ static castor_status remove_model(client_call *call, castor_client *client, cons
 
 castor_status castor_client_remove(castor_client *self, const char *name) {
     client_call call;
+    TRY(client_begin_call(self));
     TRY(model_name_check(name));
     return call_hang_up(&call, remove_model(&call, self, name));
 }

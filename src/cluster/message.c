@@ -1,5 +1,6 @@
 #include "cluster/message.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,15 +10,24 @@
 /* Empty submessages take two bytes on the wire and a whole struct in memory. */
 enum { MAX_EXPANSION = 8, SPARE_BYTES = 1 << 20 };
 
-castor_status message_send(channel *to, const Wire__Message *message) {
+castor_status message_write(channel *to, const Wire__Message *message, bool flush) {
     size_t size = wire__message__get_packed_size(message);
-    uint8_t *bytes = malloc(size + 1);
+    if (size > LARGE_MESSAGE_BYTES)
+        return FAIL(CASTOR_NO_MEMORY, "a plan, graph or profile of %zu MiB is over the limit of %d",
+                    size >> 20, LARGE_MESSAGE_BYTES >> 20);
+    uint32_t length = htole32((uint32_t)size);
+    uint8_t *bytes = malloc(sizeof length + size);
     if (!bytes)
         return FAIL_NO_MEMORY();
-    wire__message__pack(message, bytes);
-    castor_status status = channel_send(to, bytes, size);
+    memcpy(bytes, &length, sizeof length);
+    wire__message__pack(message, bytes + sizeof length);
+    castor_status status = channel_write(to, bytes, sizeof length + size, flush);
     free(bytes);
     return status;
+}
+
+castor_status message_send(channel *to, const Wire__Message *message) {
+    return message_write(to, message, true);
 }
 
 castor_status message_send_first(channel *to, const Wire__Message *message,
@@ -61,17 +71,26 @@ castor_status message_expect(Wire__Message **out, region *memory, channel *from,
     return (*out)->body_case == kind ? CASTOR_OK : message_reject(from);
 }
 
-castor_status signal_send(channel *to, Wire__Signal signal) {
-    return message_send(to, MESSAGE(SIGNAL, .signal = signal));
+castor_status signal_write(channel *to, Wire__Signal signal, bool flush) {
+    return message_write(to, MESSAGE(SIGNAL, .signal = signal), flush);
 }
 
-castor_status signal_expect(channel *from, Wire__Signal signal) {
+castor_status signal_send(channel *to, Wire__Signal signal) {
+    return signal_write(to, signal, true);
+}
+
+castor_status signal_receive(Wire__Signal *out, channel *from) {
     region memory = {0};
     Wire__Message *message = NULL;
     castor_status status =
         message_expect(&message, &memory, from, WIRE__MESSAGE__BODY_SIGNAL, SMALL_MESSAGE_BYTES);
-    if (status == CASTOR_OK && message->signal != signal)
-        status = message_reject(from);
+    *out = status == CASTOR_OK ? message->signal : WIRE__SIGNAL__NONE;
     region_free(&memory);
     return status;
+}
+
+castor_status signal_expect(channel *from, Wire__Signal signal) {
+    Wire__Signal received = WIRE__SIGNAL__NONE;
+    TRY(signal_receive(&received, from));
+    return received == signal ? CASTOR_OK : message_reject(from);
 }

@@ -29,6 +29,9 @@ static inline ProtobufCBinaryData message_bytes(const void *data, size_t size) {
 
 castor_status message_send(channel *to, const Wire__Message *message);
 
+/* Unless told to `flush`, the message waits to share a frame with what is written next. */
+castor_status message_write(channel *to, const Wire__Message *message, bool flush);
+
 /* A connection's first message, which also says which cluster the caller means. */
 castor_status message_send_first(channel *to, const Wire__Message *message,
                                  const cluster_file *cluster);
@@ -43,6 +46,8 @@ castor_status message_expect(Wire__Message **out, region *memory, channel *from,
                              Wire__Message__BodyCase kind, size_t limit);
 
 castor_status signal_send(channel *to, Wire__Signal signal);
+castor_status signal_write(channel *to, Wire__Signal signal, bool flush);
+castor_status signal_receive(Wire__Signal *out, channel *from);
 castor_status signal_expect(channel *from, Wire__Signal signal);
 
 /* The failure for a peer that sent what the protocol does not allow. */

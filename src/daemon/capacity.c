@@ -1,6 +1,7 @@
-/* One lock guards the counts, the lists and `unloader`. A resident's weights are written once,
- * under its own lock and by a reservation's holder, and are freed only when no reservation holds
- * it. A waiter lives on its thread's stack, and its group is woken only while it is listed. */
+/* One lock guards the counts, the lists, the plans' pins and `unloader`. A resident's weights are
+ * written once, under its own lock and by a reservation's holder, and are freed only when no
+ * reservation holds it. A waiter lives on its thread's stack, and its group is woken only while it
+ * is listed. */
 #include "daemon/capacity.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/status.h"
+#include "base/util.h"
 
 typedef struct resident {
     TAILQ_ENTRY(resident) link;
@@ -19,20 +21,26 @@ typedef struct resident {
     int users;
     pthread_mutex_t loading;
     weight_set *weights;
+    atomic_bool loaded;
 } resident;
 
-typedef struct waiter {
+typedef struct waiter waiter;
+typedef TAILQ_HEAD(waiter_queue, waiter) waiter_queue;
+
+struct waiter {
     TAILQ_ENTRY(waiter) link;
     capacity *capacity;
+    waiter_queue *queue;
     channel_group *group;
+    /* Runs under the lock, at the head of the queue. CASTOR_BUSY to go on waiting. */
+    castor_status (*take)(waiter *self);
     reservation *reservation;
-    const upload_header *model;
-    uint64_t bytes;
-    bool decided;
+    const job_needs *needs;
     castor_status status;
-} waiter;
+};
 
-enum { MAX_IDLE_DEVICES = 16 };
+/* Idle plans take only memory that nothing else wants, and at most a part of the budget. */
+enum { MAX_IDLE_DEVICES = 16, MAX_IDLE_PLANS = 64, IDLE_PLAN_PARTS = 4 };
 
 struct capacity {
     pthread_mutex_t lock;
@@ -41,11 +49,12 @@ struct capacity {
     backend *unloader; /* frees the weights of models that are unloaded */
     backend *idle[MAX_IDLE_DEVICES];
     int idle_count;
-    capacity_load load;
-    int reservations;
+    capacity_load load; /* but `used` leaves the idle plans out */
+    cache plans;
+    int reservations; /* that have memory */
     bool line_held;
     TAILQ_HEAD(, resident) residents; /* the least recently used first */
-    TAILQ_HEAD(, waiter) line;
+    waiter_queue for_place, for_memory;
 };
 
 static uint64_t device_bytes(const backend *device) {
@@ -73,7 +82,8 @@ castor_status capacity_open(capacity **out, const capacity_config *config) {
                        .keep_models = config->keep_models,
                        .load = {.budget = config->budget, .jobs = config->jobs}};
     TAILQ_INIT(&self->residents);
-    TAILQ_INIT(&self->line);
+    TAILQ_INIT(&self->for_place);
+    TAILQ_INIT(&self->for_memory);
     castor_status status = open_device(self, config);
     if (status == CASTOR_OK)
         *out = self;
@@ -97,6 +107,7 @@ void capacity_close(capacity *self) {
         next = TAILQ_NEXT(model, link);
         unload(self, model);
     }
+    cache_trim(&self->plans, 0, 0);
     for (int i = 0; i < self->idle_count; i++)
         backend_close(self->idle[i]);
     backend_close(self->unloader);
@@ -112,12 +123,27 @@ capacity_load capacity_now(capacity *self) {
     pthread_mutex_lock(&self->lock);
     capacity_load load = self->load;
     pthread_mutex_unlock(&self->lock);
+    load.used += load.idle_plan_bytes;
     return load;
 }
 
-static void wake_line(capacity *self) {
-    if (!TAILQ_EMPTY(&self->line))
-        channel_group_wake(TAILQ_FIRST(&self->line)->group);
+static void wake_queues(capacity *self) {
+    if (!TAILQ_EMPTY(&self->for_place))
+        channel_group_wake(TAILQ_FIRST(&self->for_place)->group);
+    if (!TAILQ_EMPTY(&self->for_memory))
+        channel_group_wake(TAILQ_FIRST(&self->for_memory)->group);
+}
+
+static void trim_plans(capacity *self) {
+    uint64_t room = MIN(self->load.budget - self->load.used, self->load.budget / IDLE_PLAN_PARTS);
+    self->load.idle_plan_bytes = cache_trim(&self->plans, MAX_IDLE_PLANS, room);
+}
+
+cache_entry *capacity_find_plan(capacity *self, const cache_key *key) {
+    pthread_mutex_lock(&self->lock);
+    cache_entry *found = cache_find(&self->plans, key);
+    pthread_mutex_unlock(&self->lock);
+    return found;
 }
 
 static resident *find_resident(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]) {
@@ -157,33 +183,50 @@ static castor_status no_room(const capacity *self, castor_status status, uint64_
                 bytes <= self->load.budget ? " and too little of it is free" : "");
 }
 
-/* CASTOR_BUSY if other reservations are in the way. */
-static castor_status reserve(reservation *out, capacity *self, const upload_header *model,
-                             uint64_t bytes) {
-    resident *loaded = model ? find_resident(self, model->manifest.id) : NULL;
-    uint64_t weights = model_bytes(model);
-    if (!make_room(self, bytes + (loaded ? 0 : weights), loaded))
-        return no_room(self, self->reservations > 0 ? CASTOR_BUSY : CASTOR_NO_MEMORY,
-                       bytes + weights);
+static uint64_t needed_bytes(const job_needs *needs) {
+    return model_bytes(needs->model) + (needs->plan ? needs->plan->bytes : 0) + needs->bytes;
+}
+
+static castor_status hold_model(reservation *held, capacity *self, resident *loaded,
+                                const upload_header *model) {
     if (loaded) {
         TAILQ_REMOVE(&self->residents, loaded, link);
-    } else if (model) {
+    } else {
         loaded = malloc(sizeof *loaded);
         if (!loaded)
             return FAIL_NO_MEMORY();
-        *loaded = (resident){.bytes = weights, .loading = PTHREAD_MUTEX_INITIALIZER};
+        *loaded = (resident){.bytes = model_bytes(model), .loading = PTHREAD_MUTEX_INITIALIZER};
         memcpy(loaded->id, model->manifest.id, UPLOAD_ID_BYTES);
-        self->load.used += weights;
+        self->load.used += loaded->bytes;
     }
-    if (loaded) {
-        TAILQ_INSERT_TAIL(&self->residents, loaded, link);
-        loaded->users++;
+    TAILQ_INSERT_TAIL(&self->residents, loaded, link);
+    loaded->users++;
+    held->model = loaded;
+    return CASTOR_OK;
+}
+
+/* CASTOR_BUSY if other reservations are in the way. */
+static castor_status reserve(reservation *held, capacity *self, const job_needs *needs) {
+    resident *loaded = needs->model ? find_resident(self, needs->model->manifest.id) : NULL;
+    cache_entry *kept = needs->plan;
+    uint64_t all = needed_bytes(needs);
+    uint64_t present = (loaded ? loaded->bytes : 0) + (kept && kept->pins > 0 ? kept->bytes : 0);
+    if (!make_room(self, all - MIN(present, all), loaded))
+        return no_room(self, self->reservations > 0 ? CASTOR_BUSY : CASTOR_NO_MEMORY, all);
+    if (needs->model)
+        TRY(hold_model(held, self, loaded, needs->model));
+    if (kept) {
+        self->load.used += kept->pins++ == 0 ? kept->bytes : 0;
+        cache_add(&self->plans, kept);
     }
-    self->load.used += bytes;
+    self->load.used += needs->bytes;
     self->reservations++;
-    *out = (reservation){.bytes = bytes, .model = loaded, .valid = true};
+    trim_plans(self);
+    held->has_memory = true;
+    held->bytes = needs->bytes;
+    held->plan = kept;
     if (self->idle_count > 0)
-        out->device = self->idle[--self->idle_count];
+        held->device = self->idle[--self->idle_count];
     return CASTOR_OK;
 }
 
@@ -191,53 +234,77 @@ static castor_status provide_device(capacity *self, reservation *held) {
     return held->device ? CASTOR_OK : backend_open(&held->device, self->device_name);
 }
 
-static bool try_admit(void *context) {
-    waiter *wait = context;
-    capacity *self = wait->capacity;
-    pthread_mutex_lock(&self->lock);
-    if (!wait->decided && TAILQ_FIRST(&self->line) == wait && !self->line_held &&
-        self->load.running < self->load.jobs) {
-        wait->status = reserve(wait->reservation, self, wait->model, wait->bytes);
-        wait->decided = wait->status != CASTOR_BUSY;
-        if (wait->status == CASTOR_OK) {
-            self->load.running++;
-            self->line_held = wait->reservation->holds_line = wait->reservation->in_line = true;
-        }
-    }
-    pthread_mutex_unlock(&self->lock);
-    return wait->decided;
+static bool try_to_take(void *context) {
+    waiter *self = context;
+    pthread_mutex_lock(&self->capacity->lock);
+    if (self->status == CASTOR_BUSY && TAILQ_FIRST(self->queue) == self)
+        self->status = self->take(self);
+    pthread_mutex_unlock(&self->capacity->lock);
+    return self->status != CASTOR_BUSY;
 }
 
-castor_status capacity_admit(reservation *out, capacity *self, channel_group *group,
-                             const upload_header *model, uint64_t bytes) {
-    if (bytes + model_bytes(model) > self->load.budget)
-        return no_room(self, CASTOR_NO_MEMORY, bytes + model_bytes(model));
-    waiter wait = {
-        .capacity = self, .group = group, .reservation = out, .model = model, .bytes = bytes};
-    pthread_mutex_lock(&self->lock);
-    TAILQ_INSERT_TAIL(&self->line, &wait, link);
-    pthread_mutex_unlock(&self->lock);
-    castor_status status = channel_group_await(group, try_admit, &wait, INFINITY);
-    pthread_mutex_lock(&self->lock);
-    TAILQ_REMOVE(&self->line, &wait, link);
-    wake_line(self);
-    pthread_mutex_unlock(&self->lock);
-    TRY(status);
-    TRY(wait.status);
-    return provide_device(self, out);
+static castor_status wait_in_queue(waiter *self) {
+    self->status = CASTOR_BUSY;
+    pthread_mutex_lock(&self->capacity->lock);
+    TAILQ_INSERT_TAIL(self->queue, self, link);
+    pthread_mutex_unlock(&self->capacity->lock);
+    castor_status status = channel_group_await(self->group, try_to_take, self, INFINITY);
+    pthread_mutex_lock(&self->capacity->lock);
+    TAILQ_REMOVE(self->queue, self, link);
+    wake_queues(self->capacity);
+    pthread_mutex_unlock(&self->capacity->lock);
+    return status == CASTOR_OK ? self->status : status;
+}
+
+static castor_status take_place(waiter *self) {
+    capacity_load *load = &self->capacity->load;
+    if (load->running == load->jobs)
+        return CASTOR_BUSY;
+    load->running++;
+    self->reservation->has_place = true;
+    return CASTOR_OK;
+}
+
+castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group) {
+    return wait_in_queue(&(waiter){.capacity = self,
+                                   .queue = &self->for_place,
+                                   .group = group,
+                                   .take = take_place,
+                                   .reservation = held});
+}
+
+static castor_status take_memory(waiter *self) {
+    if (self->capacity->line_held)
+        return CASTOR_BUSY;
+    TRY(reserve(self->reservation, self->capacity, self->needs));
+    self->capacity->line_held = self->reservation->holds_line = true;
+    return CASTOR_OK;
+}
+
+castor_status capacity_reserve(reservation *held, capacity *self, channel_group *group,
+                               const job_needs *needs) {
+    if (needed_bytes(needs) > self->load.budget)
+        return no_room(self, CASTOR_NO_MEMORY, needed_bytes(needs));
+    TRY(wait_in_queue(&(waiter){.capacity = self,
+                                .queue = &self->for_memory,
+                                .group = group,
+                                .take = take_memory,
+                                .reservation = held,
+                                .needs = needs}));
+    return provide_device(self, held);
 }
 
 void capacity_pass(capacity *self, reservation *held) {
     pthread_mutex_lock(&self->lock);
     if (held->holds_line)
         self->line_held = held->holds_line = false;
-    wake_line(self);
+    wake_queues(self);
     pthread_mutex_unlock(&self->lock);
 }
 
 castor_status capacity_enter(reservation *out, capacity *self, const upload_header *model) {
     pthread_mutex_lock(&self->lock);
-    castor_status status = reserve(out, self, model, 0);
+    castor_status status = reserve(out, self, &(job_needs){.model = model});
     pthread_mutex_unlock(&self->lock);
     TRY(status);
     return provide_device(self, out);
@@ -251,6 +318,7 @@ castor_status capacity_grow(capacity *self, reservation *held, uint64_t bytes) {
     if (room) {
         self->load.used += bytes - held->bytes;
         held->bytes = bytes;
+        trim_plans(self);
     }
     pthread_mutex_unlock(&self->lock);
     return room ? CASTOR_OK : no_room(self, CASTOR_NO_MEMORY, bytes);
@@ -263,12 +331,17 @@ castor_status capacity_weights(const weight_set **out, const reservation *held, 
     castor_status status =
         model->weights ? CASTOR_OK : load(&model->weights, held->device, context);
     *out = model->weights;
+    model->loaded = status == CASTOR_OK;
     pthread_mutex_unlock(&model->loading);
     return status;
 }
 
+bool capacity_is_loaded(const reservation *held) {
+    return held->model->loaded;
+}
+
 void capacity_leave(capacity *self, reservation *held) {
-    if (!held->valid)
+    if (!held->has_place && !held->has_memory)
         return;
     /* A backend that has failed is not handed on. */
     bool sound = held->device && held->device->ops->sync(held->device) == CASTOR_OK;
@@ -280,10 +353,13 @@ void capacity_leave(capacity *self, reservation *held) {
     if (held->model && --held->model->users == 0 && !held->model->weights)
         unload(self, held->model);
     self->load.used -= held->bytes;
-    self->load.running -= held->in_line;
+    if (held->plan && --held->plan->pins == 0)
+        self->load.used -= held->plan->bytes;
+    trim_plans(self);
+    self->load.running -= held->has_place;
     self->line_held &= !held->holds_line;
-    self->reservations--;
-    wake_line(self);
+    self->reservations -= held->has_memory;
+    wake_queues(self);
     pthread_mutex_unlock(&self->lock);
     backend_close(held->device);
     *held = (reservation){0};
@@ -294,6 +370,8 @@ void capacity_forget(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]) {
     resident *model = find_resident(self, id);
     if (model && model->users == 0)
         unload(self, model);
-    wake_line(self);
+    cache_forget_upload(&self->plans, id);
+    trim_plans(self);
+    wake_queues(self);
     pthread_mutex_unlock(&self->lock);
 }

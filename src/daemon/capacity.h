@@ -1,14 +1,15 @@
 /* What a daemon's device can take: a number of jobs at once, and a budget of memory that they share
- * with the models that stay loaded. Any thread may use it.
+ * with the models and plans that are kept. Any thread may use it.
  *
- * Jobs are admitted in order, and the next waits until the last has been admitted by every daemon.
- * The others admit only on party 0's word, so at most one job waits there, and only for jobs that
- * will finish. The queues therefore cannot deadlock. */
+ * A job first waits for a place, and only then is its plan made, so a queue holds no plans. It then
+ * waits for memory. Jobs get that in order, and the next waits until the last has been admitted by
+ * every daemon. The others admit only on party 0's word, so at most one job waits there, and only
+ * for jobs that will finish. The queues therefore cannot deadlock. */
 #ifndef CASTOR_DAEMON_CAPACITY_H
 #define CASTOR_DAEMON_CAPACITY_H
 
+#include "daemon/cache.h"
 #include "net/channel.h"
-#include "store/model_file.h"
 
 typedef struct capacity capacity;
 
@@ -29,23 +30,36 @@ const backend *capacity_device(const capacity *self);
 
 typedef struct {
     uint64_t budget, used;
+    uint64_t idle_plan_bytes; /* of `used` */
     int jobs, running;
 } capacity_load;
 capacity_load capacity_now(capacity *self);
 
 /* Start it zeroed, and give it to capacity_leave even after a failure. */
 typedef struct {
-    bool valid;
+    bool has_place, has_memory;
+    bool holds_line; /* no later job gets memory */
     backend *device; /* the holder's alone */
     uint64_t bytes;
     struct resident *model;
-    bool in_line; /* it counts as a job */
-    bool holds_line;
+    cache_entry *plan;
 } reservation;
 
-/* Waits for a job's turn, and for room for `model` and `bytes` more. Gives up if `group` fails. */
-castor_status capacity_admit(reservation *out, capacity *self, channel_group *group,
-                             const upload_header *model, uint64_t bytes);
+/* Waits until the job is one of those that may run at once. Gives up if `group` fails. */
+castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group);
+
+/* A new reference to a plan of an earlier job, or NULL. */
+cache_entry *capacity_find_plan(capacity *self, const cache_key *key);
+
+typedef struct {
+    const upload_header *model; /* may be NULL */
+    cache_entry *plan;          /* likewise; the caller's reference outlasts the reservation */
+    uint64_t bytes;             /* beside those two */
+} job_needs;
+
+/* Waits for the memory that a job with a place needs, and keeps its plan for later jobs. */
+castor_status capacity_reserve(reservation *held, capacity *self, channel_group *group,
+                               const job_needs *needs);
 
 /* Every daemon has admitted this job, so the next may be. */
 void capacity_pass(capacity *self, reservation *held);
@@ -61,10 +75,13 @@ typedef castor_status weight_loader(weight_set **out, backend *device, void *con
 castor_status capacity_weights(const weight_set **out, const reservation *held, weight_loader *load,
                                void *context);
 
+/* Whether capacity_weights would return at once. */
+bool capacity_is_loaded(const reservation *held);
+
 /* Accepts a zeroed reservation. */
 void capacity_leave(capacity *self, reservation *held);
 
-/* Unloads a model that no reservation holds. */
+/* Unloads a model that no reservation holds, and drops its plans. */
 void capacity_forget(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]);
 
 #endif

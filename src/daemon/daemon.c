@@ -104,6 +104,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
                             .log = options->log,
                             .log_context = options->context,
                             .resolving = PTHREAD_MUTEX_INITIALIZER,
+                            .idle = {PTHREAD_MUTEX_INITIALIZER, MAX_IDLE, IDLE_SECONDS, NULL},
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     key_wipe(key);
     sem_init(&self->wake, 0, 0);
@@ -119,7 +120,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
 
 castor_status castor_daemon_open(castor_daemon **out, const castor_daemon_options *options) {
     castor_daemon_options known;
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
     TRY(fork_claim_network());
     TRY(options_read(&known, sizeof known, options));
     if (!known.cluster_file || !known.key_file || !known.state_directory)
@@ -145,6 +146,7 @@ void castor_daemon_close(castor_daemon *self) {
     if (!self || fork_inherited_network())
         return;
     saved_error why = error_save();
+    idle_refuse(&self->idle);
     listener_close(self->listener);
     rendezvous_free(self->identity.rendezvous);
     store_close(self->store);
@@ -154,6 +156,7 @@ void castor_daemon_close(castor_daemon *self) {
     key_wipe(&self->key);
     sem_destroy(&self->wake);
     pthread_mutex_destroy(&self->resolving);
+    pthread_mutex_destroy(&self->idle.lock);
     pthread_mutex_destroy(&self->lock);
     free(self->cluster_path);
     free(self);
@@ -161,11 +164,15 @@ void castor_daemon_close(castor_daemon *self) {
 }
 
 void castor_daemon_reload(castor_daemon *self) {
+    if (!self)
+        return;
     self->reload_wanted = true;
     sem_post(&self->wake);
 }
 
 void castor_daemon_drain(castor_daemon *self) {
+    if (!self)
+        return;
     self->drain_wanted = true;
     sem_post(&self->wake);
 }
@@ -181,6 +188,8 @@ static void reload_users(castor_daemon *self) {
     self->reloaded = fresh;
     pthread_mutex_unlock(&self->lock);
     cluster_free(old);
+    /* Those who are still users will call again. */
+    idle_dismiss(&self->idle, 0);
     bool same = memcmp(fresh->digest, self->cluster->digest, sizeof fresh->digest) == 0;
     daemon_log(self, "reloaded %zu user%s%s", fresh->user_count, fresh->user_count == 1 ? "" : "s",
                same ? "" : "; the change to the daemons needs a restart");
@@ -221,6 +230,8 @@ static void sleep_until(castor_daemon *self, double deadline) {
 }
 
 castor_status castor_daemon_serve(castor_daemon *self) {
+    if (!self)
+        return FAIL(CASTOR_INVALID, "the daemon is NULL");
     TRY(fork_claim_network());
     if (!self->listener)
         TRY(daemon_listen(self));
@@ -232,6 +243,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
             reload_users(self);
         if (self->drain_wanted && !draining) {
             draining = true;
+            idle_refuse(&self->idle);
             daemon_log(self, "draining, with %d in hand", work_in_hand(self));
         }
         if (clock_seconds() < next_housekeeping)

@@ -9,7 +9,7 @@
 #include "castor/daemon.h"
 #include "cluster/message.h"
 #include "daemon/capacity.h"
-#include "daemon/peers.h"
+#include "daemon/idle.h"
 #include "net/listener.h"
 #include "store/store.h"
 
@@ -35,20 +35,23 @@ struct castor_daemon {
     sem_t wake;
     atomic_bool reload_wanted, drain_wanted;
     pthread_mutex_t resolving;
+    idle_list idle;
+    _Atomic uint64_t finished_jobs;
 
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
     int jobs, transactions;
-    uint64_t finished_jobs;
 };
 
-/* One connection's request, on that connection's thread. */
+/* A connection and its present request, on that connection's thread. Once it has run a job, it
+ * keeps its links to the other daemons, and may ask for more jobs. */
 typedef struct {
     castor_daemon *daemon;
-    channel_group *group;
+    channel_group *group; /* of the caller and the peers */
     channel *caller;
-    const Wire__Message *first;
-    region memory;
+    peer_set peers;
+    const Wire__Message *first; /* of the request */
+    region memory;              /* likewise */
 } request;
 
 /* Takes over `cluster` and wipes `key`, even on failure. Ignores the options that name them. With
@@ -63,7 +66,7 @@ void daemon_log(castor_daemon *self, const char *format, ...) __attribute__((for
 /* The daemon or present user with this key. */
 bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]);
 
-/* Answers one connection, and closes it. */
+/* Answers one connection's requests, and closes it. */
 void daemon_answer(void *daemon, channel *caller);
 
 /* Tells everyone in the request's group how it ended, ahead of any slow clean-up. Its channels are
@@ -78,7 +81,8 @@ castor_status serve_put(request *self);
 castor_status serve_removal(request *self);
 castor_status serve_inquiry(request *self);
 castor_status serve_party_job(request *self);
-castor_status serve_dealer_job(request *self);
+castor_status serve_dealer_join(request *self);
+castor_status serve_booking(request *self);
 
 /* Asks party 0 about the pending uploads, if there are any, and acts on its answers. */
 castor_status daemon_resolve_uploads(castor_daemon *self);

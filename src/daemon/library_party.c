@@ -74,6 +74,17 @@ static castor_status listen_and_meet(library_party *self, const char *listen, do
     return status;
 }
 
+static castor_status start_job(library_party *self, backend *device) {
+    job_config config;
+    uint8_t id[JOB_ID_BYTES];
+    castor_status status = peers_agree(&config, id, &self->peers, SESSION_TERMS);
+    config.device = device;
+    if (status == CASTOR_OK)
+        status = peers_start_job(&self->job, &config, &self->peers);
+    sodium_memzero(&config, sizeof config);
+    return status;
+}
+
 static castor_status join(library_party *self, const char *cluster_path, const char *key_path,
                           const char *listen, backend *device, double seconds) {
     TRY(cluster_load(&self->cluster, cluster_path));
@@ -88,8 +99,7 @@ static castor_status join(library_party *self, const char *cluster_path, const c
     self->peers.self = &self->identity;
     TRY(channel_group_create(&self->peers.group, own->role));
     TRY(listen_and_meet(self, listen, seconds));
-    TRY(peers_agree(&self->peers, SESSION_TERMS));
-    return peers_start_job(&self->job, &self->peers, &(job_config){.device = device});
+    return start_job(self, device);
 }
 
 castor_status library_party_join(library_party **out, const char *cluster_path,
@@ -103,6 +113,21 @@ castor_status library_party_join(library_party **out, const char *cluster_path,
         library_party_leave(*out, status);
         *out = NULL;
     }
+    return status;
+}
+
+castor_status library_party_order(library_party *self, unsigned slot, const plan *fresh) {
+    channel *dealer = peers_link(&self->peers, ROLE_DEALER);
+    Wire__Order order = WIRE__ORDER__INIT;
+    order.slot = slot;
+    if (fresh)
+        TRY(plan_pack(&order.plan.data, &order.plan.len, fresh));
+    if (fresh && self->party != 0)
+        packed_plan_hash(self->slot_hashes[slot], order.plan);
+    castor_status status =
+        self->party == 0 ? message_send(dealer, MESSAGE(ORDER, .order = &order))
+                         : channel_write(dealer, self->slot_hashes[slot], PLAN_HASH_BYTES, true);
+    free(order.plan.data);
     return status;
 }
 

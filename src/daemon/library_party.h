@@ -4,7 +4,6 @@
 
 #include "daemon/peers.h"
 
-/* Party 0 announces each plan with peers_order, and then every party loads and runs it. */
 typedef struct {
     int parties, party;
     job *job;
@@ -13,6 +12,7 @@ typedef struct {
     cluster_file *cluster;
     key_pair key;
     role_identity identity;
+    uint8_t slot_hashes[PLAN_SLOTS][PLAN_HASH_BYTES];
 } library_party;
 
 /* Listens on the key's address, or on `listen` unless that is NULL, until the others have joined.
@@ -20,6 +20,11 @@ typedef struct {
 castor_status library_party_join(library_party **out, const char *cluster_path,
                                  const char *key_path, const char *listen, backend *device,
                                  double seconds);
+
+/* Every party calls this before it runs a plan that needs the dealer: the one in its `slot`, after
+ * putting `fresh` there unless that is NULL. Party 0 sends the dealer the plan, and the others its
+ * hash. Does not wait for the dealer. */
+castor_status library_party_order(library_party *self, unsigned slot, const plan *fresh);
 
 /* Says goodbye after CASTOR_OK, and otherwise fails the others with castor_error(). Frees the job.
  * Accepts NULL. */

@@ -1,12 +1,10 @@
 #include "daemon/peers.h"
 
 #include <sodium.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
-#include "cluster/message.h"
 
 static const double FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 0.5;
 
@@ -65,6 +63,23 @@ static castor_status call_later_roles(peer_set *self, const uint8_t join_id[JOIN
     return CASTOR_OK;
 }
 
+/* Only roles whose links all lead to the same threads end up with the same history. */
+static castor_status swap_nonces(peer_set *self) {
+    const cluster_file *cluster = self->self->cluster;
+    uint8_t nonces[MAX_PARTIES + 1][NONCE_BYTES] = {0};
+    uint8_t *own = nonces[place_of(self, self->self->role)];
+    randombytes_buf(own, NONCE_BYTES);
+    for (int place = 0; place <= cluster->parties; place++)
+        if (self->links[place])
+            TRY(channel_write(self->links[place], own, NONCE_BYTES, true));
+    for (int place = 0; place <= cluster->parties; place++)
+        if (self->links[place])
+            TRY(channel_read(self->links[place], nonces[place], NONCE_BYTES));
+    crypto_generichash(self->history, JOB_ID_BYTES, (const uint8_t *)nonces, sizeof nonces,
+                       cluster->digest, sizeof cluster->digest);
+    return CASTOR_OK;
+}
+
 castor_status peers_connect(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES], bool session,
                             double seconds) {
     int parties = self->self->cluster->parties;
@@ -72,46 +87,16 @@ castor_status peers_connect(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES]
     TRY(rendezvous_collect(self->links, self->self->rendezvous, self->group,
                            place_of(self, self->self->role), join_id, seconds));
     mesh_init(&self->mesh, self->links, parties, self->links[parties]);
+    TRY(swap_nonces(self));
+    self->connected = true;
     return CASTOR_OK;
 }
 
-/* Sends our own row of `rows` to every other role, and fills in theirs. */
-static castor_status swap_rows(peer_set *self, uint8_t rows[][JOB_ID_BYTES]) {
-    int own = place_of(self, self->self->role), roles = self->self->cluster->parties + 1;
-    for (int place = 0; place < roles; place++)
-        if (place != own)
-            TRY(channel_write(self->links[place], rows[own], JOB_ID_BYTES, true));
-    for (int place = 0; place < roles; place++)
-        if (place != own)
-            TRY(channel_read(self->links[place], rows[place], JOB_ID_BYTES));
-    return CASTOR_OK;
-}
-
-castor_status peers_agree(peer_set *self, const uint8_t terms[TERMS_BYTES]) {
-    const cluster_file *cluster = self->self->cluster;
-    int own = place_of(self, self->self->role);
-    struct {
-        uint8_t cluster[CLUSTER_DIGEST_BYTES], terms[TERMS_BYTES];
-        uint8_t nonces[MAX_PARTIES + 1][JOB_ID_BYTES];
-    } covered = {0};
-    memcpy(covered.cluster, cluster->digest, sizeof covered.cluster);
-    memcpy(covered.terms, terms, sizeof covered.terms);
-    randombytes_buf(covered.nonces[own], JOB_ID_BYTES);
-    TRY(swap_rows(self, covered.nonces));
-
-    uint8_t ids[MAX_PARTIES + 1][JOB_ID_BYTES];
-    crypto_generichash(ids[own], JOB_ID_BYTES, (const uint8_t *)&covered, sizeof covered, NULL, 0);
-    TRY(swap_rows(self, ids));
-    for (int place = 1; place <= cluster->parties; place++) {
-        int role = cluster->daemons[place].role;
-        if (memcmp(ids[place], ids[0], JOB_ID_BYTES) != 0)
-            return channel_group_fail(self->group, CASTOR_NETWORK,
-                                      "%s disagrees with party 0 about the job; are they the same "
-                                      "version of castor?",
-                                      role_name(role));
-    }
-    memcpy(self->id, ids[own], JOB_ID_BYTES);
-    return CASTOR_OK;
+bool peers_ended(const peer_set *self) {
+    for (int place = 0; place <= self->self->cluster->parties; place++)
+        if (self->links[place] && channel_ended(self->links[place]))
+            return true;
+    return false;
 }
 
 static castor_status send_fresh_seed(uint8_t seed[SEED_BYTES], channel *to) {
@@ -119,60 +104,64 @@ static castor_status send_fresh_seed(uint8_t seed[SEED_BYTES], channel *to) {
     return channel_write(to, seed, SEED_BYTES, true);
 }
 
-/* Each party of a pair draws half of their seed, so the dealer never sees it. It also means that no
- * party goes on until all have loaded their weights. */
-static castor_status share_pair_seeds(job_config *config, peer_set *self) {
-    uint8_t half[SEED_BYTES];
-    castor_status status = CASTOR_OK;
-    for (int party = 0; party < config->parties; party++)
-        if (party != config->role)
+/* Each party of a pair draws half of their seed, so the dealer never sees it. A half goes with the
+ * id, and hides nothing unless the ids turn out equal. */
+static castor_status send_id(job_config *config, peer_set *self, const uint8_t id[JOB_ID_BYTES]) {
+    TRY(channel_write(peers_link(self, ROLE_DEALER), id, JOB_ID_BYTES, true));
+    for (int party = 0; party < config->parties; party++) {
+        if (party != config->role) {
+            TRY(channel_write(self->links[party], id, JOB_ID_BYTES, false));
             TRY(send_fresh_seed(config->pair_seeds[party], self->links[party]));
-    for (int party = 0; status == CASTOR_OK && party < config->parties; party++) {
-        if (party == config->role)
-            continue;
-        status = channel_read(self->links[party], half, sizeof half);
-        for (size_t i = 0; status == CASTOR_OK && i < sizeof half; i++)
-            config->pair_seeds[party][i] ^= half[i];
+        }
     }
+    return CASTOR_OK;
+}
+
+static castor_status add_half_seed(uint8_t seed[SEED_BYTES], channel *from) {
+    uint8_t half[SEED_BYTES];
+    castor_status status = channel_read(from, half, sizeof half);
+    for (size_t i = 0; status == CASTOR_OK && i < sizeof half; i++)
+        seed[i] ^= half[i];
     sodium_memzero(half, sizeof half);
     return status;
 }
 
-static castor_status share_seeds(job_config *config, peer_set *self) {
-    if (config->role == ROLE_DEALER) {
-        for (int party = 0; party < config->parties; party++)
-            TRY(send_fresh_seed(config->seeds[party], self->links[party]));
-        return CASTOR_OK;
+castor_status peers_agree(job_config *config, uint8_t id[JOB_ID_BYTES], peer_set *self,
+                          const uint8_t terms[TERMS_BYTES]) {
+    const cluster_file *cluster = self->self->cluster;
+    int own = place_of(self, self->self->role);
+    bool deals = own == cluster->parties;
+    uint8_t ids[MAX_PARTIES + 1][JOB_ID_BYTES];
+    *config = (job_config){
+        .network = &self->mesh.transport, .parties = cluster->parties, .role = self->self->role};
+    crypto_generichash(ids[own], JOB_ID_BYTES, terms, TERMS_BYTES, self->history, JOB_ID_BYTES);
+    if (!deals)
+        TRY(send_id(config, self, ids[own]));
+    for (int party = 0; party < cluster->parties; party++) {
+        if (party != own)
+            TRY(channel_read(self->links[party], ids[party], JOB_ID_BYTES));
+        if (party != own && !deals)
+            TRY(add_half_seed(config->pair_seeds[party], self->links[party]));
     }
-    TRY(share_pair_seeds(config, self));
-    return channel_read(peers_link(self, ROLE_DEALER), config->seeds[config->role], SEED_BYTES);
+    for (int place = 1; place < cluster->parties + deals; place++)
+        if (memcmp(ids[place], ids[0], JOB_ID_BYTES) != 0)
+            return channel_group_fail(self->group, CASTOR_NETWORK,
+                                      "%s disagrees with party 0 about the job; are they the same "
+                                      "version of castor?",
+                                      role_name(cluster->daemons[place].role));
+    memcpy(self->history, ids[own], JOB_ID_BYTES);
+    memcpy(id, ids[own], JOB_ID_BYTES);
+    return CASTOR_OK;
 }
 
-castor_status peers_start_job(job **out, peer_set *self, const job_config *config) {
-    job_config full = {.device = config->device,
-                       .network = &self->mesh.transport,
-                       .parties = self->self->cluster->parties,
-                       .role = self->self->role,
-                       .observe = config->observe,
-                       .context = config->context,
-                       .profile = config->profile};
-    castor_status status = share_seeds(&full, self);
-    if (status == CASTOR_OK)
-        status = job_create(out, &full);
-    sodium_memzero(&full, sizeof full);
-    return status;
+castor_status peers_start_job(job **out, job_config *config, peer_set *self) {
+    if (config->role != ROLE_DEALER)
+        TRY(channel_read(peers_link(self, ROLE_DEALER), config->seeds[config->role], SEED_BYTES));
+    for (int party = 0; config->role == ROLE_DEALER && party < config->parties; party++)
+        TRY(send_fresh_seed(config->seeds[party], self->links[party]));
+    return job_create(out, config);
 }
 
-castor_status peers_order(peer_set *self, unsigned slot, const plan *fresh) {
-    if (self->self->role != 0)
-        return CASTOR_OK;
-    Wire__Order order = WIRE__ORDER__INIT;
-    order.slot = slot;
-    order.runs = 1;
-    if (fresh)
-        TRY(plan_pack(&order.plan.data, &order.plan.len, fresh));
-    castor_status status =
-        message_send(peers_link(self, ROLE_DEALER), MESSAGE(ORDER, .order = &order));
-    free(order.plan.data);
-    return status;
+void packed_plan_hash(uint8_t hash[PLAN_HASH_BYTES], ProtobufCBinaryData packed) {
+    crypto_generichash(hash, PLAN_HASH_BYTES, packed.data, packed.len, NULL, 0);
 }

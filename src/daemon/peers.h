@@ -1,10 +1,11 @@
-/* One role's connections to the others, for one job: connecting, agreeing on the job's id, and
- * sharing out the seeds. Each party calls the later parties and the dealer. */
+/* One role's links to the others. Each party calls the later parties and the dealer. The links
+ * serve any number of jobs, one after another, and each job has its own id and fresh seeds. */
 #ifndef CASTOR_DAEMON_PEERS_H
 #define CASTOR_DAEMON_PEERS_H
 
 #include "cluster/cluster.h"
 #include "cluster/mesh.h"
+#include "cluster/message.h"
 #include "daemon/rendezvous.h"
 #include "runtime/job.h"
 
@@ -28,7 +29,9 @@ typedef struct {
     channel_group *group;
     channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons; NULL for ourselves */
     mesh mesh;
-    uint8_t id[JOB_ID_BYTES]; /* once agreed */
+    bool connected;
+    /* Covers the cluster, a nonce from every role, and the terms of every job so far. */
+    uint8_t history[JOB_ID_BYTES];
 } peer_set;
 
 /* Makes the links that are still NULL, and waits up to `seconds` for those that others make. The
@@ -36,17 +39,20 @@ typedef struct {
 castor_status peers_connect(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES], bool session,
                             double seconds);
 
-/* Derives the job's id from the cluster, `terms` and a nonce from every role, and returns once
- * every role has shown that it derived the same. */
-castor_status peers_agree(peer_set *self, const uint8_t terms[TERMS_BYTES]);
+/* Whether another role has said goodbye. */
+bool peers_ended(const peer_set *self);
 
-/* After peers_agree: shares out fresh seeds and makes the job. Of `config` it reads `device`,
- * `observe`, `context` and `profile`. */
-castor_status peers_start_job(job **out, peer_set *self, const job_config *config);
+/* Derives the next job's id from `terms`, and returns once every party has shown that it derived
+ * the same. Puts a party's pair seeds in `config`, which the caller wipes even after a failure. */
+castor_status peers_agree(job_config *config, uint8_t id[JOB_ID_BYTES], peer_set *self,
+                          const uint8_t terms[TERMS_BYTES]);
 
-/* Party 0 has the dealer run the plan in `slot` once, after putting `fresh` there unless it is
- * NULL. Does not wait for the dealer. At any other party it does nothing. */
-castor_status peers_order(peer_set *self, unsigned slot, const plan *fresh);
+/* After peers_agree: shares out the dealer's seeds, which also tell that it agrees, and makes the
+ * job. The caller has set `device`, and may set `observe`, `context` and `profile`. */
+castor_status peers_start_job(job **out, job_config *config, peer_set *self);
+
+/* By which a party tells the dealer what it expects to be dealt. */
+void packed_plan_hash(uint8_t hash[PLAN_HASH_BYTES], ProtobufCBinaryData packed);
 
 /* The link to a party or to ROLE_DEALER. */
 channel *peers_link(const peer_set *self, int role);

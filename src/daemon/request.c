@@ -7,10 +7,14 @@
 
 enum { MAX_TRANSACTIONS = 32 };
 
+/* Idle connections give way to jobs, well before one key has as many as the listener allows. */
+enum { MAX_JOBS_AND_IDLE = 2 * MAX_IDLE };
+
 /* Beside the users' rights, which these must not overlap. */
 enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT, FROM_PARTY = 1 << 8, FROM_DEALER = 1 << 9 };
 
 typedef enum { AT_ANY, AT_LEADER, AT_PARTY, AT_DEALER } served_at;
+typedef enum { ON_NEW = 1, ON_KEPT = 2 } connection_kind;
 typedef enum { WORK_BRIEF, WORK_JOB, WORK_TRANSACTION } work_kind;
 
 typedef struct {
@@ -19,6 +23,7 @@ typedef struct {
     const char *action;
     unsigned callers;
     served_at place;
+    unsigned connections;
     work_kind work;
     castor_status (*serve)(request *self);
 } service;
@@ -27,19 +32,21 @@ typedef struct {
 #define SIGNAL(kind) WIRE__MESSAGE__BODY_SIGNAL, WIRE__SIGNAL__##kind
 
 static const service services[] = {
-    {SIGNAL(STATUS), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_status},
-    {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, WORK_BRIEF, serve_reach},
-    {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_list},
-    {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, WORK_BRIEF, serve_describe},
-    {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, WORK_TRANSACTION, serve_put},
-    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, WORK_TRANSACTION, serve_removal},
-    {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, WORK_JOB, serve_party_job},
-    {BODY(JOIN), "join jobs", FROM_PARTY, AT_DEALER, WORK_JOB, serve_dealer_job},
-    {BODY(INQUIRY), "resolve uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, WORK_BRIEF,
+    {SIGNAL(STATUS), "ask for status", ANY_USER, AT_ANY, ON_NEW, WORK_BRIEF, serve_status},
+    {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, ON_NEW, WORK_BRIEF, serve_reach},
+    {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_list},
+    {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_describe},
+    {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_put},
+    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_removal},
+    {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, ON_NEW | ON_KEPT, WORK_JOB, serve_party_job},
+    {BODY(RUN), "run models", RIGHT_CLIENT, AT_PARTY, ON_KEPT, WORK_JOB, serve_party_job},
+    {BODY(JOIN), "join jobs", FROM_PARTY, AT_DEALER, ON_NEW, WORK_JOB, serve_dealer_join},
+    {BODY(BOOKING), "join jobs", FROM_PARTY, AT_DEALER, ON_KEPT, WORK_JOB, serve_booking},
+    {BODY(INQUIRY), "resolve uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, ON_NEW, WORK_BRIEF,
      serve_inquiry},
 };
 
-static const service *find_service(const Wire__Message *first, int role) {
+static const service *find_service(const Wire__Message *first, int role, connection_kind on) {
     const bool here[] = {[AT_ANY] = true,
                          [AT_LEADER] = role == 0,
                          [AT_PARTY] = role != ROLE_DEALER,
@@ -48,7 +55,7 @@ static const service *find_service(const Wire__Message *first, int role) {
         first->body_case == WIRE__MESSAGE__BODY_SIGNAL ? first->signal : WIRE__SIGNAL__NONE;
     for (size_t i = 0; i < COUNT_OF(services); i++)
         if (services[i].body == first->body_case && services[i].signal == signal &&
-            here[services[i].place])
+            here[services[i].place] && (services[i].connections & on))
             return &services[i];
     return NULL;
 }
@@ -81,14 +88,16 @@ static castor_status begin_work(castor_daemon *self, work_kind work) {
         self->jobs += work == WORK_JOB;
         self->transactions += work == WORK_TRANSACTION;
     }
+    int room = MAX_JOBS_AND_IDLE - self->jobs;
     pthread_mutex_unlock(&self->lock);
+    if (room < MAX_IDLE)
+        idle_dismiss(&self->idle, (size_t)MAX(room, 0));
     return status;
 }
 
 static void end_work(castor_daemon *self, work_kind work) {
     pthread_mutex_lock(&self->lock);
     self->jobs -= work == WORK_JOB;
-    self->finished_jobs += work == WORK_JOB;
     self->transactions -= work == WORK_TRANSACTION;
     pthread_mutex_unlock(&self->lock);
     if (self->drain_wanted)
@@ -99,6 +108,7 @@ void request_close(request *self, castor_status outcome) {
     channel_group_close(self->group, outcome);
     self->group = NULL;
     self->caller = NULL;
+    self->peers = (peer_set){0};
 }
 
 /* Party 0's call starts the dealer's job. Every other call waits for its job in the rendezvous. */
@@ -120,21 +130,19 @@ static castor_status park(request *self) {
     return CASTOR_OK;
 }
 
-static castor_status dispatch(request *self) {
-    castor_daemon *daemon = self->daemon;
+static castor_status receive(request *self) {
     Wire__Message *first = NULL;
     channel_set_timeout(self->caller, REQUEST_SECONDS);
     TRY(message_receive(&first, &self->memory, self->caller, SMALL_MESSAGE_BYTES));
     self->first = first;
-    TRY(message_check_cluster(first, daemon->cluster));
-    if (waits_for_job(self))
-        return park(self);
+    return CASTOR_OK;
+}
 
-    const service *wanted = find_service(first, daemon->role);
+static castor_status dispatch(request *self, connection_kind on) {
+    castor_daemon *daemon = self->daemon;
+    const service *wanted = find_service(self->first, daemon->role, on);
     if (!wanted)
         return message_reject(self->caller);
-    TRY(channel_group_create(&self->group, daemon->role));
-    channel_group_adopt(self->group, self->caller);
     castor_status status = authorise(daemon, channel_peer(self->caller), wanted);
     if (status == CASTOR_OK)
         status = begin_work(daemon, wanted->work);
@@ -147,9 +155,30 @@ static castor_status dispatch(request *self) {
     return status;
 }
 
+/* An idle connection ends with a goodbye, since an abort could overtake the last job's outputs. */
+static castor_status converse(request *self) {
+    castor_daemon *daemon = self->daemon;
+    TRY(receive(self));
+    TRY(message_check_cluster(self->first, daemon->cluster));
+    if (waits_for_job(self))
+        return park(self);
+    TRY(channel_group_create(&self->group, daemon->role));
+    channel_group_adopt(self->group, self->caller);
+    self->peers = (peer_set){.self = &daemon->identity, .group = self->group};
+    TRY(dispatch(self, ON_NEW));
+    while (self->peers.connected) {
+        region_free(&self->memory);
+        if (!idle_wait(&daemon->idle, self->caller, &self->peers))
+            break;
+        TRY(receive(self));
+        TRY(dispatch(self, ON_KEPT));
+    }
+    return CASTOR_OK;
+}
+
 void daemon_answer(void *daemon, channel *caller) {
     request self = {.daemon = daemon, .caller = caller};
-    castor_status status = dispatch(&self);
+    castor_status status = converse(&self);
     if (self.group)
         channel_group_close(self.group, status);
     else

@@ -203,7 +203,7 @@ static castor_status compute(call *self, const view *writes) {
     const plan *p = cached->plan;
     if (cached->joint) {
         unsigned slot = (unsigned)(cached - self->session->plans.slots);
-        TRY(peers_order(&member->peers, slot, cached->announced ? NULL : p));
+        TRY(library_party_order(member, slot, cached->announced ? NULL : p));
         cached->announced = true;
     }
     for (size_t port = 0; port < p->input_count; port++) {

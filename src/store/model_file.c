@@ -34,6 +34,7 @@ bool model_name_is_valid(const char *name) {
 }
 
 castor_status model_name_check(const char *name) {
+    REFUSE_NULL(name);
     if (model_name_is_valid(name))
         return CASTOR_OK;
     return FAIL(CASTOR_INVALID,

@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <string.h>
 
 #include "cli/options.h"
 #include "cli/output/report.h"
@@ -66,13 +65,9 @@ static int show_status(castor_client *client, const call *self) {
         print_json(health_json(health));
     else
         print_health(health);
-    for (size_t i = 0; i < health->count; i++) {
-        const castor_daemon_health *each = health->daemons[i];
-        if (each->problem && strncmp(each->problem, each->name, strlen(each->name)) == 0)
-            complain("%s", each->problem);
-        else if (each->problem)
-            complain("%s: %s", each->name, each->problem);
-    }
+    for (size_t i = 0; i < health->count; i++)
+        if (health->daemons[i]->problem)
+            complain("%s", health->daemons[i]->problem);
     int status = !health->well;
     castor_health_free(health);
     return status;

@@ -1,12 +1,10 @@
 /* A party's side of a job, from the client's request to the shares of its outputs. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
 #include "daemon/job/ports.h"
 #include "daemon/job/served_job.h"
-#include "graph/model.h"
 
 /* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
 enum { CLIENT_SECONDS = 300 };
@@ -16,11 +14,11 @@ static const uint64_t HOST_SLICE_BYTES = 256 << 20, DEVICE_SLICE_BYTES = (uint64
 
 typedef struct {
     served_job served;
-    channel *client;
+    bool leads;
+    port_user client;
     const Wire__Run *run;
-    plan *plan;
-    uint8_t request[TERMS_BYTES];
-    ProtobufCBinaryData packed_plan;
+    castor_shape *shapes;
+    uint8_t request[TERMS_BYTES]; /* the first job's is also the join id of its links */
     party_ports ports;
 } party_job;
 
@@ -31,50 +29,39 @@ static uint64_t slice_bytes(capacity *room) {
     return MIN(ceiling, load.budget / 2 / (uint64_t)load.jobs);
 }
 
+static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
+    return upload.len == UPLOAD_ID_BYTES &&
+           memcmp(upload.data, self->served.lease.header.manifest.id, UPLOAD_ID_BYTES) == 0;
+}
+
 /* Party 0 says which upload the name stands for, and the client then tells the others. */
-static castor_status open_model(party_job *self) {
+static castor_status open_model(party_job *self, const Wire__Open *open) {
     served_job *own = &self->served;
-    const char *name = own->request->first->open;
-    const manifest *about = &own->lease.header.manifest;
-    bool leads = own->daemon->role == 0;
+    const upload_header *stored = &own->lease.header;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = slice_bytes(own->daemon->capacity);
-    TRY(served_job_name(own, name));
-    if (leads) {
-        TRY(served_job_borrow(own, NULL));
-        opened.upload = message_bytes(about->id, UPLOAD_ID_BYTES);
-        opened.graph = message_bytes(own->lease.header.graph, about->graph_bytes);
+    if (self->leads) {
+        opened.upload = message_bytes(stored->manifest.id, UPLOAD_ID_BYTES);
+        if (!is_borrowed(self, open->known_upload))
+            opened.graph = message_bytes(stored->graph, stored->manifest.graph_bytes);
     }
-    channel_set_timeout(self->client, CLIENT_SECONDS);
-    TRY(message_send(self->client, MESSAGE(OPENED, .opened = &opened)));
-
+    TRY(message_send(self->client.link, MESSAGE(OPENED, .opened = &opened)));
     Wire__Message *message = NULL;
-    TRY(message_expect(&message, &own->request->memory, self->client, WIRE__MESSAGE__BODY_RUN,
+    TRY(message_expect(&message, &own->request->memory, self->client.link, WIRE__MESSAGE__BODY_RUN,
                        SMALL_MESSAGE_BYTES));
-    const Wire__Run *run = self->run = message->run;
-    if (run->upload.len != UPLOAD_ID_BYTES || run->nonce.len != NONCE_BYTES ||
-        run->plan_hash.len != PLAN_HASH_BYTES || run->slices == 0 ||
-        run->slices > CASTOR_MAX_ELEMENTS)
-        return message_reject(self->client);
-    own->profile = run->profile;
-    return leads ? CASTOR_OK : served_job_borrow(own, run->upload.data);
+    self->run = message->run;
+    return !self->leads || is_borrowed(self, self->run->upload) ? CASTOR_OK
+                                                                : message_reject(self->client.link);
 }
 
-/* With the client's key in it, no other client can take this job's place. */
-static castor_status meet(party_job *self) {
-    uint8_t join_id[JOIN_ID_BYTES];
-    crypto_generichash(join_id, sizeof join_id, channel_peer(self->client)->public_key, KEY_BYTES,
-                       self->run->nonce.data, NONCE_BYTES);
-    return peers_connect(&self->served.peers, join_id, false, JOIN_SECONDS);
-}
-
-static castor_status read_shapes(castor_shape **out, party_job *self) {
-    *out = region_alloc(&self->served.request->memory, self->run->n_shapes + 1, sizeof **out);
-    if (!*out)
+static castor_status read_shapes(party_job *self) {
+    self->shapes =
+        region_alloc(&self->served.request->memory, self->run->n_shapes + 1, sizeof *self->shapes);
+    if (!self->shapes)
         return CASTOR_NO_MEMORY;
     for (size_t i = 0; i < self->run->n_shapes; i++) {
         const Wire__Shape *given = self->run->shapes[i];
-        castor_shape *shape = &(*out)[i];
+        castor_shape *shape = &self->shapes[i];
         shape->rank = (int)MIN(given->n_dims, CASTOR_MAX_RANK + 1);
         for (int axis = 0; axis < MIN(shape->rank, CASTOR_MAX_RANK); axis++)
             shape->dims[axis] = given->dims[axis];
@@ -84,127 +71,209 @@ static castor_status read_shapes(castor_shape **out, party_job *self) {
     return CASTOR_OK;
 }
 
-static castor_status lower(party_job *self) {
-    const upload_header *stored = &self->served.lease.header;
-    castor_shape *shapes = NULL;
-    castor_model *model = NULL;
-    TRY(read_shapes(&shapes, self));
-    TRY(model_unpack(&model, stored->graph, stored->manifest.graph_bytes));
-    castor_status status = model_accepts(model, shapes, self->run->n_shapes);
-    if (status == CASTOR_OK)
-        status = model_lower(&self->plan, model, shapes, LOWERING_BYTES);
-    castor_model_free(model);
-    return status;
+/* With the client's key in it, no other client can take this job's place. */
+static void hash_request(party_job *self) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, self->run->nonce.data, NONCE_BYTES, TERMS_BYTES);
+    crypto_generichash_update(&state, channel_peer(self->client.link)->public_key, KEY_BYTES);
+    crypto_generichash_update(&state, self->run->plan_hash.data, PLAN_HASH_BYTES);
+    crypto_generichash_final(&state, self->request, TERMS_BYTES);
 }
 
-static castor_status state_terms(uint8_t terms[TERMS_BYTES], party_job *self) {
-    struct {
-        uint8_t client[KEY_BYTES], nonce[NONCE_BYTES], plan[PLAN_HASH_BYTES];
-        uint64_t slices;
-    } asked = {.slices = self->run->slices};
-    memcpy(asked.client, channel_peer(self->client)->public_key, KEY_BYTES);
-    memcpy(asked.nonce, self->run->nonce.data, NONCE_BYTES);
-    TRY(plan_hash(asked.plan, self->plan));
-    /* Other scales at the ports would give wrong numbers and no error. */
-    if (memcmp(asked.plan, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
-        return FAIL(CASTOR_NETWORK, "its plan for the job is not the client's; are they the same "
-                                    "version of castor?");
-    crypto_generichash(self->request, TERMS_BYTES, (const uint8_t *)&asked, sizeof asked, NULL, 0);
-    TRY(plan_pack(&self->packed_plan.data, &self->packed_plan.len, self->plan));
-    served_job_terms(terms, &self->served, self->request, self->packed_plan);
+/* A client that knows the model's graph from an earlier job begins with its Run. */
+static castor_status read_request(party_job *self) {
+    served_job *own = &self->served;
+    const Wire__Message *first = own->request->first;
+    bool opens = first->body_case == WIRE__MESSAGE__BODY_OPEN;
+    channel_set_timeout(self->client.link, CLIENT_SECONDS);
+    TRY(served_job_name(own, opens ? first->open->name : first->run->name));
+    if (self->leads)
+        TRY(served_job_borrow(own, NULL));
+    if (opens)
+        TRY(open_model(self, first->open));
+    else
+        self->run = first->run;
+
+    const Wire__Run *run = self->run;
+    if (run->upload.len != UPLOAD_ID_BYTES || run->nonce.len != NONCE_BYTES ||
+        run->plan_hash.len != PLAN_HASH_BYTES || run->slices == 0 ||
+        run->slices > CASTOR_MAX_ELEMENTS)
+        return message_reject(self->client.link);
+    own->profile = run->profile;
+    hash_request(self);
+    return read_shapes(self);
+}
+
+static cache_key plan_key(const party_job *self) {
+    cache_key key;
+    memcpy(key.upload, self->run->upload.data, sizeof key.upload);
+    crypto_generichash(key.digest, sizeof key.digest, (const uint8_t *)self->shapes,
+                       self->run->n_shapes * sizeof *self->shapes, NULL, 0);
+    return key;
+}
+
+static castor_status tell_parties(party_job *self, Wire__Signal signal) {
+    for (int party = 1; party < self->served.daemon->cluster->parties; party++)
+        TRY(signal_send(peers_link(self->served.peers, party), signal));
     return CASTOR_OK;
 }
 
-static castor_status take_turn(party_job *self) {
+static castor_status obtain_plan(party_job *self) {
     served_job *own = &self->served;
-    if (own->daemon->role != 0) {
-        TRY(signal_expect(peers_link(&own->peers, 0), WIRE__SIGNAL__ADMIT));
-        return served_job_admit(own, self->plan);
+    cache_key key = plan_key(self);
+    if (!served_job_find_plan(own, &key)) {
+        if (self->leads)
+            TRY(tell_parties(self, WIRE__SIGNAL__LOWER));
+        TRY(job_plan_lower(&own->plan, own->daemon, &key, &own->lease.header, self->shapes,
+                           self->run->n_shapes));
     }
-    TRY(served_job_admit(own, self->plan));
-    for (int party = 1; party < own->daemon->cluster->parties; party++)
-        TRY(signal_send(peers_link(&own->peers, party), WIRE__SIGNAL__ADMIT));
+    /* Other scales at the ports would give wrong numbers and no error. */
+    if (memcmp(own->plan->hash, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
+        return FAIL(CASTOR_NETWORK, "its plan for the job is not the client's; are they the same "
+                                    "version of castor?");
+    return CASTOR_OK;
+}
+
+static castor_status agree(party_job *self) {
+    served_job *own = &self->served;
+    return served_job_agree(own, self->request, own->plan->packed_hash, self->run->slices);
+}
+
+static castor_status book_dealer(party_job *self, channel *dealer) {
     Wire__Booking booking = WIRE__BOOKING__INIT;
-    booking.name = own->model;
-    booking.upload = message_bytes(own->lease.header.manifest.id, UPLOAD_ID_BYTES);
+    booking.name = self->served.model;
+    booking.upload = self->run->upload;
     booking.request = message_bytes(self->request, TERMS_BYTES);
-    booking.plan = self->packed_plan;
-    booking.profile = own->profile;
-    return message_send(peers_link(&own->peers, ROLE_DEALER),
-                        MESSAGE(BOOKING, .booking = &booking));
+    booking.runs = self->run->slices;
+    booking.profile = self->run->profile;
+    return message_send(dealer, MESSAGE(BOOKING, .booking = &booking));
+}
+
+static castor_status await_dealer(const job_plan *agreed, channel *dealer) {
+    Wire__Signal answer = WIRE__SIGNAL__NONE;
+    TRY(signal_receive(&answer, dealer));
+    if (answer == WIRE__SIGNAL__SEND_PLAN) {
+        TRY(message_send(dealer, MESSAGE(PLAN, .plan = agreed->packed)));
+        TRY(signal_receive(&answer, dealer));
+    }
+    return answer == WIRE__SIGNAL__ADMITTED ? CASTOR_OK : message_reject(dealer);
+}
+
+/* Party 0 alone decides the order of jobs. capacity.h says why they cannot deadlock. */
+static castor_status lead_turn(party_job *self) {
+    served_job *own = &self->served;
+    channel *dealer = peers_link(own->peers, ROLE_DEALER);
+    own->withdrawn = !is_borrowed(self, self->run->upload);
+    if (own->withdrawn) {
+        TRY(tell_parties(self, WIRE__SIGNAL__REPLACED));
+        return signal_send(self->client.link, WIRE__SIGNAL__REPLACED);
+    }
+    TRY(book_dealer(self, dealer));
+    TRY(served_job_take_place(own));
+    TRY(obtain_plan(self));
+    TRY(served_job_reserve(own));
+    TRY(tell_parties(self, WIRE__SIGNAL__ADMIT));
+    ProtobufCBinaryData hash = message_bytes(own->plan->packed_hash, PLAN_HASH_BYTES);
+    TRY(message_write(dealer, MESSAGE(PLAN_HASH, .plan_hash = hash), false));
+    TRY(agree(self));
+    return await_dealer(own->plan, dealer);
+}
+
+static castor_status follow_turn(party_job *self) {
+    served_job *own = &self->served;
+    channel *leader = peers_link(own->peers, 0);
+    Wire__Signal word = WIRE__SIGNAL__NONE;
+    TRY(signal_receive(&word, leader));
+    own->withdrawn = word == WIRE__SIGNAL__REPLACED;
+    if (own->withdrawn)
+        return CASTOR_OK;
+    if (word != WIRE__SIGNAL__LOWER && word != WIRE__SIGNAL__ADMIT)
+        return message_reject(leader);
+    TRY(served_job_borrow(own, self->run->upload.data));
+    TRY(obtain_plan(self));
+    if (word == WIRE__SIGNAL__LOWER)
+        TRY(signal_expect(leader, WIRE__SIGNAL__ADMIT));
+    TRY(served_job_take_place(own));
+    TRY(served_job_reserve(own));
+    return agree(self);
 }
 
 /* The client's clock runs from its START, so all that the dealer does is on it. */
 static castor_status await_start(party_job *self) {
-    Wire__Order order = WIRE__ORDER__INIT;
-    order.runs = self->run->slices;
-    order.report = true;
-    TRY(signal_send(self->client, WIRE__SIGNAL__READY));
+    channel *client = self->client.link;
+    TRY(signal_send(client, WIRE__SIGNAL__READY));
     if (self->run->time_shares) {
         TRY(party_ports_receive(&self->ports, 0));
         TRY(self->ports.device->ops->sync(self->ports.device));
-        TRY(signal_send(self->client, WIRE__SIGNAL__READY));
+        TRY(signal_send(client, WIRE__SIGNAL__READY));
     }
-    TRY(signal_expect(self->client, WIRE__SIGNAL__START));
-    if (self->served.daemon->role != 0)
+    TRY(signal_expect(client, WIRE__SIGNAL__START));
+    if (!self->leads)
         return CASTOR_OK;
-    self->served.watcher = self->client;
-    return message_send(peers_link(&self->served.peers, ROLE_DEALER),
-                        MESSAGE(ORDER, .order = &order));
+    self->served.watcher = client;
+    return signal_send(peers_link(self->served.peers, ROLE_DEALER), WIRE__SIGNAL__START);
 }
 
-static castor_status run_slices(party_job *self) {
+static castor_status attach_client(party_job *self) {
     served_job *own = &self->served;
-    TRY(job_load(own->job, self->plan, own->weights));
     self->ports =
-        (party_ports){.client = self->client,
-                      .job = own->job,
-                      .plan = self->plan,
+        (party_ports){.job = own->job,
+                      .plan = own->plan->plan,
                       .device = own->reservation.device,
                       .last_party = own->daemon->role == own->daemon->cluster->parties - 1};
-    TRY(party_ports_begin(&self->ports));
-    TRY(await_start(self));
-    for (int64_t slice = 0; slice < (int64_t)self->run->slices; slice++) {
-        if (slice > 0 || !self->run->time_shares)
+    TRY(party_ports_begin(&self->ports, &own->request->memory));
+    party_ports_attach(&self->ports, &self->client);
+    return CASTOR_OK;
+}
+
+/* The last slice's outputs share a frame with the reports, unless those are long. */
+static castor_status run_slices(party_job *self) {
+    const Wire__Run *run = self->run;
+    for (int64_t slice = 0; slice < (int64_t)run->slices; slice++) {
+        if (slice > 0 || !run->time_shares)
             TRY(party_ports_receive(&self->ports, slice));
-        TRY(served_job_run(own));
-        TRY(signal_send(self->client, WIRE__SIGNAL__COMPUTED));
+        TRY(served_job_run(&self->served));
+        TRY(signal_write(self->client.link, WIRE__SIGNAL__COMPUTED, run->time_shares));
         TRY(party_ports_send(&self->ports));
+        if (run->profile || slice + 1 < (int64_t)run->slices)
+            TRY(channel_write(self->client.link, NULL, 0, true));
     }
     return CASTOR_OK;
 }
 
 /* The client has no link to the dealer, so party 0 passes its report on. */
-static castor_status relay_report(party_job *self) {
-    Wire__Message *report = NULL;
-    TRY(message_expect(&report, &self->served.request->memory,
-                       peers_link(&self->served.peers, ROLE_DEALER), WIRE__MESSAGE__BODY_REPORT,
-                       LARGE_MESSAGE_BYTES));
-    return message_send(self->client, report);
+static castor_status report(party_job *self) {
+    served_job *own = &self->served;
+    TRY(served_job_report(own, self->client.link, !self->leads));
+    if (!self->leads)
+        return CASTOR_OK;
+    Wire__Message *dealers = NULL;
+    TRY(message_expect(&dealers, &own->request->memory, peers_link(own->peers, ROLE_DEALER),
+                       WIRE__MESSAGE__BODY_REPORT, LARGE_MESSAGE_BYTES));
+    return message_send(self->client.link, dealers);
 }
 
 static castor_status perform(party_job *self) {
     served_job *own = &self->served;
-    uint8_t terms[TERMS_BYTES];
-    TRY(open_model(self));
-    TRY(meet(self));
-    TRY(lower(self));
-    TRY(state_terms(terms, self));
-    TRY(take_turn(self));
-    TRY(served_job_start(own, terms));
+    TRY(read_request(self));
+    if (!own->peers->connected)
+        TRY(peers_connect(own->peers, self->request, false, JOIN_SECONDS));
+    TRY(self->leads ? lead_turn(self) : follow_turn(self));
+    if (own->withdrawn)
+        return CASTOR_OK;
+    TRY(served_job_start(own));
+    TRY(attach_client(self));
+    TRY(await_start(self));
     TRY(run_slices(self));
-    TRY(served_job_report(own, self->client));
-    return own->daemon->role == 0 ? relay_report(self) : CASTOR_OK;
+    return report(self);
 }
 
 castor_status serve_party_job(request *self) {
-    party_job job = {.client = self->caller};
+    party_job job = {.leads = self->daemon->role == 0, .client.link = self->caller};
     served_job_begin(&job.served, self);
     memcpy(job.served.user, channel_peer(self->caller)->name, sizeof job.served.user);
     castor_status status = perform(&job);
     party_ports_end(&job.ports);
-    served_job_end(&job.served, status);
-    plan_free(job.plan);
-    free(job.packed_plan.data);
-    return status;
+    sodium_memzero(&job.client, sizeof job.client);
+    return served_job_end(&job.served, status);
 }

@@ -5,14 +5,13 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "plan/cost.h"
 
 static const double PROGRESS_SECONDS = 0.1;
 
 void served_job_begin(served_job *out, request *served) {
     *out = (served_job){.request = served,
                         .daemon = served->daemon,
-                        .peers = {.self = &served->daemon->identity, .group = served->group},
+                        .peers = &served->peers,
                         .arrived = clock_seconds()};
 }
 
@@ -26,28 +25,35 @@ castor_status served_job_borrow(served_job *self, const uint8_t *id) {
     return store_borrow(&self->lease, self->daemon->store, self->model, id);
 }
 
-castor_status served_job_admit(served_job *self, const plan *next) {
-    castor_daemon *daemon = self->daemon;
-    uint64_t bytes = 0;
-    TRY(plan_device_bytes(&bytes, next, capacity_device(daemon->capacity), daemon->cluster->parties,
-                          daemon->role));
-    return capacity_admit(&self->reservation, daemon->capacity, self->peers.group,
-                          &self->lease.header, bytes);
+castor_status served_job_take_place(served_job *self) {
+    return capacity_take_place(&self->reservation, self->daemon->capacity, self->peers->group);
 }
 
-void served_job_terms(uint8_t terms[TERMS_BYTES], const served_job *self,
-                      const uint8_t asked[TERMS_BYTES], ProtobufCBinaryData packed_plan) {
+bool served_job_find_plan(served_job *self, const cache_key *key) {
+    self->plan = (job_plan *)capacity_find_plan(self->daemon->capacity, key);
+    return self->plan != NULL;
+}
+
+castor_status served_job_reserve(served_job *self) {
+    job_needs needs = {&self->lease.header, &self->plan->entry, self->plan->device_bytes};
+    return capacity_reserve(&self->reservation, self->daemon->capacity, self->peers->group, &needs);
+}
+
+castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES],
+                               const uint8_t packed_hash[PLAN_HASH_BYTES], uint64_t runs) {
+    uint8_t terms[TERMS_BYTES];
     crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, TERMS_BYTES);
-    crypto_generichash_update(&state, asked, TERMS_BYTES);
+    crypto_generichash_init(&state, asked, TERMS_BYTES, TERMS_BYTES);
     crypto_generichash_update(&state, self->lease.header.manifest.id, UPLOAD_ID_BYTES);
-    crypto_generichash_update(&state, packed_plan.data, packed_plan.len);
+    crypto_generichash_update(&state, packed_hash, PLAN_HASH_BYTES);
+    crypto_generichash_update(&state, (const uint8_t *)&runs, sizeof runs);
     crypto_generichash_final(&state, terms, TERMS_BYTES);
+    return peers_agree(&self->config, self->id, self->peers, terms);
 }
 
 /* Encryption happens inside the waits, so it is taken out of them in proportion. */
 static void split_phases(double seconds[CASTOR_PHASES], served_job *self, const job_event *event) {
-    double cipher_so_far = mesh_cipher_seconds(&self->peers.mesh);
+    double cipher_so_far = mesh_cipher_seconds(&self->peers->mesh);
     double peers = event->seconds[PHASE_PEERS], dealer = event->seconds[PHASE_DEALER];
     double cipher = MIN(cipher_so_far - self->cipher_seconds, peers + dealer);
     double waiting = peers + dealer > 0 ? 1 - cipher / (peers + dealer) : 0;
@@ -84,7 +90,7 @@ static castor_status record_span(served_job *self, const job_event *event) {
 
 static castor_status observe(void *context, const job_event *event) {
     served_job *self = context;
-    TRY(channel_group_check(self->peers.group));
+    TRY(channel_group_check(self->peers->group));
     if (self->profile)
         TRY(record_span(self, event));
     if (!self->watcher || clock_seconds() < self->last_progress + PROGRESS_SECONDS)
@@ -98,27 +104,27 @@ static castor_status load_from_store(weight_set **out, backend *device, void *le
     return store_load(out, device, lease);
 }
 
-castor_status served_job_start(served_job *self, const uint8_t terms[TERMS_BYTES]) {
-    TRY(peers_agree(&self->peers, terms));
+castor_status served_job_start(served_job *self) {
     capacity_pass(self->daemon->capacity, &self->reservation);
     if (self->lease.entry)
         TRY(capacity_weights(&self->weights, &self->reservation, load_from_store, &self->lease));
-    job_config config = {.device = self->reservation.device,
-                         .observe = observe,
-                         .context = self,
-                         .profile = self->profile};
-    return peers_start_job(&self->job, &self->peers, &config);
+    self->config.device = self->reservation.device;
+    self->config.observe = observe;
+    self->config.context = self;
+    self->config.profile = self->profile;
+    TRY(peers_start_job(&self->job, &self->config, self->peers));
+    return self->plan ? job_load(self->job, self->plan->plan, self->weights) : CASTOR_OK;
 }
 
 castor_status served_job_run(served_job *self) {
     if (self->started == 0)
         self->started = self->last_progress = clock_seconds();
     self->next_step = 0;
-    self->cipher_seconds = mesh_cipher_seconds(&self->peers.mesh);
+    self->cipher_seconds = mesh_cipher_seconds(&self->peers->mesh);
     return job_run(self->job);
 }
 
-castor_status served_job_report(served_job *self, channel *to) {
+castor_status served_job_report(served_job *self, channel *to, bool flush) {
     job_totals spent = job_spent(self->job);
     weight_layout layout = upload_header_layout(&self->lease.header, NULL);
     Wire__Report report = WIRE__REPORT__INIT;
@@ -128,14 +134,14 @@ castor_status served_job_report(served_job *self, channel *to) {
     report.device_bytes = spent.device_bytes + weight_set_bytes(&layout);
     report.n_spans = self->span_count;
     report.spans = self->spans;
-    return message_send(to, MESSAGE(REPORT, .report = &report));
+    return message_write(to, MESSAGE(REPORT, .report = &report), flush);
 }
 
 static void log_job(served_job *self, castor_status outcome) {
     enum { SHOWN_ID_BYTES = 6 };
     char id[2 * SHOWN_ID_BYTES + 1] = "-";
-    if (!sodium_is_zero(self->peers.id, JOB_ID_BYTES))
-        sodium_bin2hex(id, sizeof id, self->peers.id, SHOWN_ID_BYTES);
+    if (!sodium_is_zero(self->id, JOB_ID_BYTES))
+        sodium_bin2hex(id, sizeof id, self->id, SHOWN_ID_BYTES);
     job_totals spent = self->job ? job_spent(self->job) : (job_totals){0};
     double now = clock_seconds(), started = self->started > 0 ? self->started : now;
     const char *result = outcome == CASTOR_OK          ? "ok"
@@ -149,10 +155,18 @@ static void log_job(served_job *self, castor_status outcome) {
                outcome == CASTOR_OK || outcome == CASTOR_CANCELLED ? "" : castor_error());
 }
 
-void served_job_end(served_job *self, castor_status outcome) {
-    log_job(self, outcome);
-    request_close(self->request, outcome);
+castor_status served_job_end(served_job *self, castor_status outcome) {
+    castor_daemon *daemon = self->daemon;
+    if (!self->withdrawn) {
+        log_job(self, outcome);
+        daemon->finished_jobs++;
+    }
+    if (outcome != CASTOR_OK)
+        request_close(self->request, outcome);
+    sodium_memzero(&self->config, sizeof self->config);
     job_free(self->job);
-    capacity_leave(self->daemon->capacity, &self->reservation);
-    store_return(self->daemon->store, &self->lease);
+    capacity_leave(daemon->capacity, &self->reservation);
+    cache_release(self->plan ? &self->plan->entry : NULL);
+    store_return(daemon->store, &self->lease);
+    return outcome;
 }

@@ -1,19 +1,25 @@
-/* What a party's job and the dealer's have in common: their resources, profile and log line. */
+/* A job at a party or the dealer: a plan, the room to run it, its seeds, a profile and a log line.
+ * It borrows the connections that it runs over, which may outlast it. The calls below are in the
+ * order of its life, except that the dealer agrees first. */
 #ifndef CASTOR_DAEMON_JOB_SERVED_JOB_H
 #define CASTOR_DAEMON_JOB_SERVED_JOB_H
 
-#include "daemon/daemon.h"
+#include "daemon/job/job_plan.h"
 
 /* Start it with served_job_begin, and do not move it. */
 typedef struct {
     request *request;
     castor_daemon *daemon;
-    peer_set peers;
+    peer_set *peers;
     store_lease lease; /* zeroed in a session */
+    job_plan *plan;    /* NULL in a session */
     reservation reservation;
     const weight_set *weights;
+    job_config config; /* holds the seeds until the job has them */
     job *job;
+    bool withdrawn; /* it named an old upload, and does not count as a job */
 
+    uint8_t id[JOB_ID_BYTES];                                 /* once agreed */
     char model[CASTOR_MAX_NAME + 1], user[MEMBER_NAME_BYTES]; /* for the log; may be empty */
     double arrived, started;
     channel *watcher; /* gets progress, unless NULL */
@@ -34,23 +40,33 @@ castor_status served_job_name(served_job *self, const char *name);
 /* Borrows that model's upload `id`, or its current one if that is NULL. */
 castor_status served_job_borrow(served_job *self, const uint8_t *id);
 
-/* Waits for room to run `next` on the borrowed model. */
-castor_status served_job_admit(served_job *self, const plan *next);
+castor_status served_job_take_place(served_job *self);
 
-/* What all roles must agree on: the borrowed upload, the dealer's plan, and `asked`, a hash of what
- * only the parties know. */
-void served_job_terms(uint8_t terms[TERMS_BYTES], const served_job *self,
-                      const uint8_t asked[TERMS_BYTES], ProtobufCBinaryData packed_plan);
+/* Takes the plan that an earlier job has left, if there is one. */
+bool served_job_find_plan(served_job *self, const cache_key *key);
 
-/* Agrees on the job, loads the weights if a model is borrowed, and makes the job. */
-castor_status served_job_start(served_job *self, const uint8_t terms[TERMS_BYTES]);
+/* Waits for the memory to run the plan on the borrowed model. */
+castor_status served_job_reserve(served_job *self);
 
+/* All roles must have the same borrowed upload, hash of the packed plan, number of runs, and
+ * `asked`, a hash of what only the parties know. */
+castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES],
+                               const uint8_t packed_hash[PLAN_HASH_BYTES], uint64_t runs);
+
+/* Lets the next job in, loads the weights, shares out the seeds and loads the plan. A session has
+ * no weights, and no plan yet. */
+castor_status served_job_start(served_job *self);
+
+/* Runs the plan once, with masks of its own. The arena lasts from one run to the next. */
 castor_status served_job_run(served_job *self);
 
-/* Sends what the job has cost so far. */
-castor_status served_job_report(served_job *self, channel *to);
+/* Writes what the job has cost so far. */
+castor_status served_job_report(served_job *self, channel *to, bool flush);
 
-/* Ends the request, logs the job and frees all of it. */
-void served_job_end(served_job *self, castor_status outcome);
+/* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
+castor_status served_job_end(served_job *self, castor_status outcome);
+
+/* dealer_session.c: obeys the parties' orders until party 0 leaves. */
+castor_status deal_for_session(served_job *served);
 
 #endif

@@ -1,4 +1,4 @@
-"""Stored models across restarts, damage and full disks. tests/unit/daemon has the crashes."""
+"""Stored models across restarts, damage and full disks. tests/unit/store has the crashes."""
 
 import json
 import resource

@@ -65,7 +65,9 @@ static void add_other_calls(FILE *script, int number) {
                                    MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__LIST),
                                    MESSAGE(DESCRIBE, .describe = "m"),
                                    MESSAGE(REMOVE, .remove = "m")};
-    add_call(script, GUEST, MESSAGE(OPEN, .open = "m"));
+    Wire__Open open = WIRE__OPEN__INIT;
+    open.name = "m";
+    add_call(script, GUEST, MESSAGE(OPEN, .open = &open));
     add_message(script, MESSAGE(RUN, .run = &run));
     add_call(script, ADMIN, asks[number % 4]);
     add_message(script, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__COMMIT));

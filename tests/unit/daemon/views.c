@@ -5,11 +5,14 @@
 #include "base/file.h"
 #include "base/util.h"
 #include "graph/model.h"
-#include "rig.h"
+#include "tests/support/rig.h"
 
 SCRATCH_SUITE(views);
 
 enum { PARTIES = 3, DEALER = PARTIES, WIDTH = 1024, ROWS = 4, SLICES = 2, WORDS = WIDTH * ROWS };
+
+/* Of the control messages between a client and the last party. */
+enum { LONGEST_MESSAGE = 256 };
 
 typedef struct {
     job_config configs[PARTIES + 1];
@@ -46,7 +49,7 @@ static void overhear(const channel *link, const void *data, size_t bytes) {
 static void keep_shares(const channel *link, const void *data, size_t bytes) {
     int to = channel_peer(link)->role;
     pthread_mutex_lock(&lock);
-    if (watching && watching->to_last && bytes > 0) {
+    if (watching && watching->to_last && bytes > LONGEST_MESSAGE) {
         if (is_client && to == PARTIES - 1)
             fwrite(data, 1, bytes, watching->to_last);
         else if (is_last_party && to == ROLE_USER)
@@ -56,7 +59,6 @@ static void keep_shares(const channel *link, const void *data, size_t bytes) {
 }
 
 castor_status __real_job_create(job **out, const job_config *config);
-castor_status __real_channel_send(channel *self, const void *message, size_t bytes);
 castor_status __real_channel_write(channel *self, const void *data, size_t bytes, bool flush);
 castor_status __real_channel_write_some(size_t *done, channel *self, const void *data,
                                         size_t bytes);
@@ -68,11 +70,6 @@ castor_status __wrap_job_create(job **out, const job_config *config) {
         watching->configs[config->role == ROLE_DEALER ? DEALER : config->role] = *config;
     pthread_mutex_unlock(&lock);
     return __real_job_create(out, config);
-}
-
-castor_status __wrap_channel_send(channel *self, const void *message, size_t bytes) {
-    overhear(self, message, bytes);
-    return __real_channel_send(self, message, bytes);
 }
 
 castor_status __wrap_channel_write(channel *self, const void *data, size_t bytes, bool flush) {
@@ -95,21 +92,25 @@ static void set_watching(view *next) {
     pthread_mutex_unlock(&lock);
 }
 
-/* Two jobs on zero weights, with these inputs. */
+/* Two jobs on zero weights, with these inputs, over connections that a job has used already. */
 static void watch_jobs(double first, double second) {
     rig cluster;
     is_client = true;
     rig_create(&cluster, PARTIES);
     rig_start(&cluster);
     MUST(rig_put(&cluster, "m", WIDTH, 0));
-    for (int i = 0; i < 2; i++) {
+    const channel_group *connections = NULL;
+    for (int i = -1; i < 2; i++) {
         castor_array input = rig_input(SLICES * ROWS, WIDTH, i ? second : first, 0);
         castor_result *result = NULL;
-        set_watching(&views[i]);
+        set_watching(i < 0 ? NULL : &views[i]);
         MUST(castor_client_run(
             &result, cluster.client, "m", &input, 1,
             &(castor_run_options){sizeof(castor_run_options), .slice_rows = ROWS}));
         set_watching(NULL);
+        cr_assert(cluster.client->kept.group &&
+                  (i < 0 || cluster.client->kept.group == connections));
+        connections = cluster.client->kept.group;
         castor_result_free(result);
         castor_array_free(&input);
     }
@@ -136,7 +137,7 @@ static int by_bytes(const void *a, const void *b) {
     return memcmp(a, b, SEED_BYTES);
 }
 
-Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
+Test(views, each_seed_is_fresh_on_kept_connections_and_known_only_to_those_it_is_for) {
     uint8_t all[2 * PARTIES * (PARTIES + 1)][SEED_BYTES];
     size_t count = 0;
     watch_jobs(0, 0);
@@ -163,12 +164,12 @@ Test(views, each_seed_is_fresh_and_known_only_to_those_it_is_for) {
         cr_assert_arr_neq(all[i], all[i - 1], SEED_BYTES);
 }
 
-Test(views, the_dealer_hears_the_same_of_any_job_but_for_nonces_and_hashes) {
+Test(views, the_dealer_hears_the_same_of_any_job_but_for_hashes) {
     watch_jobs(0, 1e6);
     cr_expect_eq(views[0].dealer_bytes, views[1].dealer_bytes);
     cr_assert(views[0].dealer_bytes > 0 && views[0].dealer_bytes < sizeof views[0].to_dealer);
-    /* The parties call in any order, so bytes are counted and not compared. Each sends a join id, a
-     * nonce and an id, and party 0 one more hash. */
+    /* The parties call in any order, so bytes are counted and not compared. Each sends the job's
+     * id, and party 0 one more hash. */
     int counts[256] = {0}, differing = 0;
     for (size_t i = 0; i < views[0].dealer_bytes; i++) {
         counts[views[0].to_dealer[i]]++;
@@ -176,7 +177,7 @@ Test(views, the_dealer_hears_the_same_of_any_job_but_for_nonces_and_hashes) {
     }
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         differing += MAX(counts[i], 0);
-    cr_expect_leq(differing, (3 * PARTIES + 1) * 32);
+    cr_expect_leq(differing, (PARTIES + 1) * 32);
 }
 
 Test(views, all_but_one_of_the_shares_of_zeros_look_random) {

@@ -96,3 +96,13 @@ PARTY_TEST(privacy, no_mask_serves_twice, .parties = 2) {
     listen_to(first, s, reveal, &on);
     cr_expect_eq(first->count, castor_session_party(s) == 0 ? (size_t)8 * COUNT : 0);
 }
+
+/* As if party 0 had ordered other masks than the plan that the last party is about to run. */
+PARTY_TEST(privacy, the_dealer_deals_only_for_the_plan_of_every_party, .parties = 3,
+           .failure = "party 0 and party 2 ask it to deal for different plans") {
+    castor_share *x = floats(s, SHAPED(2), NUMBERS(1, -2));
+    HOLDS(castor_relu(x), 1, 0);
+    for (size_t slot = 0; castor_session_party(s) == 2 && slot < PLAN_SLOTS; slot++)
+        s->member->slot_hashes[slot][0] ^= 1;
+    REFUSED(castor_share_status(castor_relu(x)), CASTOR_NETWORK, "different plans");
+}

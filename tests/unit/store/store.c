@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "disk.h"
-#include "rig.h"
+#include "tests/support/rig.h"
 
 SCRATCH_SUITE(store);
 

@@ -1,10 +1,12 @@
 /* A whole cluster inside the test's process: real daemons on loopback, each on a thread, with their
  * stores in the folders "0", "1", ... and the dealer's last. */
-#ifndef CASTOR_TESTS_NODE_RIG_H
-#define CASTOR_TESTS_NODE_RIG_H
+#ifndef CASTOR_TESTS_SUPPORT_RIG_H
+#define CASTOR_TESTS_SUPPORT_RIG_H
 
 #include <string.h>
+#include <unistd.h>
 
+#include "base/util.h"
 #include "client/client.h"
 #include "daemon/daemon.h"
 #include "daemon/local.h"
@@ -32,6 +34,17 @@ typedef struct {
 void rig_create(rig *out, int parties);
 void rig_start(rig *self);
 void rig_stop(rig *self);
+
+/* Stops one daemon, and starts it again on the same port. */
+void rig_restart(rig *self, int place);
+
+/* Waits until `condition` holds. */
+#define EVENTUALLY(condition)                                                \
+    for (double deadline = clock_seconds() + 60; !(condition); usleep(1000)) \
+    cr_assert_lt(clock_seconds(), deadline, "never: %s", #condition)
+
+/* A daemon's load, once no job runs there. */
+capacity_load rig_idle_load(rig *self, int place);
 
 /* One more client. */
 castor_client *rig_client(rig *self);

@@ -1,9 +1,7 @@
 /* The client's calls, against daemons that run in this process. */
 #include <math.h>
-#include <unistd.h>
 
-#include "base/util.h"
-#include "rig.h"
+#include "tests/support/rig.h"
 
 static rig cluster;
 
@@ -22,13 +20,10 @@ static void stop(void) {
 
 TestSuite(client, .init = start, .fini = stop, .timeout = 300);
 
-static capacity_load load_when_idle(int place) {
-    double deadline = clock_seconds() + 30;
-    while (capacity_now(cluster.daemons[place]->capacity).running > 0) {
-        cr_assert_lt(clock_seconds(), deadline);
-        usleep(1000);
-    }
-    return capacity_now(cluster.daemons[place]->capacity);
+/* The memory of the models that a daemon has loaded. */
+static uint64_t loaded_bytes(int place) {
+    capacity_load load = rig_idle_load(&cluster, place);
+    return load.used - load.idle_plan_bytes;
 }
 
 /* Checks the answer of a run on rows that count up from -10. */
@@ -100,15 +95,16 @@ Test(client, keeps_models_loaded_while_the_budget_allows) {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         MUST(rig_put(&cluster, names[i], WIDTH, (double)i));
     MUST(castor_client_run(&result, cluster.client, "a", &input, 1, NULL));
-    cr_expect_eq(load_when_idle(1).used, BYTES);
+    cr_expect_eq(loaded_bytes(1), BYTES);
+    uint64_t plan_bytes = rig_idle_load(&cluster, 1).idle_plan_bytes;
     rig_stop(&cluster);
-    cluster.options.memory_bytes = result->peak_device_bytes + 5 * BYTES;
+    cluster.options.memory_bytes = result->peak_device_bytes + plan_bytes + 5 * BYTES;
     rig_start(&cluster);
     for (size_t i = 0; i <= COUNT_OF(names); i++) {
         double factor = 0;
         MUST(rig_factor(&factor, &cluster, names[i % COUNT_OF(names)], WIDTH));
         cr_expect_eq(factor, i % COUNT_OF(names));
-        cr_expect_eq(load_when_idle(1).used, MIN(i + 1, 6) * BYTES);
+        cr_expect_eq(loaded_bytes(1), MIN(i + 1, 6) * BYTES);
     }
     castor_result_free(result);
     castor_array_free(&input);
@@ -156,12 +152,130 @@ Test(client, a_cancellation_ends_one_call_and_frees_every_daemon) {
     FAILS(run_rows(&result, 100000, (castor_run_options){.slice_rows = 1}), CASTOR_CANCELLED,
           "cancelled");
     for (int place = 0; place < 3; place++)
-        cr_expect_lt(load_when_idle(place).used, 4096);
+        cr_expect_lt(loaded_bytes(place), 4096);
     castor_client_on_progress(cluster.client, NULL, NULL);
-    castor_client_cancel(cluster.client);
-    FAILS(rig_put(&cluster, "m", 4, 3), CASTOR_CANCELLED, "cancelled");
     MUST(run_rows(&result, 3, (castor_run_options){0}));
     castor_result_free(result);
+}
+
+Test(client, a_late_cancellation_spares_the_next_call) {
+    double factor = 0;
+    for (int job = 0; job < 20; job++) {
+        castor_client_cancel(cluster.client);
+        MUST(rig_factor(&factor, &cluster, "m", 4));
+    }
+    castor_client_cancel(cluster.client);
+    MUST(rig_put(&cluster, "m", 4, 3));
+}
+
+Test(client, a_cancellation_before_the_first_call_ends_it) {
+    rig other = {.client = rig_client(&cluster)};
+    castor_client_cancel(other.client);
+    FAILS(rig_put(&other, "m", 4, 3), CASTOR_CANCELLED, "cancelled");
+    MUST(rig_put(&other, "m", 4, 3));
+    castor_client_close(other.client);
+}
+
+Test(client, an_interruption_between_calls_ends_the_next_one_only) {
+    double factor = 0;
+    castor_health *health = NULL;
+    MUST(rig_factor(&factor, &cluster, "m", 4));
+    castor_client_interrupt(cluster.client);
+    FAILS(rig_factor(&factor, &cluster, "m", 4), CASTOR_CANCELLED, "cancelled");
+    castor_client_interrupt(cluster.client);
+    FAILS(rig_put(&cluster, "m", 4, 3), CASTOR_CANCELLED, "cancelled");
+    castor_client_interrupt(cluster.client);
+    FAILS(castor_client_status(&health, cluster.client), CASTOR_CANCELLED, "cancelled");
+    MUST(rig_factor(&factor, &cluster, "m", 4));
+    cr_expect_eq(factor, 2);
+}
+
+static castor_status run_buffer(castor_dtype dtype, const void *data, size_t bytes) {
+    castor_buffer input = {sizeof input, dtype, {2, {1, 4}}, data, bytes};
+    castor_result *result = NULL;
+    TRY(castor_client_run_buffers(&result, cluster.client, "m", &input, 1, NULL));
+    for (int i = 0; i < 4; i++)
+        cr_expect_float_eq(result->outputs[0].values[i], 2 * i, 1e-3);
+    castor_result_free(result);
+    return CASTOR_OK;
+}
+
+Test(client, takes_buffers_of_any_type_and_checks_their_size) {
+    const float floats[] = {-1, 1, 2, 3};
+    MUST(run_buffer(CASTOR_FLOAT32, floats, sizeof floats));
+    MUST(run_buffer(CASTOR_INT64, (int64_t[]){-7, 1, 2, 3}, 32));
+    MUST(run_buffer(CASTOR_UINT8, (uint8_t[]){0, 1, 2, 3}, 4));
+    MUST(run_buffer(CASTOR_FLOAT16, (uint16_t[]){0xbc00, 0x3c00, 0x4000, 0x4200}, 8));
+    FAILS(run_buffer(CASTOR_FLOAT64, floats, sizeof floats), CASTOR_INVALID,
+          "input 0: float64 [1, 4] takes 32 bytes, not 16");
+    FAILS(run_buffer(0, floats, sizeof floats), CASTOR_INVALID, "not a castor_dtype");
+    FAILS(run_buffer(CASTOR_FLOAT32, NULL, sizeof floats), CASTOR_INVALID, "NULL");
+    castor_result *result = NULL;
+    FAILS(castor_client_run_buffers(&result, cluster.client, "m", &(castor_buffer){0}, 1, NULL),
+          CASTOR_INVALID, "size is not set");
+}
+
+#define REFUSES_NULL(call) FAILS(call, CASTOR_INVALID, "NULL")
+
+Test(client, refuses_null_arguments) {
+    castor_client *client = cluster.client, *opened = NULL;
+    castor_model *model = NULL;
+    castor_listing *listing = NULL;
+    castor_health *health = NULL;
+    castor_result *result = NULL;
+    castor_local *local = NULL;
+    castor_array empty = {CASTOR_FLOAT32, {2, {1, 4}}, NULL};
+    REFUSES_NULL(castor_client_open(NULL, "cluster.ini", "key"));
+    REFUSES_NULL(castor_client_open(&opened, NULL, "key"));
+    REFUSES_NULL(castor_client_open(&opened, "cluster.ini", NULL));
+    REFUSES_NULL(castor_client_open_local(NULL, NULL));
+    REFUSES_NULL(castor_client_open_local(&opened, NULL));
+    REFUSES_NULL(castor_local_start(NULL, "castor", 2, NULL, 0));
+    REFUSES_NULL(castor_local_start(&local, NULL, 2, NULL, 0));
+    REFUSES_NULL(castor_local_start(&local, "castor", 2, NULL, 1));
+    REFUSES_NULL(castor_local_start(&local, "castor", 2, (const char *[]){NULL}, 1));
+    REFUSES_NULL(castor_client_describe(NULL, client, "m"));
+    REFUSES_NULL(castor_client_describe(&model, NULL, "m"));
+    REFUSES_NULL(castor_client_describe(&model, client, NULL));
+    MUST(castor_client_describe(&model, client, "m"));
+    REFUSES_NULL(castor_client_put(NULL, "m", model));
+    REFUSES_NULL(castor_client_put(client, NULL, model));
+    REFUSES_NULL(castor_client_put(client, "m", NULL));
+    REFUSES_NULL(castor_client_remove(NULL, "m"));
+    REFUSES_NULL(castor_client_remove(client, NULL));
+    REFUSES_NULL(castor_client_list(NULL, client));
+    REFUSES_NULL(castor_client_list(&listing, NULL));
+    REFUSES_NULL(castor_client_status(NULL, client));
+    REFUSES_NULL(castor_client_status(&health, NULL));
+    REFUSES_NULL(castor_client_run(NULL, client, "m", &empty, 1, NULL));
+    REFUSES_NULL(castor_client_run(&result, NULL, "m", &empty, 1, NULL));
+    REFUSES_NULL(castor_client_run(&result, client, NULL, &empty, 1, NULL));
+    REFUSES_NULL(castor_client_run(&result, client, "m", NULL, 1, NULL));
+    REFUSES_NULL(castor_client_run(&result, client, "m", &empty, 1, NULL));
+    REFUSES_NULL(castor_client_run_buffers(NULL, client, "m", NULL, 0, NULL));
+    REFUSES_NULL(castor_client_run_buffers(&result, NULL, "m", NULL, 0, NULL));
+    REFUSES_NULL(castor_client_run_buffers(&result, client, NULL, NULL, 0, NULL));
+    REFUSES_NULL(castor_client_run_buffers(&result, client, "m", NULL, 1, NULL));
+    REFUSES_NULL(castor_daemon_open(NULL, NULL));
+    REFUSES_NULL(castor_daemon_serve(NULL));
+    castor_client_cancel(NULL);
+    castor_client_interrupt(NULL);
+    castor_client_on_progress(NULL, NULL, NULL);
+    castor_client_keep_connections(NULL, true);
+    castor_daemon_reload(NULL);
+    castor_daemon_drain(NULL);
+    castor_model_free(model);
+}
+
+Test(client, a_result_outlasts_its_client) {
+    castor_result *result = NULL;
+    castor_client *client = rig_client(&cluster);
+    castor_array input = rig_input(1, 4, 0, 1);
+    MUST(castor_client_run(&result, client, "m", &input, 1, NULL));
+    castor_client_close(client);
+    cr_expect_str_eq(castor_model_output(result->model, 0)->name, "y");
+    castor_result_free(result);
+    castor_array_free(&input);
 }
 
 static void replace_once(void *context, castor_stage stage, double done) {
@@ -214,9 +328,11 @@ Test(client, is_refused_if_its_plan_is_not_that_of_the_parties) {
     run.shapes = &shapes;
     run.n_shapes = run.slices = 1;
     run.nonce = run.plan_hash = message_bytes(zeros, sizeof zeros);
+    Wire__Open open = WIRE__OPEN__INIT;
+    open.name = "m";
     MUST(call_dial(&call, cluster.client, 2));
     for (int party = 1; party >= 0; party--) {
-        MUST(call_ask(&call, party, MESSAGE(OPEN, .open = "m")));
+        MUST(call_ask(&call, party, MESSAGE(OPEN, .open = &open)));
         MUST(call_reply(&reply, &call, party, WIRE__MESSAGE__BODY_OPENED));
     }
     run.upload = reply->opened->upload;

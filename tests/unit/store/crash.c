@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "disk.h"
-#include "rig.h"
+#include "tests/support/rig.h"
 
 SCRATCH_SUITE(crash);
 

@@ -1,4 +1,4 @@
-#include "rig.h"
+#include "tests/support/rig.h"
 
 #include <math.h>
 
@@ -22,6 +22,7 @@ static void open_daemon(rig *self, int place) {
     cluster_file *cluster = NULL;
     key_pair key = self->keys[place];
     MUST(local_cluster_file(&cluster, &self->members));
+    local_set_ports(cluster, &self->ports);
     MUST(daemon_create(&self->daemons[place], cluster, &key, &options));
     MUST(daemon_listen(self->daemons[place]));
     self->ports.of[place] = self->daemons[place]->address.port;
@@ -41,6 +42,7 @@ castor_client *rig_client(rig *self) {
 }
 
 void rig_start(rig *self) {
+    self->ports = (local_ports){0};
     for (int place = 0; place <= self->members.parties; place++)
         open_daemon(self, place);
     for (int place = 0; place <= self->members.parties; place++) {
@@ -50,14 +52,28 @@ void rig_start(rig *self) {
     self->client = rig_client(self);
 }
 
+static void stop_daemon(rig *self, int place) {
+    void *served = NULL;
+    castor_daemon_drain(self->daemons[place]);
+    cr_assert(pthread_join(self->threads[place], &served) == 0 && served);
+    castor_daemon_close(self->daemons[place]);
+}
+
 void rig_stop(rig *self) {
     castor_client_close(self->client);
-    for (int place = self->members.parties; place >= 0; place--) {
-        void *served = NULL;
-        castor_daemon_drain(self->daemons[place]);
-        cr_assert(pthread_join(self->threads[place], &served) == 0 && served);
-        castor_daemon_close(self->daemons[place]);
-    }
+    for (int place = self->members.parties; place >= 0; place--)
+        stop_daemon(self, place);
+}
+
+void rig_restart(rig *self, int place) {
+    stop_daemon(self, place);
+    open_daemon(self, place);
+    cr_assert_eq(pthread_create(&self->threads[place], NULL, serve, self->daemons[place]), 0);
+}
+
+capacity_load rig_idle_load(rig *self, int place) {
+    EVENTUALLY(capacity_now(self->daemons[place]->capacity).running == 0);
+    return capacity_now(self->daemons[place]->capacity);
 }
 
 static castor_model *make_model(int64_t width, double factor) {

@@ -1,7 +1,7 @@
 /* The disk under the stores, which a test can stop at any write, rename, deletion or sync, and then
  * rob of what a power cut would lose. A store's folder is a name such as "0" in the current one. */
-#ifndef CASTOR_TESTS_NODE_DISK_H
-#define CASTOR_TESTS_NODE_DISK_H
+#ifndef CASTOR_TESTS_STORE_DISK_H
+#define CASTOR_TESTS_STORE_DISK_H
 
 /* In the folders whose names `folders` lists, as in "02", operations succeed `count` more times in
  * all. Later ones fail with `error`, and change nothing. */

@@ -1,0 +1,74 @@
+#include "daemon/job/job_plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "base/util.h"
+#include "graph/model.h"
+#include "plan/cost.h"
+
+/* Lowering a small model may take more than a tiny budget, and does no harm. */
+enum { LEAST_LOWERING_BYTES = 64 << 20 };
+
+static void destroy(cache_entry *entry) {
+    job_plan *self = (job_plan *)entry;
+    plan_free(self->plan);
+    free(self->packed.data);
+    free(self);
+}
+
+static castor_status create(job_plan **out, const cache_key *key) {
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return FAIL_NO_MEMORY();
+    **out = (job_plan){.entry = {.key = *key, .destroy = destroy, .references = 1}};
+    return CASTOR_OK;
+}
+
+static castor_status measure(job_plan *self, castor_daemon *daemon) {
+    self->entry.bytes = sizeof *self + self->plan->memory.bytes + self->packed.len;
+    return plan_device_bytes(&self->device_bytes, self->plan, capacity_device(daemon->capacity),
+                             daemon->cluster->parties, daemon->role);
+}
+
+static castor_status lower(job_plan *self, castor_daemon *daemon, const upload_header *stored,
+                           const castor_shape *shapes, size_t count) {
+    uint64_t budget = capacity_now(daemon->capacity).budget;
+    size_t limit = MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
+    castor_model *model = NULL;
+    TRY(model_unpack(&model, stored->graph, stored->manifest.graph_bytes));
+    castor_status status = model_accepts(model, shapes, count);
+    if (status == CASTOR_OK)
+        status = model_lower(&self->plan, model, shapes, limit);
+    castor_model_free(model);
+    return status;
+}
+
+castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                             const upload_header *stored, const castor_shape *shapes,
+                             size_t count) {
+    TRY(create(out, key));
+    job_plan *self = *out;
+    TRY(lower(self, daemon, stored, shapes, count));
+    TRY(plan_hash(self->hash, self->plan));
+    TRY(plan_pack(&self->packed.data, &self->packed.len, self->plan));
+    packed_plan_hash(self->packed_hash, self->packed);
+    if (daemon->role != 0) {
+        free(self->packed.data);
+        self->packed = (ProtobufCBinaryData){0};
+    }
+    return measure(self, daemon);
+}
+
+castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                              ProtobufCBinaryData packed) {
+    TRY(create(out, key));
+    job_plan *self = *out;
+    packed_plan_hash(self->packed_hash, packed);
+    if (memcmp(self->packed_hash, key->digest, PLAN_HASH_BYTES) != 0)
+        return FAIL(CASTOR_NETWORK, "party 0 sent another plan than the parties agreed on");
+    if (plan_unpack(&self->plan, packed.data, packed.len) != CASTOR_OK)
+        return FAIL(CASTOR_NETWORK, "party 0 sent a bad plan: %s", castor_error());
+    return measure(self, daemon);
+}
