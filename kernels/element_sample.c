@@ -47,6 +47,19 @@ static step sample_step(step_kind kind, int variant) {
     case STEP_ONE_HOT:
         SET_PARAMS(&s, one_hot, 21, 3 + variant);
         break;
+    case STEP_RANGE:
+        SET_PARAMS(&s, range, count, 2 * variant, width, width - 3 - 7 * odd,
+                   variant == 2 ? 0 : width - 2);
+        break;
+    case STEP_FLAG:
+        SET_PARAMS(&s, flag, count, 2 * variant, limits, 5, odd, variant / 2);
+        break;
+    case STEP_FOLD:
+        SET_PARAMS(&s, fold, 1 + 2 * variant);
+        break;
+    case STEP_RELEASE:
+        SET_PARAMS(&s, release, count, width, shift, !odd);
+        break;
     default:
         SET_PARAMS(&s, reshare, count);
     }

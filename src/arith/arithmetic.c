@@ -39,6 +39,10 @@ static value *plus_zeros(value *x, value *zeros) {
     return v_expand(v_cast(x, joint_dtype(x, zeros)), &both.shape);
 }
 
+static value *assuming_limit(value *x) {
+    return x ? assumed_at(x, limit_of(x->builder, x->dtype)) : NULL;
+}
+
 value *v_add(value *x, value *y) {
     if (!x || !y)
         return NULL;
@@ -47,7 +51,7 @@ value *v_add(value *x, value *y) {
     if (is_number(x, 0) || is_number(y, 0))
         return x->known ? plus_zeros(y, x) : plus_zeros(x, y);
     aligned both = align_sum(x, y);
-    return ring_combine(both.x, 1, both.y, 1, &both.result);
+    return assuming_limit(ring_combine(both.x, 1, both.y, 1, &both.result));
 }
 
 value *v_sub(value *x, value *y) {
@@ -58,10 +62,12 @@ value *v_sub(value *x, value *y) {
     if (y->known)
         return v_add(x, v_neg(y));
     aligned both = align_sum(x, y);
-    if (x->nonnegative && y->nonnegative && !x->known)
+    bool no_larger = x->nonnegative && y->nonnegative && !x->known;
+    if (no_larger)
         both.result.bound = fmin(both.result.bound, fmax(x->bound, y->bound));
     both.result.nonnegative = false;
-    return ring_combine(both.x, 1, both.y, -1, &both.result);
+    value *difference = ring_combine(both.x, 1, both.y, -1, &both.result);
+    return no_larger ? difference : assuming_limit(difference);
 }
 
 value *v_neg(value *x) {
@@ -112,7 +118,7 @@ static value *ready_to_magnify(value *x, value *factor) {
     return number > HARMLESS ? v_max(x, number_like(x, mask / number)) : x;
 }
 
-value *v_mul_within(value *x, value *y, double bound) {
+static value *product_up_to(value *x, value *y, double bound) {
     if (!x || !y)
         return NULL;
     castor_dtype dtype = joint_dtype(x, y);
@@ -138,8 +144,16 @@ value *v_mul_within(value *x, value *y, double bound) {
     return marked_rounded(described(ring_multiply(x, y, bound), &as), y->rounded);
 }
 
+value *v_mul_within(value *x, value *y, double bound) {
+    return v_within(product_up_to(x, y, bound), bound);
+}
+
+value *v_mul_assuming(value *x, value *y, double bound) {
+    return assumed_at(product_up_to(x, y, bound), bound);
+}
+
 value *v_mul(value *x, value *y) {
-    return x && y ? v_mul_within(x, y, limit_of(x->builder, joint_dtype(x, y))) : NULL;
+    return x && y ? v_mul_assuming(x, y, limit_of(x->builder, joint_dtype(x, y))) : NULL;
 }
 
 value *sum_within(value *x, int axis, double bound) {
@@ -155,7 +169,7 @@ value *sum_within(value *x, int axis, double bound) {
 }
 
 value *v_sum(value *x, int axis) {
-    return x ? sum_within(x, axis, limit_of(x->builder, x->dtype)) : NULL;
+    return x ? assuming_limit(sum_within(x, axis, limit_of(x->builder, x->dtype))) : NULL;
 }
 
 value *v_mean(value *x, int axis) {
@@ -166,5 +180,6 @@ value *v_mean(value *x, int axis) {
     if (x->known)
         return v_div(sum, v_scalar(x->builder, real_dtype(x), count));
     double bound = fmin(x->bound, x->builder->limit);
-    return v_mul_within(sum, v_scalar(x->builder, real_dtype(x), 1 / count), bound);
+    value *mean = product_up_to(sum, v_scalar(x->builder, real_dtype(x), 1 / count), bound);
+    return x->assumed || x->bound > bound ? assumed_at(mean, bound) : mean;
 }

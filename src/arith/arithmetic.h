@@ -1,4 +1,4 @@
-/* Arithmetic that the functions build on. For src/value alone. */
+/* Arithmetic that the functions build on. For src/arith alone. */
 #ifndef CASTOR_ARITH_ARITHMETIC_H
 #define CASTOR_ARITH_ARITHMETIC_H
 

@@ -87,12 +87,6 @@ void *builder_alloc(builder *self, size_t count, size_t size) {
     return memory;
 }
 
-castor_status builder_finish(plan **out, builder *self) {
-    *out = NULL;
-    TRY(builder_status(self));
-    return plan_schedule(out, self->draft);
-}
-
 tensor_id builder_tensor(builder *self, const plan_tensor *tensor) {
     tensor_id id = self->status == CASTOR_OK ? plan_add_tensor(self->draft, tensor) : 0;
     builder_allocated(self, id);

@@ -1,9 +1,12 @@
-/* The inside of a builder: how values are made and steps are added. For src/value alone. */
+/* The inside of a builder: how values are made and steps are added. For src/arith alone. */
 #ifndef CASTOR_ARITH_BUILDER_H
 #define CASTOR_ARITH_BUILDER_H
 
 #include "arith/value.h"
 #include "base/saved_error.h"
+
+typedef struct alarm_test alarm_test;
+typedef struct released_output released_output;
 
 struct builder {
     step_list list; /* first, so that it leads back here */
@@ -14,6 +17,10 @@ struct builder {
     int wide_bits;           /* of that product, and of inputs */
     double limit;
     int32_t node;
+    alarm_test *tests;
+    released_output *released;
+    size_t test_count, released_count;
+    bool carries_alarm;
     castor_status status;
     saved_error error;
 };

@@ -8,6 +8,7 @@
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
+#include "arith/ports/alarm.h"
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
@@ -57,6 +58,13 @@ static value *within_reach(value *x, value *secret, bool from_below, bool from_a
     return x && from_above ? known_zip(x, end, x->dtype, smaller) : x;
 }
 
+/* A gap from a large constant is large, and says nothing of x's range. So x is tested alone. */
+static value *tested_beside(value *x, value *y) {
+    bool large = y->builder->draft->tensors[y->tensor].source == FROM_CONSTANT && !y->masked &&
+                 y->bound > ldexp(x->bound, -ROOM_BITS - 1);
+    return large ? range_tested(x) : x;
+}
+
 /* x - y, which may take 63 bits, and so can only be compared or selected at its own scale. */
 static value *gap(const aligned *both) {
     if (!both->x)
@@ -64,7 +72,8 @@ static value *gap(const aligned *both) {
     description as = both->result;
     as.bound = as.nonnegative ? as.bound : both->x->bound + both->y->bound;
     as.nonnegative = false;
-    return ring_combine(both->x, 1, both->y, -1, &as);
+    return ring_combine(tested_beside(both->x, both->y), 1, tested_beside(both->y, both->x), -1,
+                        &as);
 }
 
 /* levels[0] where x < y, and else levels[1]; or if `three_ways`, levels[2] where x > y. */
@@ -127,7 +136,7 @@ value *v_where(value *condition, value *x, value *y) {
     value *change =
         x->known && y->known && both.x
             ? ring_constant(v_sub(admitted(x, INFINITY), admitted(y, INFINITY)), both.result.frac)
-            : gap(&both);
+            : ring_combine(both.x, 1, both.y, -1, &both.result);
     return ring_combine(ring_multiply(condition, change, 0), 1, both.y, 1, &both.result);
 }
 
@@ -207,7 +216,8 @@ value *magnitude_within(value *x, int frac, value **sign) {
     description as = description_of(x);
     as.nonnegative = true;
     value *positive = select_between(&o, x->frac, 0, &v, 0, NO_LIMIT);
-    return v_unflat(ring_combine(positive, 2, v_flat(o.view), -1, &as), o.view);
+    return v_unflat(ring_combine(positive, 2, marked_assumed(v_flat(o.view), false), -1, &as),
+                    o.view);
 }
 
 value *v_abs(value *x) {

@@ -1,4 +1,4 @@
-/* Comparisons that the functions build on. For src/value alone. */
+/* Comparisons that the functions build on. For src/arith alone. */
 #ifndef CASTOR_ARITH_COMPARE_H
 #define CASTOR_ARITH_COMPARE_H
 

@@ -1,4 +1,4 @@
-/* Arithmetic on known values, in float64. For src/value alone. */
+/* Arithmetic on known values, in float64. For src/arith alone. */
 #ifndef CASTOR_ARITH_KNOWN_H
 #define CASTOR_ARITH_KNOWN_H
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "arith/known.h"
+#include "arith/ports/alarm.h"
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
@@ -26,7 +27,10 @@ opening open_value(value *x, double reach) {
     if (!x)
         return (opening){0};
     int bits = MAX(exponent_of(x->bound) + x->frac, 1);
-    return open_words(x, whole_bytes(MAX(bits, exponent_of(x->bound + reach) + x->frac) + 2), bits);
+    opening o =
+        open_words(x, whole_bytes(MAX(bits, exponent_of(x->bound + reach) + x->frac) + 2), bits);
+    alarm_test_range(&o);
+    return o;
 }
 
 opening open_low_bits(value *x, int width) {
@@ -37,11 +41,10 @@ static step_list *steps_of(const opening *o) {
     return &o->view->builder->list;
 }
 
-/* A result with one share for each element. */
-static value *dealt_value(const opening *o, tensor_id shares, int frac, double bound,
-                          bool nonnegative) {
-    description as = {o->view->dtype, frac, bound, nonnegative, 0};
-    return described(value_in(o->view, shares, SHAPE(o->words.count)), &as);
+/* A result with one share for each element. It is in range, since the opening was tested. */
+static value *dealt_value(const opening *o, tensor_id shares, description as, double noise) {
+    struct value like = {o->view->builder, .noise = noise};
+    return described(value_in(&like, shares, SHAPE(o->words.count)), &as);
 }
 
 masked_bits compare_with(const opening *o, int frac, const double *limits, int count) {
@@ -63,9 +66,11 @@ value *select_between(const opening *o, int frac, double offset, const masked_bi
                       int until) {
     if (!o->view)
         return NULL;
-    tensor_id shares = add_truncation(steps_of(o), &o->words, o->view->frac - frac,
+    int shift = o->view->frac - frac;
+    tensor_id shares = add_truncation(steps_of(o), &o->words, shift,
                                       (int64_t)fixed_encode(offset, frac), v, from, until);
-    return dealt_value(o, shares, frac, o->view->bound + fabs(offset), false);
+    description as = {o->view->dtype, frac, o->view->bound + fabs(offset), false, 0};
+    return dealt_value(o, shares, as, fmax(ldexp(o->view->noise, -shift), shift > 0));
 }
 
 value *select_all(const opening *o, int frac, double offset) {
@@ -99,8 +104,8 @@ value *piecewise_of(const opening *o, const masked_bits *v, const piecewise *fir
         as[1] = encode_pieces(words + v->limits + 1, second, v->limits, o->view->dtype);
     step s = add_piecewise(steps_of(o), v, words, second ? 2 : 1);
     if (second)
-        *second_result = described(value_in(o->view, s.out[1], SHAPE(o->words.count)), &as[1]);
-    return described(value_in(o->view, s.out[0], SHAPE(o->words.count)), &as[0]);
+        *second_result = dealt_value(o, s.out[1], as[1], 0);
+    return dealt_value(o, s.out[0], as[0], 0);
 }
 
 value *sum_harmonics(const opening *o, const series *s, double gain) {
@@ -112,15 +117,18 @@ value *sum_harmonics(const opening *o, const series *s, double gain) {
     int64_t turns =
         (int64_t)fixed_encode(s->turns, (int)o->words.width - o->view->frac - SERIES_SPAN_BITS);
     tensor_id shares = add_fourier(steps_of(o), &o->words, turns, words, s->harmonics);
-    return dealt_value(o, shares, FOURIER_FRAC, SERIES_BOUND, false);
+    return dealt_value(o, shares,
+                       (description){o->view->dtype, FOURIER_FRAC, SERIES_BOUND, false, 0}, 0);
 }
 
 value *look_up_exponential(const opening *o, exponential_params table, double bound) {
     if (!o->view)
         return NULL;
     table.frac = o->view->frac;
-    return dealt_value(o, add_exponential(steps_of(o), &o->words, table),
-                       (int)(table.entry_frac + table.factor_frac), bound, true);
+    description as = {o->view->dtype, (int)(table.entry_frac + table.factor_frac), bound, true, 0};
+    /* Half an entry's last bit, times a factor of up to e^block. */
+    int noise_bits = (int)table.factor_frac + (3 << table.block_bits) / 2 - 1;
+    return dealt_value(o, add_exponential(steps_of(o), &o->words, table), as, ldexp(1, noise_bits));
 }
 
 value *spread_one_hot(const opening *o, int bits) {
@@ -128,5 +136,6 @@ value *spread_one_hot(const opening *o, int bits) {
         return NULL;
     opening spread = *o;
     spread.words.count <<= bits;
-    return dealt_value(&spread, add_one_hot(steps_of(o), &o->words, bits), 0, 1, true);
+    return dealt_value(&spread, add_one_hot(steps_of(o), &o->words, bits),
+                       (description){o->view->dtype, 0, 1, true, 0}, 0);
 }

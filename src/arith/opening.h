@@ -1,6 +1,6 @@
 /* The protocols that follow from opening a secret under a mask of the dealer's. One opening serves
  * any number of them, each with dealt values of its own. They work on the secret's whole tensor,
- * and give vectors: v_unflat(result, o.view) has the secret's shape. For src/value alone. */
+ * and give vectors: v_unflat(result, o.view) has the secret's shape. For src/arith alone. */
 #ifndef CASTOR_ARITH_OPENING_H
 #define CASTOR_ARITH_OPENING_H
 

@@ -78,7 +78,8 @@ value *v_matmul_within(value *x, value *y, double bound) {
 }
 
 value *v_matmul(value *x, value *y) {
-    return x && y ? v_matmul_within(x, y, limit_of(x->builder, joint_dtype(x, y))) : NULL;
+    double limit = x && y ? limit_of(x->builder, joint_dtype(x, y)) : 0;
+    return assumed_at(v_matmul_within(x, y, limit), limit);
 }
 
 /* Completes `c` from the operands' shapes, and gives the result's. */
@@ -127,5 +128,6 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
         return known_conv(images, filters, &c, &shape);
     step s = {.kind = STEP_CONV};
     s.params.conv = c;
-    return ring_product(&s, images, filters, &shape, bound);
+    return assumed_at(ring_product(&s, images, filters, &shape, bound),
+                      limit_of(images->builder, dtype));
 }

@@ -1,6 +1,9 @@
 #include "arith/ring.h"
 
+#include <math.h>
+
 #include "arith/known.h"
+#include "arith/ports/alarm.h"
 #include "arith/view.h"
 #include "plan/fixed.h"
 #include "protocol/linear.h"
@@ -21,11 +24,48 @@ value *described(value *x, const description *as) {
     copy.bound = as->bound;
     copy.nonnegative = as->nonnegative;
     copy.masked = as->masked;
+    copy.near_masks |= as->masked != 0;
     return value_make(&copy);
 }
 
 value *bounded(value *x, double bound, bool nonnegative) {
+    x = marked_assumed(x, false);
     return x ? described(x, &(description){x->dtype, x->frac, bound, nonnegative, 0}) : NULL;
+}
+
+value *marked_assumed(value *x, bool assumed) {
+    if (!x || x->known || x->assumed == assumed)
+        return x;
+    struct value copy = *x;
+    copy.assumed = assumed;
+    return value_make(&copy);
+}
+
+value *assumed_at(value *x, double limit) {
+    return x && x->bound >= limit ? marked_assumed(x, true) : x;
+}
+
+value *with_noise(value *x, double noise) {
+    if (!x)
+        return NULL;
+    struct value copy = *x;
+    copy.noise = noise;
+    return value_make(&copy);
+}
+
+/* A result that was made like its first operand, and has y in it too. */
+static value *also_from(value *result, value *y, double noise) {
+    if (!result)
+        return NULL;
+    struct value copy = *result;
+    copy.assumed |= y->assumed;
+    copy.near_masks |= y->near_masks;
+    copy.noise = noise;
+    return value_make(&copy);
+}
+
+static double noise_times(value *x, uint64_t times) {
+    return x->noise * fabs((double)(int64_t)times);
 }
 
 value *marked_rounded(value *x, bool rounded) {
@@ -74,7 +114,7 @@ static value *map_words(value *x, uint64_t times) {
     step s = {.kind = STEP_COMBINE, .in = {x->tensor, x->mask}};
     s.params.combine = (combine_params){{1, {count}, {1}, {1}, {1}}, times, times, 0};
     builder_step(x->builder, &s, holding_of_sum(x, NULL));
-    return v_unflat(value_in(x, s.out[0], &flat->shape), x);
+    return v_unflat(with_noise(value_in(x, s.out[0], &flat->shape), noise_times(x, times)), x);
 }
 
 value *ring_shared(value *x) {
@@ -107,6 +147,7 @@ value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
     s->in[0] = x->tensor;
     s->in[1] = y ? y->tensor : s->in[1];
     value *moved = value_in(x, builder_step(x->builder, s, held), shape);
+    moved = y ? also_from(moved, y, fmax(x->noise, y->noise)) : moved;
     if (!moved || !x->mask)
         return moved;
     struct value weight = *moved;
@@ -148,10 +189,13 @@ value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const 
     s.params.b_offset = y->offset;
     s.params.combine = (combine_params){both.walk, shifted(x_times, as->frac - x->frac),
                                         shifted(y_times, as->frac - y->frac), 0};
+    double noise =
+        fmax(noise_times(x, s.params.combine.a_times), noise_times(y, s.params.combine.b_times));
     fold_constant(&s, x->builder->draft, 1, s.params.combine.b_times);
     fold_constant(&s, x->builder->draft, 0, s.params.combine.a_times);
     value *sum = value_in(x, builder_step(x->builder, &s, holding_of_sum(x, y)), &both.distinct);
-    return v_expand(marked_rounded(described(sum, as), y->rounded), &both.shape);
+    return v_expand(marked_rounded(described(also_from(sum, y, noise), as), y->rounded),
+                    &both.shape);
 }
 
 value *ring_times(value *x, uint64_t times, const description *as) {
@@ -189,7 +233,9 @@ value *ring_sum(value *x, int axis, double bound) {
     step s = {.kind = STEP_SUM, .in = {x->tensor}};
     SET_PARAMS(&s, sum, axis_of(&x->shape, back[axis]));
     builder_step(x->builder, &s, holding_of(x));
-    return v_transpose(bounded(value_in(x, s.out[0], &shape), bound, x->nonnegative), back);
+    description as = {x->dtype, x->frac, bound, x->nonnegative, 0};
+    double noise = x->noise * sqrt((double)x->shape.dims[back[axis]]);
+    return v_transpose(with_noise(described(value_in(x, s.out[0], &shape), &as), noise), back);
 }
 
 value *as_factor(value *x) {
@@ -229,6 +275,11 @@ static int plainness(value *x) {
     return holding_of(x) == HELD_PUBLIC ? 2 : is_stored(x) && !x->mask;
 }
 
+/* The size of a factor's words, where a secret is taken to be about 1. */
+static double typical_word(value *x) {
+    return ldexp(holding_of(x) == HELD_PUBLIC ? x->bound : fmin(x->bound, 1), x->frac);
+}
+
 value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound) {
     s->params.a_offset = x->offset;
     s->params.b_offset = y->offset;
@@ -241,7 +292,8 @@ value *ring_product(step *s, value *x, value *y, const castor_shape *shape, doub
     builder_step(x->builder, s, HELD_SHARE);
     description as = {joint_dtype(x, y), x->frac + y->frac, bound, x->nonnegative && y->nonnegative,
                       0};
-    return described(value_in(x, s->out[0], shape), &as);
+    double noise = fmax(x->noise * typical_word(y), y->noise * typical_word(x));
+    return described(also_from(value_in(x, s->out[0], shape), y, noise), &as);
 }
 
 value *ring_multiply(value *x, value *y, double bound) {
@@ -255,5 +307,11 @@ value *ring_multiply(value *x, value *y, double bound) {
     step s = {.kind = STEP_MULTIPLY};
     s.params.multiply = both.walk;
     value *product = ring_product(&s, x, y, &both.distinct, bound);
-    return v_expand(square ? bounded(product, bound, true) : product, &both.shape);
+    if (square && product) {
+        description as = description_of(product);
+        as.nonnegative = true;
+        /* A square is exact enough wherever its root is. */
+        product = with_noise(described(product, &as), x->noise * x->noise * EXACT_ENOUGH);
+    }
+    return v_expand(product, &both.shape);
 }

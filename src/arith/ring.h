@@ -1,5 +1,5 @@
 /* Exact arithmetic on the words of secrets, modulo 2^64. Nothing here rescales or minds a range:
- * that is for the callers. For src/value alone. */
+ * that is for the callers. For src/arith alone. */
 #ifndef CASTOR_ARITH_RING_H
 #define CASTOR_ARITH_RING_H
 
@@ -17,11 +17,17 @@ typedef struct {
 description description_of(value *x);
 value *described(value *x, const description *as);
 
-/* x with a range that the caller knows better. */
+/* x with a range that the caller can prove. */
 value *bounded(value *x, double bound, bool nonnegative);
 
 /* x, which is also `rounded` if that is set. */
 value *marked_rounded(value *x, bool rounded);
+
+value *marked_assumed(value *x, bool assumed);
+value *with_noise(value *x, double noise);
+
+/* A result whose bound was cut down to `limit`, if it reaches that, and so is assumed. */
+value *assumed_at(value *x, double limit);
 
 /* A known value as a constant of the plan. Its range must have been filled in. */
 value *ring_constant(value *known, int frac);

@@ -4,7 +4,8 @@
 
 #include "arith/known.h"
 #include "arith/opening.h"
-#include "arith/ports.h"
+#include "arith/ports/alarm.h"
+#include "arith/ports/ports.h"
 #include "arith/view.h"
 #include "base/util.h"
 #include "plan/fixed.h"
@@ -74,7 +75,7 @@ static value *rescaled(value *x, int frac) {
     description as = description_of(x);
     as.frac = frac;
     if (exponent_of(x->bound) + frac < 0)
-        return ring_times(x, 0, &as);
+        return ring_times(range_tested(x), 0, &as);
     as.bound += ldexp(1, -frac);
     opening o = open_value(x, 0);
     return described(v_unflat(select_all(&o, frac, 0), o.view), &as);
@@ -85,15 +86,23 @@ value *v_at_scale(value *x, int frac) {
         return x;
     if (frac <= x->frac)
         return rescaled(x, frac);
-    return ring_at(v_within(x, fixed_largest(frac)), frac);
+    return ring_at(x->bound > fixed_largest(frac) ? v_assume(x, fixed_largest(frac)) : x, frac);
 }
 
-value *v_within(value *x, double bound) {
-    if (!x || x->known || x->bound <= bound)
+static value *limited(value *x, double bound, bool assumed) {
+    if (!x || x->known || x->bound < bound)
         return x;
     description as = description_of(x);
     as.bound = bound;
-    return described(x, &as);
+    return marked_assumed(described(x, &as), assumed);
+}
+
+value *v_within(value *x, double bound) {
+    return limited(x, bound, false);
+}
+
+value *v_assume(value *x, double bound) {
+    return limited(x, bound, true);
 }
 
 value *v_may_hold_mask(value *x) {

@@ -1,5 +1,5 @@
 /* Choosing scales. Every secret has a bound, and its words stay below 2^62. All that decides a plan
- * is exact or correctly rounded arithmetic, so every host makes the same one. For src/value alone.
+ * is exact or correctly rounded arithmetic, so every host makes the same one. For src/arith alone.
  */
 #ifndef CASTOR_ARITH_SCALE_H
 #define CASTOR_ARITH_SCALE_H

@@ -24,7 +24,7 @@ typedef const struct value {
     castor_shape shape;
     bool known;
 
-    /* The rest is for src/value alone. A value is a strided view of `data` or of `tensor`. */
+    /* The rest is for src/arith alone. A value is a strided view of `data` or of `tensor`. */
     int64_t offset, strides[CASTOR_MAX_RANK];
     const double *data;
     tensor_id tensor;
@@ -35,6 +35,10 @@ typedef const struct value {
     bool nonnegative;
     bool rounded;   /* a public factor that went into it was not held exactly */
     uint8_t masked; /* which kinds of mask constant have gone into it */
+    /* These three pass from operands to results, until a value is opened. */
+    bool assumed;    /* nothing proves the bound, so the range alarm tests it there */
+    bool near_masks; /* it may be as large as a mask constant by design */
+    double noise;    /* an estimate of its error, in last bits */
 } value;
 
 /* ---- Builders ---- */
@@ -55,6 +59,10 @@ value *builder_refuse(builder *self, const char *format, ...) __attribute__((for
 /* Zeroed memory that lasts as long as the builder. NULL, with the failure recorded, if none. */
 void *builder_alloc(builder *self, size_t count, size_t size);
 
+/* Has the plan take the digests of the range alarm that earlier plans left, at input PORT_ALARM. If
+ * it releases nothing but tests something, it gives them back at output PORT_ALARM. */
+void builder_carry_alarm(builder *self);
+
 /* Orders the steps that the outputs need. The caller owns *out, which outlives the builder. */
 castor_status builder_finish(plan **out, builder *self);
 
@@ -74,8 +82,13 @@ value *v_share(builder *b, int32_t index, castor_dtype dtype, const castor_shape
 value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape, int frac,
                 bool open);
 
-/* Adds a port to the plan's outputs, at the scale that x has. x may be known. */
+/* Adds a port to the plan's outputs, at the scale that x has, for shares that stay with the
+ * parties. x may be known. */
 void v_output(value *x, int32_t index);
+
+/* Adds an output that someone will see. It is rounded exactly to `bits` fractional bits, and is
+ * zero if the range alarm fails. The plan also gets the output PORT_ALARM, if it tests anything. */
+void v_release(value *x, int32_t index, int bits);
 
 /* Asks a simulation to report a secret x. Changes no step, and so is dropped if x is a view that
  * reorders its tensor or is never computed. */
@@ -100,8 +113,8 @@ value *v_take(value *x, int axis, const int64_t *positions, int64_t count);
  * known value is also rounded to the precision of float32, if that is the new type. */
 value *v_cast(value *x, castor_dtype dtype);
 
-/* Known integers outside their type wrap around if they may, and are else refused. Any other value
- * is left as it is. */
+/* Known integers outside their type wrap around if they may, and are else refused. Secret ones
+ * fail the job. Any other value is left as it is. */
 value *v_in_type(value *x, bool may_wrap);
 
 /* ---- Sums and products ---- */
@@ -126,15 +139,27 @@ value *v_mean(value *x, int axis);
 /* x with exactly `frac` fractional bits. Dropping bits may round either way. */
 value *v_at_scale(value *x, int frac);
 
-/* Promises |x| <= bound, which leaves more bits for precision and shortens comparisons. */
+/* Promises that |x| <= bound for every input, which leaves more bits for precision and shortens
+ * comparisons. */
 value *v_within(value *x, double bound);
+
+/* The same with no promise. The range alarm fails the job past the bound, and doubts it past about
+ * 2^-8 of that. Sums and products assume the limit of their type in this way. */
+value *v_assume(value *x, double bound);
+
+/* x, and the job fails if any element of `fault` is true. A known one is refused. */
+value *v_unless(value *x, value *fault);
+
+/* The same if any of the secret integers x is outside this range, which is then x's bound. */
+value *v_unless_outside(value *x, double lowest, double highest);
 
 /* Says that a stored weight may have put minus infinity into x, as a public mask would show. */
 value *v_may_hold_mask(value *x);
 
-/* Products that promise a bound on their result. Operands keep their scales if the result, so
- * bounded, fits a word. */
+/* Products that promise or assume a bound on their result. Operands keep their scales if the
+ * result, so bounded, fits a word. */
 value *v_mul_within(value *x, value *y, double bound);
+value *v_mul_assuming(value *x, value *y, double bound);
 value *v_matmul_within(value *x, value *y, double bound);
 
 /* ---- Comparisons: exact at the operands' scales, ties included. Inputs have 40 bits. ---- */

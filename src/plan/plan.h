@@ -26,6 +26,10 @@ typedef struct {
     const uint64_t *words; /* of a constant */
 } plan_tensor;
 
+/* The index of the port that has the range alarm's result: for each of its levels, 1 if all is
+ * well. A plan that tests nothing has none. */
+enum { PORT_ALARM = INT32_MIN };
+
 /* A value that enters or leaves as additive shares of round(value * 2^frac). One input may enter
  * several times, at different scales. */
 typedef struct {
@@ -52,6 +56,9 @@ bool plan_add_step(plan *self, const step *s);
 
 /* Accepts NULL. */
 void plan_free(plan *self);
+
+/* For each tensor, the rounds that must pass before it exists. `rounds` starts as zeros. */
+void plan_find_rounds(int32_t *rounds, const plan *draft);
 
 /* Copies what `draft`'s outputs need, with independent openings gathered into rounds. */
 castor_status plan_schedule(plan **out, const plan *draft);

@@ -1,6 +1,7 @@
 /* Orders a draft's steps. Each opening goes in the earliest round that it can, so that independent
  * ones share it. Every other step waits for the round that needs it, which keeps few tensors alive.
- * Steps that no output needs are dropped. */
+ * Tests of the range alarm run at once for the same reason. Steps that no output needs are dropped.
+ */
 #include <stdlib.h>
 
 #include "base/status.h"
@@ -24,19 +25,24 @@ typedef struct {
     tensor_id *ids;  /* by tensor: its number in `out` */
 } scheduler;
 
-static void place_openings(scheduler *self) {
-    for (size_t at = 0; at < self->draft->step_count; at++) {
-        const step *s = &self->draft->steps[at];
-        int32_t round = 0;
-        for (int i = 0; i < STEP_INPUTS; i++)
-            round = MAX(round, self->ready[s->in[i]]);
-        self->slots[at] = (slot){round, s->kind == STEP_OPEN, at};
-        for (int i = 0; i < STEP_OUTPUTS && s->out[i]; i++)
-            self->ready[s->out[i]] = round + (s->kind == STEP_OPEN);
-    }
+static int32_t earliest_round(const int32_t *rounds, const step *s) {
+    int32_t round = 0;
+    for (int i = 0; i < STEP_INPUTS; i++)
+        round = MAX(round, rounds[s->in[i]]);
+    return round;
 }
 
-static void place_the_rest(scheduler *self) {
+void plan_find_rounds(int32_t *rounds, const plan *draft) {
+    for (const step *s = draft->steps; s < draft->steps + draft->step_count; s++)
+        for (int i = 0; i < STEP_OUTPUTS && s->out[i]; i++)
+            rounds[s->out[i]] = earliest_round(rounds, s) + (s->kind == STEP_OPEN);
+}
+
+static bool runs_early(const step *s) {
+    return s->kind == STEP_OPEN || s->kind == STEP_RANGE || s->kind == STEP_FLAG;
+}
+
+static void place_steps(scheduler *self) {
     const plan *draft = self->draft;
     for (size_t id = 0; id < draft->tensor_count; id++)
         self->needed[id] = NEVER;
@@ -44,13 +50,12 @@ static void place_the_rest(scheduler *self) {
         self->needed[draft->outputs[i].tensor] = AT_END;
     for (size_t at = draft->step_count; at-- > 0;) {
         const step *s = &draft->steps[at];
-        slot *place = &self->slots[at];
         int32_t needed = MIN(self->needed[s->out[0]], self->needed[s->out[1]]);
-        if (needed == NEVER || !place->opens)
-            place->round = needed;
+        int32_t round = needed != NEVER && runs_early(s) ? earliest_round(self->ready, s) : needed;
+        self->slots[at] = (slot){round, s->kind == STEP_OPEN, at};
         for (int i = 0; i < STEP_INPUTS; i++)
             if (s->in[i])
-                self->needed[s->in[i]] = MIN(self->needed[s->in[i]], place->round);
+                self->needed[s->in[i]] = MIN(self->needed[s->in[i]], round);
     }
 }
 
@@ -94,8 +99,8 @@ static plan_port *copy_ports(scheduler *self, size_t *kept, const plan_port *por
 static castor_status fill(scheduler *self) {
     const plan *draft = self->draft;
     plan *out = self->out;
-    place_openings(self);
-    place_the_rest(self);
+    plan_find_rounds(self->ready, draft);
+    place_steps(self);
     qsort(self->slots, draft->step_count, sizeof *self->slots, compare_slots);
     for (size_t at = 0; at < draft->step_count && self->slots[at].round != NEVER; at++) {
         step s = draft->steps[self->slots[at].step];

@@ -10,6 +10,8 @@
 #include "protocol/one_hot.h"
 #include "protocol/opening.h"
 #include "protocol/piecewise.h"
+#include "protocol/range_alarm.h"
+#include "protocol/release.h"
 #include "protocol/resharing.h"
 #include "protocol/truncation.h"
 

@@ -51,7 +51,7 @@ ELEMENT void element_mask(const element_args *k, size_t row, size_t lane) {
 ELEMENT vec joined(const element_args *k, size_t row, size_t lane) {
     const opening_params *p = PARAMS(opening, k->params);
     cursor c = cursor_at(k, row, lane);
-    return p->width ? peek_sum(&c, opened_bytes(p)) : peek_xor(&c);
+    return p->width ? peek_sum(&c, opened_bytes(p)) : peek_xor(&c, 8);
 }
 
 ELEMENT void element_deal_mask(const element_args *k, size_t row, size_t lane) {

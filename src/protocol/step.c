@@ -26,6 +26,10 @@ const step_type step_types[STEP_KINDS] = {
     [STEP_FOURIER] = {DEALT(fourier)},
     [STEP_EXPONENTIAL] = {DEALT(exponential)},
     [STEP_ONE_HOT] = {DEALT(one_hot)},
+    [STEP_RANGE] = {DEALT(range)},
+    [STEP_FLAG] = {DEALT(flag)},
+    [STEP_FOLD] = {DEALT(fold)},
+    [STEP_RELEASE] = {DEALT(release)},
 };
 
 step_description step_describe(const step *s) {

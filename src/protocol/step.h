@@ -55,6 +55,10 @@ typedef enum {
     STEP_FOURIER,
     STEP_EXPONENTIAL,
     STEP_ONE_HOT,
+    STEP_RANGE,
+    STEP_FLAG,
+    STEP_FOLD,
+    STEP_RELEASE,
     STEP_KINDS
 } step_kind;
 

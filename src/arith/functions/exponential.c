@@ -7,6 +7,7 @@
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
+#include "arith/ports/alarm.h"
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
@@ -25,14 +26,19 @@ static value *ready_for_table(value *x) {
     return x && x->frac < least ? ring_at(x, least) : x;
 }
 
-/* The table's result, at `frac`, or zero below its lowest block. */
-static value *exponential(value *x, exponential_params table, int frac, double bound) {
+/* The table's result, at `frac`, or zero below its lowest block. If x `may_exceed` its highest, the
+ * job then fails. */
+static value *exponential(value *x, exponential_params table, int frac, double bound,
+                          bool may_exceed) {
     opening o = open_value(x, TABLE_REACH);
-    const double lowest[] = {(double)(table.lowest * (1 << table.block_bits))};
-    masked_bits alive = compare_with(&o, -(int)table.block_bits, lowest, 1);
-    opening result = open_low_bits(look_up_exponential(&o, table, bound), 64);
-    return v_unflat(bounded(select_between(&result, frac, 0, &alive, 0, NO_LIMIT), bound, true),
-                    o.view);
+    const double ends[] = {ldexp((double)table.lowest, (int)table.block_bits),
+                           ldexp((double)(table.lowest + table.blocks), (int)table.block_bits)};
+    masked_bits reached = compare_with(&o, -(int)table.block_bits, ends, 1 + may_exceed);
+    opening entry = open_low_bits(look_up_exponential(&o, table, bound), 64);
+    value *result = bounded(select_between(&entry, frac, 0, &reached, 0, NO_LIMIT), bound, true);
+    if (may_exceed)
+        result = failing_from(v_assume(result, bound), &reached, 1);
+    return v_unflat(result, o.view);
 }
 
 value *v_exp(value *x) {
@@ -46,7 +52,8 @@ value *v_exp(value *x) {
                                 .lowest = last - 7,
                                 .entry_frac = WEIGHT_FRAC_BITS,
                                 .factor_frac = b->frac_bits};
-    return exponential(ready_for_table(x), table, b->wide_bits, b->limit);
+    return exponential(ready_for_table(x), table, b->wide_bits, b->limit,
+                       x->bound > exponent_of(b->limit) / 2.0);
 }
 
 /* A row less something from its maximum to one above that, and the exponentials of the result. */
@@ -90,9 +97,9 @@ static shifted_rows shift_rows(value *x, int axis) {
     rows.top = ring_combine(near, 1, ring_constant(number_like(x, 1), 0), 1, &as);
     as.bound = 2 * x->bound + 1;
     rows.below = ring_combine(x, 1, rows.top, -1, &as);
-    rows.terms = exponential(rows.below, table, TERM_FRAC, 1.001);
+    rows.terms = exponential(rows.below, table, TERM_FRAC, 1.001, false);
     rows.total = sum_within(rows.terms, axis, INFINITY);
-    rows.below = v_within(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
+    rows.below = v_assume(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
     return rows;
 }
 
@@ -112,7 +119,8 @@ value *v_softmax(value *x, int axis) {
 
     /* In floats a finite mask swallows the scores, so a row that is all masked comes out even. With
      * minus infinity it is NaN, which exporters turn into zeros. */
-    value *dead = v_less(rows.top, number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
+    value *dead = v_less(marked_assumed(rows.top, false),
+                         number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
     value *result = v_mul_within(rows.terms, v_mul(factor, v_not(dead)), 1.001);
     if (!result || !(x->masked & MASKED_FINITE))
         return result;

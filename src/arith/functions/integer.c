@@ -6,7 +6,7 @@
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
-#include "arith/ports.h"
+#include "arith/ports/ports.h"
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/shape.h"
@@ -34,7 +34,8 @@ static value *exact_floor(value *x) {
     /* A rescale gives the floor or one more, and what it leaves over tells which. */
     opening o = open_value(x, 2);
     value *near = v_unflat(select_all(&o, 0, 0), o.view);
-    value *rest = ring_combine(x, 1, near, -1, &(description){x->dtype, x->frac, 1, false, 0});
+    value *rest = marked_assumed(
+        ring_combine(x, 1, near, -1, &(description){x->dtype, x->frac, 1, false, 0}), false);
     description as = {x->dtype, 0, floor(x->bound) + 1, x->nonnegative, 0};
     return ring_combine(near, 1, v_less(rest, number_like(rest, 0)), -1, &as);
 }
@@ -86,17 +87,26 @@ value *v_cast(value *x, castor_dtype dtype) {
     }
     if (!dtype_is_float(dtype))
         return typed(dtype_is_float(x->dtype) ? truncated(x) : x, dtype);
-    input_narrow(x, -x->builder->limit, x->builder->limit);
-    return v_within(typed(x, dtype), x->builder->limit);
+    double limit = x->builder->limit;
+    if (input_narrow(x, -limit, limit) && !x->assumed)
+        return v_within(typed(x, dtype), limit);
+    return x->bound > limit ? v_assume(typed(x, dtype), limit) : typed(x, dtype);
 }
 
 value *v_in_type(value *x, bool may_wrap) {
-    if (!x || !x->known || x->dtype == CASTOR_BOOL || isinf(dtype_ends(x->dtype).lowest))
+    if (!x || x->dtype == CASTOR_BOOL || isinf(dtype_ends(x->dtype).lowest))
         return x;
+    dtype_range ends = dtype_ends(x->dtype);
+    if (!x->known) {
+        bool fits = x->bound <= ends.highest && (x->nonnegative || x->bound <= -ends.lowest);
+        /* An input's holder, and a weight's owner, have checked its type. */
+        return fits || x->input || is_stored(x)
+                   ? x
+                   : v_unless_outside(x, ends.lowest, fmin(ends.highest, INTEGER_LIMIT));
+    }
     const double *in = v_data(x);
     if (!in || dtype_holds(x->dtype, in, value_count(x)))
         return in ? x : NULL;
-    dtype_range ends = dtype_ends(x->dtype);
     double period = ends.highest - ends.lowest + 1, *out = NULL;
     value *result = known_new(&out, x->builder, x->dtype, &x->shape);
     for (int64_t i = 0; result && i < value_count(x); i++) {
@@ -137,8 +147,11 @@ value *v_one_hot(value *position, int64_t length) {
     if (position->known)
         return known_one_hot(position, length, &shape);
 
-    input_narrow(position, (double)-length, (double)length - 1);
-    position = v_within(v_at_scale(v_cast(position, CASTOR_INT64), 0), (double)length);
+    bool checked = input_narrow(position, (double)-length, (double)length - 1);
+    position = v_at_scale(v_cast(position, CASTOR_INT64), 0);
+    if (position && !checked && position->bound > (double)length)
+        position = v_unless_outside(position, (double)-length, (double)length - 1);
+    position = v_within(position, (double)length);
     if (position && !position->nonnegative && length != (int64_t)1 << bits) {
         value *wrap = v_scale(v_cast(v_less(position, number_like(position, 0)), CASTOR_INT64),
                               (double)length);

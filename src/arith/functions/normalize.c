@@ -5,6 +5,7 @@
 #include "arith/functions/power.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
+#include "arith/ports/alarm.h"
 #include "arith/scale.h"
 #include "base/util.h"
 #include "plan/fixed.h"
@@ -24,16 +25,28 @@ static value *sum_of_squares(value *d) {
     double most = fixed_largest(2 * d->frac);
     value *squares = ring_multiply(d, d, fmin(d->bound * d->bound, most));
     if (groups == 1)
-        return sum_within(squares, -1, most);
+        return assumed_at(sum_within(squares, -1, most), most);
     int64_t size = (length + groups - 1) / groups;
     value *rows =
         v_pad(v_merge_axes(squares, 0, d->shape.rank - 1), 1, 0, groups * size - length, PAD_ZERO);
-    value *parts = sum_within(v_replace_axes(rows, 1, 2, SHAPE(groups, size)), 2, most);
+    value *parts =
+        assumed_at(sum_within(v_replace_axes(rows, 1, 2, SHAPE(groups, size)), 2, most), most);
     parts = parts ? v_at_scale(parts, MIN(parts->frac, finest_frac(parts->bound * (double)groups)))
                   : NULL;
     castor_shape shape = d->shape;
     shape.dims[shape.rank - 1] = 1;
     return v_reshape(sum_within(parts, 1, INFINITY), &shape);
+}
+
+/* Rounding d by `noise` moves a result by that over the deviation, which epsilon may keep large. A
+ * row that is all zeros is a doubt only if it may have been rounded to that from something. */
+static value *doubted_if_flat(value *inverse, value *squares, double noise, double length,
+                              double epsilon) {
+    double least = ldexp(noise, 8), missing = least * least - epsilon;
+    if (missing <= 0)
+        return inverse;
+    bool zero_is_exact = noise <= 0x1p-26 || 4 * epsilon >= least * least;
+    return doubted_below(inverse, squares, length * missing, zero_is_exact);
 }
 
 static value *normalize_secret(value *x, bool centre, double epsilon, value **inverse) {
@@ -51,8 +64,9 @@ static value *normalize_secret(value *x, bool centre, double epsilon, value **in
     as.bound = fmin(as.bound + floor, fixed_largest(as.frac));
     if (!(floor <= as.bound))
         return builder_refuse(x->builder, "epsilon is too large");
-    squares = ring_combine(squares, 1, ring_constant(number_like(x, floor), as.frac), 1, &as);
-    *inverse = rsqrt_from(squares, floor / 2, sqrt(length));
+    value *total = ring_combine(squares, 1, ring_constant(number_like(x, floor), as.frac), 1, &as);
+    *inverse = doubted_if_flat(rsqrt_from(total, floor / 2, sqrt(length)), squares,
+                               ldexp(d->noise, -d->frac), length, epsilon);
 
     double bound = 1.01 * sqrt(length);
     value *result = v_mul_within(d, *inverse, bound);

@@ -9,6 +9,7 @@
 #include "arith/compare.h"
 #include "arith/known.h"
 #include "arith/opening.h"
+#include "arith/ports/alarm.h"
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
@@ -20,7 +21,9 @@ enum {
     PERIOD_BITS = 3,
     /* How far below the model's last bit the functions reach. */
     DIVISOR_EXTRA_BITS = 4,
-    ROOT_EXTRA_BITS = 10
+    ROOT_EXTRA_BITS = 10,
+    /* How far above it they are exact. */
+    EXACT_BITS = 2
 };
 
 typedef struct {
@@ -134,6 +137,16 @@ static double below_last_bit(value *x, int bits) {
     return ldexp(1, -x->builder->frac_bits - bits);
 }
 
+/* The least magnitude at which a secret is exact enough for a division or a logarithm. */
+static double least_exact(value *x) {
+    return ldexp(x->noise * EXACT_ENOUGH, -x->frac);
+}
+
+static value *doubted_if_small(value *result, value *x) {
+    return x ? doubted_below(result, x, fmax(least_exact(x), below_last_bit(x, -EXACT_BITS)), false)
+             : NULL;
+}
+
 static value *as_real(value *x) {
     return v_cast(x, real_dtype(x));
 }
@@ -153,19 +166,28 @@ static double quotient(double x, double y) {
 value *v_sqrt(value *x) {
     if (!x || x->known)
         return x ? known_map(x, real_dtype(x), sqrt) : NULL;
-    return root(as_real(x), below_last_bit(x, ROOT_EXTRA_BITS), 1, 1);
+    double lowest = below_last_bit(x, ROOT_EXTRA_BITS), least = least_exact(x);
+    x = as_real(x);
+    /* A root's own error is below 2^-10 from a quarter of the square of that. */
+    value *result = doubted_below(root(x, lowest, 1, 1), x, fmax(least * least / 4, lowest), true);
+    if (!result)
+        return NULL;
+    double noise = ldexp(sqrt(least) / EXACT_ENOUGH, result->frac);
+    return with_noise(result, fmax(noise, result->noise));
 }
 
 value *v_rsqrt(value *x) {
     if (!x || x->known)
         return x ? known_map(x, real_dtype(x), inverse_root) : NULL;
-    return rsqrt_from(as_real(x), below_last_bit(x, ROOT_EXTRA_BITS), 1);
+    x = as_real(x);
+    return x ? doubted_if_small(rsqrt_from(x, below_last_bit(x, ROOT_EXTRA_BITS), 1), x) : NULL;
 }
 
 value *v_log(value *x) {
     if (!x || x->known)
         return x ? known_map(x, real_dtype(x), log) : NULL;
-    return log_from(as_real(x), ldexp(1, -x->builder->wide_bits));
+    x = as_real(x);
+    return x ? doubted_if_small(log_from(x, ldexp(1, -x->builder->wide_bits)), x) : NULL;
 }
 
 /* x times a vector of exact factors, as a result within `bound`. */
@@ -197,11 +219,13 @@ static value *divide(value *x, value *y, double lowest, value *sign) {
         as = (description){y->dtype, shrink.frac, down->bound, true, 0};
         down = ring_combine(down, 1, shrinks, 1, &as);
     }
+    scaled = assumed_at(scaled, 4 * limit);
     value *rest = of_mantissa(&of, down, &reciprocal_series, 1, SERIES_FRAC, 1.1);
     bound = fmin(1.1 * bound, limit);
     scaled =
         scaled ? v_at_scale(scaled, MIN(scaled->frac, finest_frac(bound) - SERIES_FRAC)) : NULL;
-    return v_mul_within(scaled, v_mul(v_unflat(rest, of.x.view), sign), bound);
+    value *quotient = v_mul_within(scaled, v_mul(v_unflat(rest, of.x.view), sign), bound);
+    return scaled && scaled->assumed ? marked_assumed(quotient, true) : assumed_at(quotient, limit);
 }
 
 value *v_div(value *x, value *y) {
@@ -217,6 +241,6 @@ value *v_div(value *x, value *y) {
     y = magnitude_within(v_cast(y, dtype), MARGIN_BITS - ilogb(lowest), &sign);
     x = x->known ? admitted(x, x->builder->limit) : v_cast(x, dtype);
     if (x && x->known && x->bound <= 1)
-        return v_mul(signed_reciprocal(y, lowest, sign), x);
-    return divide(x, y, lowest, sign);
+        return v_mul(doubted_if_small(signed_reciprocal(y, lowest, sign), y), x);
+    return doubted_if_small(divide(x, y, lowest, sign), y);
 }

@@ -1,4 +1,4 @@
-/* Powers of secrets that span many octaves. For src/value alone. */
+/* Powers of secrets that span many octaves. For src/arith alone. */
 #ifndef CASTOR_ARITH_FUNCTIONS_POWER_H
 #define CASTOR_ARITH_FUNCTIONS_POWER_H
 

@@ -28,7 +28,11 @@ enum { STEP_OUTPUTS = 2, STEP_INPUTS = 8, ELEMENT_PARAM_WORDS = 8 };
     X(piecewise) X(deal_piecewise)     \
     X(fourier) X(deal_fourier)         \
     X(exponential) X(deal_exponential) \
-    X(one_hot) X(deal_one_hot)
+    X(one_hot) X(deal_one_hot)         \
+    X(range) X(deal_range)             \
+    X(flag) X(deal_flag)               \
+    X(fold) X(deal_fold)               \
+    X(release) X(deal_release)
 /* clang-format on */
 
 typedef enum {

@@ -56,10 +56,10 @@ ELEMENT vec peek_sum(const cursor *c, size_t bytes) {
     return total;
 }
 
-ELEMENT vec peek_xor(const cursor *c) {
+ELEMENT vec peek_xor(const cursor *c, size_t bytes) {
     vec total = splat(0);
     for (size_t i = 0; i < c->k->streams; i++)
-        total ^= field_load(c->k->records + i * c->k->stream_bytes + c->at, c->lane, 8);
+        total ^= field_load(c->k->records + i * c->k->stream_bytes + c->at, c->lane, bytes);
     return total;
 }
 
@@ -77,10 +77,14 @@ ELEMENT void give(cursor *c, vec value, size_t bytes) {
     c->at += ROW_LANES * bytes;
 }
 
-/* The same for a bit plane, whose shares join by XOR. */
+/* The same for bits, whose shares join by XOR. */
+ELEMENT void give_bits(cursor *c, vec bits, size_t bytes) {
+    field_store(c->k->sent + c->at, c->lane, bytes, bits ^ peek_xor(c, bytes));
+    c->at += ROW_LANES * bytes;
+}
+
 ELEMENT void give_plane(cursor *c, vec plane) {
-    field_store(c->k->sent + c->at, c->lane, 8, plane ^ peek_xor(c));
-    c->at += ROW_BYTES;
+    give_bits(c, plane, 8);
 }
 
 #endif

@@ -1,5 +1,5 @@
-/* Where secrets enter and leave a plan. */
-#include "arith/ports.h"
+/* Where secrets enter a plan. */
+#include "arith/ports/ports.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@
 #include "base/util.h"
 #include "plan/fixed.h"
 
-static void add_port(builder *b, plan_port **ports, size_t *count, const plan_port *port) {
+void add_port(builder *b, plan_port **ports, size_t *count, const plan_port *port) {
     plan_port *grown = region_grow(&b->draft->memory, *ports, *count, sizeof *grown);
     if (!builder_allocated(b, grown))
         return;
@@ -28,9 +28,12 @@ static plan_port typed_port(builder *b, int32_t index, castor_dtype dtype,
 }
 
 static value *port_value(builder *b, const plan_port *port) {
-    struct value like = {b, port->dtype, .frac = port->frac,
+    struct value like = {b,
+                         port->dtype,
+                         .frac = port->frac,
                          .bound = fmax(-port->lowest, port->highest),
-                         .nonnegative = port->lowest >= 0};
+                         .nonnegative = port->lowest >= 0,
+                         .noise = dtype_is_float(port->dtype) ? 0.5 : 0};
     return value_in(&like, port->tensor, &port->shape);
 }
 
@@ -74,15 +77,16 @@ value *input_at_scale(value *x, int frac) {
     return value_make(&view);
 }
 
-void input_narrow(value *x, double lowest, double highest) {
+bool input_narrow(value *x, double lowest, double highest) {
     value *distinct = x && x->input ? v_distinct(x) : NULL;
     if (!distinct)
-        return;
+        return false;
     plan_port *port = &x->builder->draft->inputs[x->input - 1];
-    if (value_count(distinct) == castor_shape_count(&port->shape) && port->frac == x->frac) {
-        port->lowest = fmax(port->lowest, lowest);
-        port->highest = fmin(port->highest, highest);
-    }
+    if (value_count(distinct) != castor_shape_count(&port->shape) || port->frac != x->frac)
+        return false;
+    port->lowest = fmax(port->lowest, lowest);
+    port->highest = fmin(port->highest, highest);
+    return true;
 }
 
 value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape, int frac,
@@ -99,38 +103,4 @@ value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shap
     weight.mask =
         builder_tensor(b, &(plan_tensor){HELD_MASK, FROM_WEIGHT_MASK, count, index, NULL});
     return value_make(&weight);
-}
-
-static plan_port port_of(value *x, int32_t index) {
-    return (plan_port){x->tensor, index, x->frac, x->dtype, x->shape, -x->bound, x->bound};
-}
-
-/* The shares of an output: dense, and the parties' alone. */
-static value *leaving(value *x) {
-    if (value_count(x) == 0) {
-        plan_tensor empty = {HELD_SHARE, FROM_INPUT, .count = 0};
-        return value_in(x, builder_tensor(x->builder, &empty), &x->shape);
-    }
-    x = admitted(x, 0x1p53);
-    if (x && x->masked)
-        return builder_refuse(x->builder,
-                              "it holds a mask's minus infinity, or a constant that stands for it");
-    if (x && x->known)
-        x = ring_constant(x, MIN(MAX(x->frac, 0), finest_frac(x->bound)));
-    return v_dense(ring_reshared(x));
-}
-
-void v_output(value *x, int32_t index) {
-    x = x ? leaving(x) : NULL;
-    if (!x)
-        return;
-    plan_port port = port_of(x, index);
-    add_port(x->builder, &x->builder->draft->outputs, &x->builder->draft->output_count, &port);
-}
-
-void v_probe(value *x, int32_t index) {
-    if (!x || x->known || is_stored(x) || !is_dense(x))
-        return;
-    plan_port port = port_of(x, index);
-    add_port(x->builder, &x->builder->draft->probes, &x->builder->draft->probe_count, &port);
 }
