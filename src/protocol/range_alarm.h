@@ -286,6 +286,18 @@ static inline alarm_result add_alarm_result(step_list *to, alarm_digests digests
     return (alarm_result){bits, add_piecewise(to, &bits, only_at_zero, 1).out[0]};
 }
 
+/* ---- What the client sees ---- */
+
+typedef struct {
+    bool failed, doubtful;
+} alarm_state;
+
+/* Adds one run's result, once its shares have been added up. */
+static inline void alarm_note(alarm_state *self, const uint64_t well[ALARM_LEVELS]) {
+    self->failed |= well[ALARM_FAILURE] != 1;
+    self->doubtful |= well[ALARM_DOUBT] != 1;
+}
+
 #endif
 
 #endif

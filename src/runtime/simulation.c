@@ -52,7 +52,10 @@ static castor_status simulate(job *self, const plan *p, const simulation *with) 
                 TRY(report_port(self, port, with->context, with->probe));
     }
     for (size_t i = 0; i < p->output_count; i++)
-        TRY(report_port(self, &p->outputs[i], with->context, with->output));
+        if (p->outputs[i].index != PORT_ALARM)
+            TRY(report_port(self, &p->outputs[i], with->context, with->output));
+        else if (with->alarm)
+            alarm_note(with->alarm, job_output(self, i));
     return CASTOR_OK;
 }
 

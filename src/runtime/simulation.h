@@ -4,6 +4,7 @@
 #define CASTOR_RUNTIME_SIMULATION_H
 
 #include "plan/plan.h"
+#include "protocol/range_alarm.h"
 #include "runtime/weights.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     void (*probe)(void *context, const plan_port *port, const double *values);
     void (*output)(void *context, const plan_port *port, const double *values);
     void *context;
+    alarm_state *alarm; /* unless NULL, gets what the range alarm says */
 } simulation;
 
 /* Any callback may be NULL. Fails for an input that fixed_encode_input refuses. */

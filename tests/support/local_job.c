@@ -174,6 +174,10 @@ static void collect_outputs(local_result *result, role *roles, const plan *p, in
             for (size_t i = 0; i < count; i++)
                 sum[i] += share[i];
         }
+        if (p->outputs[port].index == PORT_ALARM) {
+            alarm_note(&result->alarm, sum);
+            continue;
+        }
         double *values = region_alloc(&result->memory, count, sizeof *values);
         fixed_decode_output(values, sum, &p->outputs[port]);
         result->outputs[p->outputs[port].index] = values;

@@ -3,6 +3,7 @@
 #ifndef CASTOR_TESTS_SUPPORT_LOCAL_JOB_H
 #define CASTOR_TESTS_SUPPORT_LOCAL_JOB_H
 
+#include "protocol/range_alarm.h"
 #include "runtime/job.h"
 #include "tests/support/pipes.h"
 
@@ -41,6 +42,7 @@ typedef struct {
 typedef struct {
     region memory;
     double *outputs[LOCAL_PORTS];
+    alarm_state alarm;
     uint64_t *exported[MAX_PARTIES];   /* each party's share of the first output */
     job_totals spent[MAX_PARTIES + 1]; /* the dealer's is last */
     opened_words *openings;

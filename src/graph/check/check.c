@@ -167,7 +167,7 @@ static castor_status check_slice(checker *self) {
     castor_status status =
         reference_run(&self->exact, self->found.model, &self->lowered, self->slice);
     simulation with = {self->weights, self->slice_values, note_headroom,
-                       note_probe,    note_output,        self};
+                       note_probe,    note_output,        .context = self};
     if (status == CASTOR_OK) {
         survey(self);
         status = plan_simulate(self->plan, self->cpu, &with);

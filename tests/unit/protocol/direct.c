@@ -47,6 +47,11 @@ static void run_step(step_list *list, step *s, holding held) {
     cr_assert(type_of(s)->describe(&sizes, s), "%s", type_of(s)->name);
     for (int i = 0; i < STEP_OUTPUTS && sizes.out[i].held; i++)
         s->out[i] = new_tensor(self, sizes.out[i].held, sizes.out[i].words);
+    for (int party = 0; s->kind == STEP_COMBINE && party < 2; party++)
+        self->cpu->ops->combine(self->cpu, self->tensors[s->out[0]][party],
+                                self->tensors[s->in[0]][party], NULL, &s->params.combine);
+    if (s->kind == STEP_COMBINE)
+        return;
     size_t bytes = step_stream_bytes(s);
     uint8_t *drawn = draw(self, 2 * bytes), *sent = draw(self, 2 * bytes);
     element_kernel kernel = type_of(s)->kernel;

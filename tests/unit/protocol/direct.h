@@ -7,7 +7,7 @@
 #include "kernels/backend.h"
 #include "protocol/all.h"
 
-enum { DIRECT_DEALER = 2, DIRECT_ROLES, DIRECT_TENSORS = 64 };
+enum { DIRECT_DEALER = 2, DIRECT_ROLES, DIRECT_TENSORS = 2048 };
 
 /* Element i of an exhaustive opening is the byte i / 256 as a signed value, under mask i % 256. */
 enum { EVERY_PAIR = 1 << 16 };

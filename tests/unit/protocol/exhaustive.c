@@ -123,3 +123,87 @@ Test(exhaustive, a_one_hot_vector_is_one_at_the_index_alone) {
     for (int64_t place = 0; place < 16; place++)
         FOR_EVERY_PAIR(-128, 127, direct_sum(&run, y, 16 * i + place) == (place == (x & 15)));
 }
+
+/* The 256 masks of one value, of which only the first `count` exist. */
+static masked_words only(masked_words all, int64_t x, int64_t mask, int64_t count) {
+    masked_words some = {direct_zeros(&run, 0), direct_zeros(&run, 0), count, all.width};
+    int64_t first = (x & 255) * 256 + mask;
+    for (int role = 0; role < DIRECT_DEALER; role++)
+        run.tensors[some.opened][role] = run.tensors[all.opened][role] + first;
+    run.tensors[some.mask][DIRECT_DEALER] = run.tensors[all.mask][DIRECT_DEALER] + first;
+    return some;
+}
+
+static bool is_raised(alarm_digests digests, alarm_level level) {
+    uint64_t *const *shares = run.tensors[add_fold(&run.list, digests).shares];
+    return shares[0][level * ROW_LANES] != shares[1][level * ROW_LANES];
+}
+
+Test(exhaustive, the_alarm_is_silent_in_range_and_raised_well_past_it) {
+    masked_words given = direct_every_pair(&run, 0);
+    for (int64_t x = -128; x < 128; x++) {
+        masked_words masks = only(given, x, 0, 256);
+        alarm_digests digests = add_range_test(&run.list, (alarm_digests){0}, &masks, 3, 6);
+        cr_assert_eq(is_raised(digests, ALARM_DOUBT), x < -8 || x > 8, "%d", (int)x);
+        cr_assert_eq(is_raised(digests, ALARM_FAILURE), x < -64 || x > 64, "%d", (int)x);
+    }
+}
+
+Test(exhaustive, no_mask_hides_a_value_past_the_margins_or_a_wrong_truncation) {
+    masked_words given = direct_every_pair(&run, 0);
+    tensor_id cut = add_truncation(&run.list, &given, 0, 0, &(masked_bits){0}, -1, -1);
+    tensor_id tensors = run.count;
+    for (int64_t i = 0; i < EVERY_PAIR; i++, run.count = tensors) {
+        int64_t x = value_of_pair(i);
+        masked_words one = only(given, x, i % 256, 1);
+        alarm_digests digests = add_range_test(&run.list, (alarm_digests){0}, &one, 3, 6);
+        bool must_fail = labs(x) >= 96 || direct_sum(&run, cut, i) != x;
+        if ((labs(x) >= 24 && !is_raised(digests, ALARM_DOUBT)) ||
+            (must_fail && !is_raised(digests, ALARM_FAILURE)))
+            cr_assert_fail("value %d, mask %d", (int)x, (int)(i % 256));
+    }
+}
+
+Test(exhaustive, the_same_failure_twice_does_not_cancel_and_padding_is_not_tested) {
+    masked_words given = direct_every_pair(&run, 0);
+    masked_words bad = only(given, 100, 0, 1), before_bad = only(given, 8, 253, 3);
+    alarm_digests digests = add_range_test(&run.list, (alarm_digests){0}, &before_bad, 2, 3);
+    cr_assert_not(is_raised(digests, ALARM_FAILURE));
+    for (int times = 0; times < 4; times++) {
+        digests = add_range_test(&run.list, digests, &bad, 3, 6);
+        cr_assert(is_raised(digests, ALARM_FAILURE) && is_raised(digests, ALARM_DOUBT));
+    }
+}
+
+Test(exhaustive, a_flag_raises_its_own_level_for_its_own_values) {
+    masked_words given = direct_every_pair(&run, 0);
+    for (int64_t x = -20; x < 44; x++) {
+        masked_words masks = only(given, x, 0, 256);
+        masked_bits bits = add_comparison(&run.list, &masks, 0, 7, limits, 4);
+        alarm_digests digests =
+            add_flag(&run.list, (alarm_digests){0}, &bits, 14, true, ALARM_DOUBT);
+        cr_assert_eq(is_raised(digests, ALARM_DOUBT), x < 40 && x != 0, "%d", (int)x);
+        cr_assert_not(is_raised(digests, ALARM_FAILURE));
+    }
+}
+
+Test(exhaustive, a_released_value_is_rounded_exactly_or_is_zero_after_a_failure) {
+    masked_words given = direct_every_pair(&run, 0);
+    /* With no alarm, a quiet one, a doubt and a failure. */
+    static const int64_t tested[] = {0, 0, 30, 100};
+    for (int i_case = 0; i_case < 4; i_case++) {
+        masked_words one = only(given, tested[i_case], 0, 1);
+        alarm_result alarm = {0};
+        if (i_case > 0) {
+            alarm = add_alarm_result(&run.list,
+                                     add_range_test(&run.list, (alarm_digests){0}, &one, 3, 6));
+            cr_assert_eq(direct_sum(&run, alarm.shares, 0), i_case < 3);
+            cr_assert_eq(direct_sum(&run, alarm.shares, ROW_LANES), i_case < 2);
+        }
+        for (int shift = 0; shift <= 6; shift++) {
+            tensor_id y = add_release(&run.list, &given, shift, &alarm);
+            int64_t half = (1 << shift) / 2, unit = i_case < 3 ? (int64_t)1 << (56 + shift) : 0;
+            FOR_EVERY_PAIR(-64, 64, direct_sum(&run, y, i) == ((x + half) >> shift) * unit);
+        }
+    }
+}

@@ -20,7 +20,8 @@ plan *sample_plan(void) {
     value *scores = v_softmax(v_gelu(v_matmul(hidden, w)), 1);
     builder_label(b, 2);
     value *chosen = v_sum(v_mul(scores, v_one_hot(index, SAMPLE_COLUMNS)), 1);
-    v_output(v_append(chosen, v_take(v_sigmoid(x), 1, (int64_t[]){3}, 1), 1), 0);
+    v_release(v_append(chosen, v_take(v_sigmoid(x), 1, (int64_t[]){3}, 1), 1), 0, 14);
+    v_release(v_sqrt(v_sum(scores, 1)), 1, 14);
     plan *p = NULL;
     cr_assert_eq(builder_finish(&p, b), CASTOR_OK, "%s", castor_error());
     builder_free(b);
