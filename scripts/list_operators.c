@@ -1,5 +1,6 @@
 /* Prints docs/operators.md from the table of operators. `make operators` rewrites that page. */
 #include <stdio.h>
+#include <string.h>
 
 #include "graph/ops/family.h"
 
@@ -53,7 +54,8 @@ static void print_opsets(const op_row *row) {
 }
 
 static void print_row(const op_row *row) {
-    printf("| %s | ", row->name);
+    bool contrib = row->domain && strcmp(row->domain, CONTRIB_DOMAIN) == 0;
+    printf("| %s%s | ", contrib ? CONTRIB_DOMAIN "." : "", row->name);
     print_opsets(row);
     printf(" |");
     const char *separator = " ";

@@ -6,16 +6,17 @@
 extern const op_family arithmetic_family, logic_family, activation_family, product_family,
     spatial_family, resize_family, sampling_family, normalization_family, reduction_family,
     shape_family, movement_family, indexing_family, generator_family, recurrent_family,
-    attention_family, conversion_family, quantize_family, feature_family, linear_family, svm_family,
+    attention_family, conversion_family, quantize_family, quantized_layer_family,
+    contrib_layer_family, contrib_attention_family, feature_family, linear_family, svm_family,
     tree_family;
 
 static const op_family *const families[] = {
-    &arithmetic_family, &logic_family,     &activation_family, &product_family,
-    &spatial_family,    &resize_family,    &sampling_family,   &normalization_family,
-    &reduction_family,  &shape_family,     &movement_family,   &indexing_family,
-    &generator_family,  &recurrent_family, &attention_family,  &conversion_family,
-    &quantize_family,   &feature_family,   &linear_family,     &svm_family,
-    &tree_family};
+    &arithmetic_family, &logic_family,           &activation_family,    &product_family,
+    &spatial_family,    &resize_family,          &sampling_family,      &normalization_family,
+    &reduction_family,  &shape_family,           &movement_family,      &indexing_family,
+    &generator_family,  &recurrent_family,       &attention_family,     &conversion_family,
+    &quantize_family,   &quantized_layer_family, &contrib_layer_family, &contrib_attention_family,
+    &feature_family,    &linear_family,          &svm_family,           &tree_family};
 
 const op_family *op_family_at(size_t index) {
     return index < COUNT_OF(families) ? families[index] : NULL;

@@ -37,6 +37,9 @@ int op_newest_opset(const char *domain);
 #define BINARY(op_name, opset, on_values) \
     ELEMENTWISE(op_name, opset, 2, op_binary), .binary = (on_values)
 
+#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides"
+#define CONV_ATTRIBUTES WINDOW_ATTRIBUTES " group"
+
 #define REFUSE(op, ...) builder_refuse((op)->builder, __VA_ARGS__)
 
 /* These apply the row's own `unary` or `binary`. */

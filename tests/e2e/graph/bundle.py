@@ -7,6 +7,7 @@ import onnx
 from harness import MARGIN, infer, node, port, refusal, save_model
 
 ML = "ai.onnx.ml"
+CONTRIB = "com.microsoft"
 
 
 @dataclass

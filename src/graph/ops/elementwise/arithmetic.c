@@ -3,6 +3,7 @@
 #include "graph/ml/scaler.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
+#include "graph/ops/quantized/layers.h"
 
 static value *divide(value *x, value *y) {
     bool real = dtype_is_float(x->dtype) || dtype_is_float(y->dtype);
@@ -69,6 +70,10 @@ static castor_status recognize_sigmoid(graph *g, graph_node *node) {
     return graph_status(g);
 }
 
+static castor_status recognize_product(graph *g, graph_node *node) {
+    return quantized_layer_recognize(g, node) ? CASTOR_OK : scaler_recognize(g, node);
+}
+
 static value *sign(value *x) {
     return v_sub(numeric_is_positive(x), numeric_is_negative(x));
 }
@@ -104,7 +109,7 @@ static value *mean(op_context *op) {
 static const op_row rows[] = {
     {BINARY("Add", 7, v_add)},
     {BINARY("Sub", 7, v_sub)},
-    {BINARY("Mul", 7, v_mul), .rewrite = scaler_recognize},
+    {BINARY("Mul", 7, v_mul), .rewrite = recognize_product},
     {BINARY("Div", 7, divide), .rewrite = scaler_recognize,
      .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},

@@ -1,24 +1,30 @@
-/* Attention and rotary positions, on [batch][heads][sequence][size]. */
+/* Attention and rotary positions. */
+#include "graph/ops/layers/attention.h"
+
 #include "arith/indexing/lookup.h"
 #include "graph/ops/family.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
 
-/* An input may also come as [batch][sequence][heads * size], if an attribute counts its heads. */
-static value *by_heads(op_context *op, size_t input, const char *attribute) {
-    value *x = op->in[input];
-    if (!op_rank(op, input, 3, 4))
-        return NULL;
-    if (x->shape.rank == 4)
+value *attention_split_heads(value *x, int64_t heads) {
+    if (!x || x->shape.rank == 4)
         return x;
-    int64_t heads = op_int(op, attribute, 0), width = x->shape.dims[2];
-    if (heads < 1 || width % heads)
-        return REFUSE(op, "%s must divide the width of input %zu", attribute, input);
-    return v_move_axis(v_replace_axes(x, 2, 3, SHAPE(heads, width / heads)), 2, 1);
+    if (x->shape.rank != 3 || heads < 1 || x->shape.dims[2] % heads)
+        return builder_refuse(x->builder, "shape %s does not divide into %" PRId64 " heads",
+                              shape_format(&x->shape).text, heads);
+    return v_move_axis(v_replace_axes(x, 2, 3, SHAPE(heads, x->shape.dims[2] / heads)), 2, 1);
+}
+
+value *attention_join_heads(value *x) {
+    return v_merge_axes(v_move_axis(x, 1, 2), 2, 4);
+}
+
+static value *by_heads(op_context *op, size_t input, const char *attribute) {
+    return attention_split_heads(op->in[input], op_int(op, attribute, 0));
 }
 
 static value *as_first_input(const op_context *op, value *x) {
-    return op->in[0]->shape.rank == 4 ? x : v_merge_axes(v_move_axis(x, 1, 2), 2, 4);
+    return op->in[0]->shape.rank == 4 ? x : attention_join_heads(x);
 }
 
 static value *with_past(op_context *op, size_t input, size_t past) {
@@ -40,8 +46,25 @@ static value *grouped_product(value *x, value *shared) {
     return v_replace_axes(v_matmul(rows, shared), 1, 3, SHAPE(heads, length));
 }
 
-static value *hide_unless(value *visible, value *scores) {
+value *attention_scores(value *queries, value *keys, double scale, double cap) {
+    value *scores = grouped_product(queries, v_move_axis(keys, 2, 3));
+    return cap > 0 ? v_scale(v_tanh(v_scale(scores, scale / cap)), cap) : v_scale(scores, scale);
+}
+
+value *attention_hide_unless(value *visible, value *scores) {
     return v_where(visible, scores, op_number(scores, -INFINITY));
+}
+
+value *attention_hide_future(value *scores, int64_t past) {
+    if (!scores)
+        return NULL;
+    value *query = v_unsqueeze(v_iota(scores->builder, scores->shape.dims[2]), 1);
+    value *key = v_iota(scores->builder, scores->shape.dims[3]);
+    return attention_hide_unless(v_less_equal(key, v_offset(query, (double)past)), scores);
+}
+
+value *attention_weigh(value *scores, value *values) {
+    return grouped_product(v_softmax(scores, -1), values);
 }
 
 /* From opset 24 a mask may stop short of the keys, even at one, and hides the rest. */
@@ -60,14 +83,12 @@ static value *lengthened_mask(op_context *op, value *scores) {
 static value *apply_masks(op_context *op, value *scores) {
     value *mask = lengthened_mask(op, scores), *masked = scores;
     if (mask)
-        masked = mask->dtype == CASTOR_BOOL ? hide_unless(mask, scores) : v_add(scores, mask);
-    if (scores && op_int(op, "is_causal", 0)) {
-        int64_t past = op->in[PAST_KEY] ? op->in[PAST_KEY]->shape.dims[2] : 0;
-        value *query = v_unsqueeze(v_iota(op->builder, scores->shape.dims[2]), 1);
-        value *key = v_iota(op->builder, scores->shape.dims[3]);
-        masked = hide_unless(v_less_equal(key, v_offset(query, (double)past)), masked);
-    }
-    return op_shaped_like(masked, scores);
+        masked =
+            mask->dtype == CASTOR_BOOL ? attention_hide_unless(mask, scores) : v_add(scores, mask);
+    masked = op_shaped_like(masked, scores);
+    if (!op_int(op, "is_causal", 0))
+        return masked;
+    return attention_hide_future(masked, op->in[PAST_KEY] ? op->in[PAST_KEY]->shape.dims[2] : 0);
 }
 
 static value *attention(op_context *op) {
@@ -79,29 +100,28 @@ static value *attention(op_context *op) {
     for (size_t i = 0; i < op->in_count; i++)
         op_mixes(op, i, i != MASK || (op->in[i] && op->in[i]->shape.rank == 4), CASTOR_MAX_RANK);
     double scale = op_float(op, "scale", 1 / sqrt((double)queries->shape.dims[3]));
-    double cap = op_float(op, "softcap", 0);
-    value *scores = grouped_product(queries, v_move_axis(keys, 2, 3));
-    scores = cap > 0 ? v_scale(v_tanh(v_scale(scores, scale / cap)), cap) : v_scale(scores, scale);
-    return as_first_input(op, grouped_product(v_softmax(apply_masks(op, scores), -1), values));
+    value *scores = attention_scores(queries, keys, scale, op_float(op, "softcap", 0));
+    return as_first_input(op, attention_weigh(apply_masks(op, scores), values));
 }
 
-/* The sines or cosines for each position, as [batch][1][sequence][half]. */
+/* The sines or cosines for each position, as [batch][sequence][pairs]. */
 static value *angles(op_context *op, size_t input) {
     int rank = op->in[3] ? 2 : 3;
     if (!op_rank(op, input, rank, rank) || !op_rank(op, 3, 2, 2))
         return NULL;
-    return v_unsqueeze(op->in[3] ? v_gather(op->in[input], 0, op->in[3]) : op->in[input], 1);
+    return op->in[3] ? v_gather(op->in[input], 0, op->in[3]) : op->in[input];
 }
 
-static value *rotary_embedding(op_context *op) {
-    value *x = by_heads(op, 0, "num_heads"), *cosines = angles(op, 1), *sines = angles(op, 2);
-    if (op_failed(op))
+value *attention_rotate(value *x, value *cosines, value *sines, int64_t rotated, bool interleaved) {
+    if (!x)
         return NULL;
-    int64_t size = x->shape.dims[3], rotated = op_int(op, "rotary_embedding_dim", 0);
+    cosines = v_unsqueeze(cosines, 1);
+    sines = v_unsqueeze(sines, 1);
+    int64_t size = x->shape.dims[3];
     rotated = rotated ? rotated : size;
     if (rotated < 2 || rotated > size || rotated % 2)
-        return REFUSE(op, "the rotated part of a head must be of even size, and fit in it");
-    bool interleaved = op_int(op, "interleaved", 0);
+        return builder_refuse(x->builder,
+                              "the rotated part of a head must be of even size, and fit in it");
     int64_t half = rotated / 2, stride = interleaved ? 2 : 1;
     value *a = v_slice(x, 3, 0, half, stride);
     value *b = v_slice(x, 3, interleaved ? 1 : half, half, stride);
@@ -110,7 +130,14 @@ static value *rotary_embedding(op_context *op) {
     value *y = v_merge_axes(v_stack(turned, 2, interleaved ? 4 : 3), 3, 5);
     if (rotated < size)
         y = v_append(y, v_slice(x, 3, rotated, size - rotated, 1), 3);
-    return as_first_input(op, op_shaped_like(y, x));
+    return op_shaped_like(y, x);
+}
+
+static value *rotary_embedding(op_context *op) {
+    value *x = by_heads(op, 0, "num_heads"), *cosines = angles(op, 1), *sines = angles(op, 2);
+    return as_first_input(op,
+                          attention_rotate(x, cosines, sines, op_int(op, "rotary_embedding_dim", 0),
+                                           op_int(op, "interleaved", 0)));
 }
 
 static const op_row rows[] = {

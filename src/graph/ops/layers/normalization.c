@@ -165,7 +165,7 @@ static const op_row rows[] = {
      .rows = ROWS_LEADING},
     {OP("GroupNormalization", 18, 3, 3, group_normalization),
      .attributes = "epsilon num_groups stash_type", .rows = ROWS_LEADING},
-    {OP("LayerNormalization", 17, 2, 3, layer_normalization), .variant = true, .max_outputs = 3,
+    {OP("LayerNormalization", 1, 2, 3, layer_normalization), .variant = true, .max_outputs = 3,
      .attributes = "axis epsilon stash_type", .biases = INPUTS_FROM(1), .rows = ROWS_KEPT},
     {OP("RMSNormalization", 23, 2, 2, layer_normalization), .variant = false,
      .attributes = "axis epsilon stash_type", .biases = INPUT(1), .rows = ROWS_KEPT},

@@ -221,12 +221,11 @@ static value *global_pool(op_context *op) {
     return v_along(x, 0, rank);
 }
 
-#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides"
 #define POOL(op_name, opset, op_function) \
     OP(op_name, opset, 1, 1, op_function), .rows = ROWS_LEADING
 
 static const op_row rows[] = {
-    {OP("Conv", 1, 2, 3, conv), .attributes = WINDOW_ATTRIBUTES " group", .biases = INPUT(2),
+    {OP("Conv", 1, 2, 3, conv), .attributes = CONV_ATTRIBUTES, .biases = INPUT(2),
      .rows = ROWS_LEADING, .note = "1-D to 3-D."},
     {OP("ConvTranspose", 1, 2, 3, conv_transpose),
      .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .biases = INPUT(2),

@@ -61,12 +61,38 @@ static value *quantize(op_context *op) {
     return v_cast(v_clip(steps, ends.lowest, ends.highest), dtype);
 }
 
+/* As in onnxruntime, a tensor of zeros has the scale 1. */
+static value *dynamic_quantize(op_context *op) {
+    enum { STEPS = UINT8_MAX };
+    value *x = op->in[0], *zero = op_number(x, 0);
+    value *all = v_append(v_merge_axes(x, 0, x->shape.rank), v_unsqueeze(zero, 0), 0);
+    value *below = v_squeeze(v_neg(v_fold_along(all, 0, v_min)), 0);
+    value *range = v_add(v_squeeze(v_fold_along(all, 0, v_max), 0), below);
+    range = numeric_as_stored(v_where(v_less(zero, range), range, op_number(x, STEPS)));
+    value *scale = numeric_as_stored(v_div(range, op_number(x, STEPS))), *steps[] = {below, x};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        /* The range has more significant bits than a secret scale has. */
+        steps[i] = x->known ? v_div(steps[i], scale)
+                            : v_scale(v_within(v_div(steps[i], range), 1.001), STEPS);
+        steps[i] = numeric_round(numeric_as_stored(steps[i]));
+    }
+    op->out[1] = scale;
+    op->out[2] = v_cast(steps[0], CASTOR_UINT8);
+    return v_cast(v_clip(v_add(steps[1], steps[0]), 0, STEPS), CASTOR_UINT8);
+}
+
 static const op_row rows[] = {
     {OP("DequantizeLinear", 10, 2, 3, dequantize), .attributes = "axis block_size output_dtype",
      .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
     {OP("QuantizeLinear", 10, 2, 3, quantize),
      .attributes = "axis block_size output_dtype saturate", .biases = INPUTS_FROM(0),
      .rows = ROWS_KEPT, .note = "A value very near half a step may round either way."},
+    {OP("DequantizeLinear", 1, 2, 3, dequantize), .domain = CONTRIB_DOMAIN, .attributes = "axis",
+     .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
+    {OP("QuantizeLinear", 1, 2, 3, quantize), .domain = CONTRIB_DOMAIN,
+     .attributes = "axis output_dtype", .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
+    {OP("DynamicQuantizeLinear", 11, 1, 1, dynamic_quantize), .max_outputs = 3,
+     .note = "As QuantizeLinear. The scale is the whole batch's, so the batch is never cut."},
 };
 
 const op_family quantize_family = {"Quantisation", rows, COUNT_OF(rows)};
