@@ -21,11 +21,11 @@
 typedef struct {
     key_pair key;
     net_peer entry;
+    int lanes;
     listener *port;
     channel_group *group;
     channel *latest;
     sem_t arrived;
-    int lanes;
 } host;
 
 /* The first offers one lane. */

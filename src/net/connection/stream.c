@@ -18,6 +18,8 @@ enum { AHEAD_BYTES = 16384 };
 struct stream {
     pthread_mutex_t lock;
     bool closed, reading_closed;
+    bool copies_itself;
+    bool drained; /* by the last read */
     nng_stream *socket;
     nng_aio *connecting; /* during stream_connect, under `lock` */
     nng_aio *reading, *writing;
@@ -120,7 +122,10 @@ castor_status stream_read(stream *self, void *data, size_t bytes) {
     self->ahead_start += done;
     while (done < bytes) {
         nng_iov parts[] = {{(uint8_t *)data + done, bytes - done}, {self->ahead, AHEAD_BYTES}};
-        TRY(receive(self, parts, COUNT_OF(parts)));
+        bool may_wait = self->copies_itself && self->drained;
+        TRY(may_wait ? receive(self, &(nng_iov){parts[0].iov_buf, 1}, 1)
+                     : receive(self, parts, COUNT_OF(parts)));
+        self->drained = !may_wait && nng_aio_count(self->reading) < bytes - done + AHEAD_BYTES;
         done += nng_aio_count(self->reading);
         self->received += nng_aio_count(self->reading);
         self->ahead_start = 0;
@@ -130,11 +135,17 @@ castor_status stream_read(stream *self, void *data, size_t bytes) {
 }
 
 castor_status stream_write(stream *self, const void *data, size_t bytes) {
+    bool may_wait = false;
     for (size_t done = 0; done < bytes; done += nng_aio_count(self->writing)) {
-        nng_iov rest = {(uint8_t *)data + done, bytes - done};
+        nng_iov rest = {(uint8_t *)data + done, may_wait ? 1 : bytes - done};
         TRY(transfer(self, nng_stream_send, self->writing, &rest, 1));
+        may_wait = self->copies_itself && !may_wait;
     }
     return CASTOR_OK;
+}
+
+void stream_copy_on_own_threads(stream *self) {
+    self->copies_itself = true;
 }
 
 uint64_t stream_received(stream *self) {

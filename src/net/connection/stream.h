@@ -18,6 +18,11 @@ castor_status stream_connect(stream *self, const char *url, double seconds);
 castor_status stream_read(stream *self, void *data, size_t bytes);
 castor_status stream_write(stream *self, const void *data, size_t bytes);
 
+/* A transfer that has to wait is finished by nng's one polling thread. After this call, made before
+ * two threads use the stream, one that is likely to wait moves a single byte. That costs a system
+ * call, and keeps the copies of many streams from queueing on that thread. */
+void stream_copy_on_own_threads(stream *self);
+
 /* The bytes that have arrived so far. Any thread may ask. */
 uint64_t stream_received(stream *self);
 

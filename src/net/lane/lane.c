@@ -36,6 +36,8 @@ castor_status lane_create(lane **out, stream *socket, const connection_terms *te
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .changed = PTHREAD_COND_INITIALIZER,
                    .resumed = PTHREAD_COND_INITIALIZER};
+    if (bulk)
+        stream_copy_on_own_threads(socket);
     STAILQ_INIT(&self->incoming);
     STAILQ_INIT(&self->outgoing);
     castor_status status = create_ciphers(self, &terms->keys, (cipher_kind)terms->agreed.cipher);

@@ -33,6 +33,10 @@ castor_status stream_write(stream *self, const void *data, size_t bytes) {
     return CASTOR_OK;
 }
 
+void stream_copy_on_own_threads(stream *self) {
+    (void)self;
+}
+
 uint64_t stream_received(stream *self) {
     (void)self;
     return 0;
