@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "castor/status.h"
 
@@ -29,6 +30,18 @@ typedef struct castor_local castor_local;
  * one for each party and then the dealer's. By default the dealer uses party 0's. */
 CASTOR_API castor_status castor_local_start(castor_local **out, const char *program, int parties,
                                             const char *const *devices, size_t device_count);
+
+/* Set `size` to the struct's size. A field left zero takes its default. */
+typedef struct castor_local_options {
+    size_t size;
+    int64_t lanes; /* of the links between its daemons, as in castor_daemon_options */
+} castor_local_options;
+
+/* The same, with `options`, which may be NULL. */
+CASTOR_API castor_status castor_local_start_with(castor_local **out, const char *program,
+                                                 int parties, const char *const *devices,
+                                                 size_t device_count,
+                                                 const castor_local_options *options);
 
 /* Ends the processes and waits for them. Accepts NULL. */
 CASTOR_API void castor_local_stop(castor_local *self);

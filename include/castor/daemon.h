@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "castor/cluster.h"
 #include "castor/status.h"
 
 #define CASTOR_DEFAULT_JOBS 4
@@ -29,6 +30,9 @@ typedef struct castor_daemon_options {
     /* Gets one line at a time, with no newline and no secret, from any thread. */
     void (*log)(void *context, const char *line);
     void *context;
+    /* The most connections that share a link's bulk data, up to CASTOR_MAX_LANES. By default the
+     * variable CASTOR_LANES, or else half the cores, from 1 to 4. */
+    int64_t lanes;
 } castor_daemon_options;
 
 /* Opens the device and the store, and turns off core dumps for the whole process. The program

@@ -10,6 +10,10 @@ const option option_cluster = {
 const option option_key = {
     .name = "key", .value = "FILE", .help = "your private key", .variable = "CASTOR_KEY"};
 
+const option option_lanes = {.name = "lanes",
+                             .value = "N",
+                             .help =
+                                 "connections that share a link's bulk data (default by cores)"};
 const option option_parties = {
     .name = "parties", .value = "N", .help = "how many parties, from 2 (the default) to 8"};
 const option option_frac_bits = {

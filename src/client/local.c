@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/options.h"
 #include "base/pool.h"
 #include "base/process/fork.h"
 #include "base/util.h"
@@ -29,6 +30,7 @@ struct castor_local {
     local_public_keys members;
     local_ports ports;
     key_pair user;
+    int lanes;
     local_daemon daemons[MAX_PARTIES + 1];
 };
 
@@ -128,7 +130,8 @@ static castor_status hear(castor_local *self, int place) {
 }
 
 static castor_status brief(castor_local *self, int place, const key_pair *key, const char *device) {
-    local_setup setup = {.members = self->members, .dealer = place == self->members.parties};
+    local_setup setup = {
+        .members = self->members, .lanes = self->lanes, .dealer = place == self->members.parties};
     if (strlen(device) >= sizeof setup.device)
         return FAIL(CASTOR_INVALID, "a device's name is cpu, cuda, cuda:N or auto");
     memcpy(setup.device, device, strlen(device));
@@ -164,12 +167,21 @@ static castor_status start(castor_local *self, key_pair *keys, const char *progr
 
 castor_status castor_local_start(castor_local **out, const char *program, int parties,
                                  const char *const *devices, size_t device_count) {
+    return castor_local_start_with(out, program, parties, devices, device_count, NULL);
+}
+
+castor_status castor_local_start_with(castor_local **out, const char *program, int parties,
+                                      const char *const *devices, size_t device_count,
+                                      const castor_local_options *options) {
     REFUSE_NULL_OUT(out);
     REFUSE_NULL(program);
     if (device_count > 0)
         REFUSE_NULL(devices);
     for (size_t i = 0; i < device_count; i++)
         REFUSE_NULL(devices[i]);
+    castor_local_options known;
+    TRY(options_read(&known, sizeof known, options));
+    TRY(channel_check_lanes(known.lanes));
     TRY(fork_claim_network());
     if (parties < MIN_PARTIES || parties > MAX_PARTIES)
         return FAIL(CASTOR_INVALID, "a cluster has %d to %d parties, not %d", MIN_PARTIES,
@@ -181,6 +193,7 @@ castor_status castor_local_start(castor_local **out, const char *program, int pa
     if (!self)
         return FAIL_NO_MEMORY();
     self->members.parties = parties;
+    self->lanes = (int)known.lanes;
     key_pair keys[MAX_PARTIES + 1];
     castor_status status = start(self, keys, program, devices, device_count);
     sodium_memzero(keys, sizeof keys);

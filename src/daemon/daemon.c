@@ -69,6 +69,7 @@ static castor_status open_resources(castor_daemon *self, const castor_daemon_opt
     if (options->jobs < 0 || options->queue < 0 || options->jobs > MAX_JOBS ||
         options->queue > MAX_JOBS)
         return FAIL(CASTOR_INVALID, "at most %d jobs may run, and as many wait", MAX_JOBS);
+    TRY(channel_check_lanes(options->lanes));
     TRY(find_own_entry(self, options));
     int jobs = options->jobs ? options->jobs : CASTOR_DEFAULT_JOBS;
     int queue = options->queue ? options->queue : CASTOR_DEFAULT_QUEUE;
@@ -77,6 +78,7 @@ static castor_status open_resources(castor_daemon *self, const castor_daemon_opt
     self->ephemeral = !options->state_directory;
     self->identity =
         (role_identity){.cluster = self->cluster, .key = &self->key, .role = self->role};
+    self->identity.lanes = (int)options->lanes;
     TRY(rendezvous_create(&self->identity.rendezvous));
     TRY(capacity_open(&self->capacity,
                       &(capacity_config){.device = options->device ? options->device : "auto",
@@ -204,6 +206,7 @@ castor_status daemon_listen(castor_daemon *self) {
     listener_config config = {.address = self->address,
                               .key = &self->key,
                               .role = self->role,
+                              .lanes = self->identity.lanes,
                               .identify = daemon_identify,
                               .serve = daemon_answer,
                               .context = self};

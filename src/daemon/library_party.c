@@ -48,7 +48,12 @@ static castor_status meet(library_party *self, double seconds) {
     else
         TRY(rendezvous_collect_leader(self->peers.links, join_id, self->identity.rendezvous,
                                       self->peers.group, seconds));
-    return peers_connect(&self->peers, join_id, true, seconds);
+    TRY(peers_connect(&self->peers, join_id, true, seconds));
+    /* The other parties could not open them later, when the listener has closed. */
+    for (int party = 0, lanes = 0; party < self->parties; party++)
+        if (party != self->party)
+            TRY(channel_open_lanes(&lanes, self->peers.links[party], HANDSHAKE_SECONDS));
+    return CASTOR_OK;
 }
 
 static castor_status listen_and_meet(library_party *self, const char *listen, double seconds) {

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     local_public_keys members;
     key_pair key;
+    int lanes;
     bool dealer;
     char device[32];
 } local_setup;

@@ -60,8 +60,10 @@ static void *die_with_starter(void *unused) {
 
 static castor_status start_daemon(castor_daemon **out, local_setup *setup) {
     cluster_file *cluster = NULL;
-    castor_daemon_options options = {
-        .kind = setup->dealer ? CASTOR_SERVE_DEALER : CASTOR_SERVE_PARTY, .device = setup->device};
+    castor_daemon_options options = {.kind =
+                                         setup->dealer ? CASTOR_SERVE_DEALER : CASTOR_SERVE_PARTY,
+                                     .device = setup->device,
+                                     .lanes = setup->lanes};
     TRY(local_cluster_file(&cluster, &setup->members));
     TRY(daemon_create(out, cluster, &setup->key, &options));
     return daemon_listen(*out);

@@ -52,6 +52,7 @@ static castor_status call_later_roles(peer_set *self, const uint8_t join_id[JOIN
     Wire__Join join = WIRE__JOIN__INIT;
     join.join_id = message_bytes(join_id, JOIN_ID_BYTES);
     join.session = session;
+    channel_group_set_lanes(self->group, self->self->lanes);
     if (!session && first < end)
         TRY(channel_dial(self->links + first, NULL, self->group, self->self->key,
                          cluster->daemons + first, (size_t)(end - first)));

@@ -19,6 +19,7 @@ typedef struct {
     const cluster_file *cluster;
     const key_pair *key;
     int role;
+    int lanes; /* as for channel_group_set_lanes */
     rendezvous *rendezvous;
 } role_identity;
 

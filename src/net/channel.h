@@ -18,6 +18,9 @@ typedef struct channel_group channel_group;
 /* `own_role` is blamed for our own failures. */
 castor_status channel_group_create(channel_group **out, int own_role);
 
+/* Refuses a setting that is not from 0 to CASTOR_MAX_LANES. */
+castor_status channel_check_lanes(int64_t lanes);
+
 /* The most lanes that the group's later calls offer, up to CASTOR_MAX_LANES. The default, 0, is
  * CASTOR_LANES if that is set, and otherwise comes from the cores. */
 void channel_group_set_lanes(channel_group *self, int lanes);

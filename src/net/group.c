@@ -55,6 +55,12 @@ castor_status channel_group_await(channel_group *self, bool (*ready)(void *conte
     return latch_await(&self->latch, ready, context, seconds);
 }
 
+castor_status channel_check_lanes(int64_t lanes) {
+    if (lanes < 0 || lanes > CASTOR_MAX_LANES)
+        return FAIL(CASTOR_INVALID, "a link has from 1 to %d lanes", CASTOR_MAX_LANES);
+    return CASTOR_OK;
+}
+
 void channel_group_set_lanes(channel_group *self, int lanes) {
     self->lanes = lanes;
 }

@@ -120,12 +120,16 @@ static int check_and_start(run *self) {
     if (status == 0)
         status = call_number(&parties, self->call, &option_parties, CASTOR_MIN_PARTIES,
                              CASTOR_MAX_PARTIES);
+    int lanes = 0;
+    if (status == 0)
+        status = call_number(&lanes, self->call, &option_lanes, 1, CASTOR_MAX_LANES);
     if (status == 0)
         status = check_ranges(self);
     if (status == 0) {
         progress("starting the parties and the dealer");
-        status = checked(
-            castor_local_start(&self->cluster, "/proc/self/exe", parties, devices, (size_t)count));
+        castor_local_options options = {sizeof options, lanes};
+        status = checked(castor_local_start_with(&self->cluster, "/proc/self/exe", parties, devices,
+                                                 (size_t)count, &options));
     }
     free(storage);
     return status;
@@ -144,8 +148,8 @@ static int prepare_local(run *self) {
 }
 
 static int prepare_stored(run *self) {
-    static const option *const for_files[] = {&option_parties, &option_devices, MODEL_FILE_OPTIONS,
-                                              NULL};
+    static const option *const for_files[] = {&option_parties, &option_devices, &option_lanes,
+                                              MODEL_FILE_OPTIONS, NULL};
     const char *name = self->call->operands[0];
     if (!call_text(self->call, &option_cluster))
         return refuse("'%s' is no .onnx file, and a stored model needs --cluster FILE", name);
@@ -213,6 +217,6 @@ const command run_command = {
     .options = {&option_output, &option_format, &option_top, &option_labels, &option_parties,
                 &option_devices, MODEL_FILE_OPTIONS, &option_strict, &option_no_check,
                 &option_cluster, &option_key, &option_slice_rows, &option_stats, &option_profile,
-                &option_trace},
+                &option_trace, &option_lanes},
     .run = run_model,
 };

@@ -78,6 +78,9 @@ static int read_options(castor_daemon_options *out, const call *self) {
     STEP(call_require(&out->state_directory, self, &option_state));
     STEP(call_number(&out->jobs, self, &option_jobs, 1, MOST_JOBS));
     STEP(call_number(&out->queue, self, &option_queue, 1, LONGEST_QUEUE));
+    int lanes = 0;
+    STEP(call_number(&lanes, self, &option_lanes, 1, CASTOR_MAX_LANES));
+    out->lanes = lanes;
     return read_memory(&out->memory_bytes, call_text(self, &option_memory));
 }
 
@@ -123,7 +126,7 @@ const command party_command = {
     .details = details,
     .example = "castor party --cluster cluster.ini --key party0.key --state state0",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs, &option_queue},
+                &option_memory, &option_jobs, &option_queue, &option_lanes},
     .run = serve_party,
 };
 
@@ -133,6 +136,6 @@ const command dealer_command = {
     .details = details,
     .example = "castor dealer --cluster cluster.ini --key dealer.key --state dealer-state",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs},
+                &option_memory, &option_jobs, &option_lanes},
     .run = serve_dealer,
 };

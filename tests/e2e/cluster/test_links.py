@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Cluster, assert_close, castor, free_ports, save_mlp, spawn, wait_until
+from harness import Cluster, assert_close, castor, free_ports, refusal, save_mlp, spawn, wait_until
 from hosts import Namespace
 
 SIZES = (8, 2048, 2)
@@ -36,18 +36,18 @@ class Relay:
                 threading.Thread(target=self.carry, args=[caller], daemon=True).start()
 
     def carry(self, caller):
-        with caller, contextlib.suppress(OSError):
-            with socket.create_connection(("127.0.0.1", self.target)) as daemon:
-                start = bytearray()
-                replies = threading.Thread(target=self.reply, args=[daemon, caller, start])
-                replies.start()
-                with contextlib.suppress(OSError):
-                    while piece := caller.recv(1 << 18):
-                        start += piece[: max(0, FIRST_LABEL + 1 - len(start))]
-                        daemon.sendall(piece)
-                with contextlib.suppress(OSError):
-                    daemon.shutdown(socket.SHUT_WR)
-                replies.join()
+        address = ("127.0.0.1", self.target)
+        with caller, contextlib.suppress(OSError), socket.create_connection(address) as daemon:
+            start = bytearray()
+            replies = threading.Thread(target=self.reply, args=[daemon, caller, start])
+            replies.start()
+            with contextlib.suppress(OSError):
+                while piece := caller.recv(1 << 18):
+                    start += piece[: max(0, FIRST_LABEL + 1 - len(start))]
+                    daemon.sendall(piece)
+            with contextlib.suppress(OSError):
+                daemon.shutdown(socket.SHUT_WR)
+            replies.join()
 
     def reply(self, daemon, caller, start):
         count = [0]
@@ -96,7 +96,7 @@ def relayed_cluster(lanes):
 def expect_right(model):
     assert_close(np.load("out/y.npy"), model(INPUT))
     stats = json.loads(Path("stats.json").read_text())
-    predicted = json.loads(castor("inspect", "model.onnx", "x.npy", "--json").stdout)
+    predicted = json.loads(castor("inspect", "model.onnx", "x.npy", "--json").stdout)["cost"]
     for key in "rounds", "party_bytes", "dealer_bytes":
         assert stats[key] == predicted[key]
 
@@ -136,10 +136,17 @@ def test_a_lane_that_is_cut_or_changed_fails_the_job_and_the_next_works(model):
         expect_right(model)
 
 
-def test_a_local_run_takes_its_lanes_from_the_environment(model, monkeypatch):
-    monkeypatch.setenv("CASTOR_LANES", "3")
-    castor("run", "model.onnx", *JOB[2:])
-    expect_right(model)
+def test_a_local_run_opens_the_lanes_that_it_is_given(model):
+    def connections(*flags):
+        with lone_host() as host:
+            run_on(host, "run", "model.onnx", *JOB[2:], *flags)
+            expect_right(model)
+            rows = Path(f"/proc/{host.holder.pid}/net/snmp").read_text().splitlines()
+            names, counts = [row.split() for row in rows if row.startswith("Tcp:")]
+            return int(counts[names.index("PassiveOpens")])
+
+    assert connections("--lanes", 3) >= connections("--lanes", 1) + 3
+    assert "--lanes" in refusal("run", "model.onnx", "x.npy", "--lanes", 17)
 
 
 @contextlib.contextmanager
