@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/onnx/import.h"
 #include "graph/ops/family.h"
 
 static const char introduction[] =
@@ -13,13 +14,65 @@ static const char introduction[] =
     "An operator takes all its attributes, and broadcasts as ONNX says, unless a note limits it.\n"
     "Inputs count from 0. Those listed as public must come from constants and shapes alone. Any\n"
     "other may be secret, integers and booleans too, and a secret index is never opened. Constant\n"
-    "nodes and the model's own functions are resolved on loading. There is no Loop or Scan, and no "
-    "If\n"
-    "but the one that PyTorch writes for a squeeze.\n"
-    "[precision.md](precision.md) has the ranges "
-    "and errors.\n";
+    "nodes, the model's own functions, [branches, loops and "
+    "sequences](#branches-loops-and-sequences)\n"
+    "are resolved on loading. [precision.md](precision.md) has the ranges and errors.\n"
+    "\n"
+    "castor reads IR versions up to %d, and opsets up to %d of ONNX's own domain, %d of ai.onnx.ml "
+    "and\n"
+    "%d of com.microsoft. It refuses a later one.\n";
 
 static const char conclusion[] =
+    "\n"
+    "## Branches, loops and sequences\n"
+    "\n"
+    "A job has no jumps, so on loading castor takes one branch of an If, unrolls Loop and Scan, "
+    "and\n"
+    "turns a sequence into its tensors. That covers the operators whose names start with "
+    "Sequence,\n"
+    "but for SequenceMap, and SplitToSequence and ConcatFromSequence.\n"
+    "\n"
+    "Each condition, count, length and position must follow from integer constants and from sizes\n"
+    "that the model's inputs fix. One that depends on an input's values, on a weight or on a free\n"
+    "size is refused, as in `Loop that depends on a secret`. Free sizes are tried at 1, 64 and "
+    "96,\n"
+    "and a job whose own sizes would take another course is refused. Only the If that PyTorch\n"
+    "writes for a squeeze is decided for each job.\n"
+    "\n"
+    "A loop runs at most 16,384 times, subgraphs lie at most 32 deep, and the unrolled graph has "
+    "at\n"
+    "most 262,144 nodes. The runs of a loop share their weights. The parties see how many there "
+    "are.\n"
+    "\n"
+    "## Types\n"
+    "\n"
+    "Values of bfloat16 and of the 8-bit and 4-bit floats are held as float32, and integers of 2 "
+    "and\n"
+    "4 bits as 8-bit ones. Inputs and outputs take those wider types. Only a cast or a "
+    "quantisation\n"
+    "rounds to the narrow type.\n"
+    "\n"
+    "Elementwise arithmetic on int64 constants is exact. Otherwise an integer of 2^53 or more may "
+    "be\n"
+    "moved, compared with smaller ones or used as a limit, and any other use is refused.\n"
+    "\n"
+    "## Quantised models\n"
+    "\n"
+    "The owner dequantises the weights, so a quantised model costs as much as its original, plus "
+    "the\n"
+    "rounding of its activations. A value that lies within castor's error of half a step may "
+    "round\n"
+    "the other way than in onnxruntime, which moves it by a whole step. In a deep model that "
+    "happens\n"
+    "often enough to pass the usual margin, and the original is the better choice.\n"
+    "\n"
+    "## External data\n"
+    "\n"
+    "Weights may lie in other files in the model's folder or below it. Links are followed, and "
+    "must\n"
+    "end there too. If the model's file is itself a link, as in Hugging Face's cache, a link "
+    "beside\n"
+    "it may also lead to the folder where the model really lies.\n"
     "\n"
     "## What scikit-learn's models show\n"
     "\n"
@@ -68,7 +121,8 @@ static void print_row(const op_row *row) {
 }
 
 int main(void) {
-    fputs(introduction, stdout);
+    printf(introduction, ONNX_NEWEST_IR, op_newest_opset(""), op_newest_opset(ML_DOMAIN),
+           op_newest_opset(CONTRIB_DOMAIN));
     const op_family *family = NULL;
     for (size_t i = 0; (family = op_family_at(i)); i++) {
         printf("\n## %s\n\n", family->title);

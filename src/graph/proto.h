@@ -5,9 +5,13 @@
 #include "base/unpack.h"
 
 /* A tree ensemble, whose lists are not packed, takes about 25 times its size to parse. */
+static inline size_t proto_budget(size_t size) {
+    return 40 * size + (16 << 20);
+}
+
 static inline void *proto_parse(region *memory, const ProtobufCMessageDescriptor *type,
                                 const void *bytes, size_t size) {
-    return region_unpack(memory, 40 * size + (16 << 20), type, bytes, size);
+    return region_unpack(memory, proto_budget(size), type, bytes, size);
 }
 
 static inline const char *proto_text(const char *optional) {

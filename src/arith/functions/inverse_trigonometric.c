@@ -8,6 +8,9 @@
 
 enum { TERMS = 7 };
 
+/* Rounding may take a cosine past 1 by this many of the model's last bits. */
+enum { SLACK_BITS = 5 };
+
 /* atan(t) / t in powers of t^2, and acos(t) / sqrt(1 - t) in powers of t. */
 static const double atan_terms[TERMS] = {0.99999923, -0.33325678, 0.1987204, -0.13447864,
                                          0.08312645, -0.03636043, 0.00764835};
@@ -37,7 +40,9 @@ value *v_atan(value *x) {
 value *v_acos(value *x) {
     if (!x || x->known)
         return x ? known_map(x, real_dtype(x), acos) : NULL;
-    value *t = v_within(v_min(v_abs(x), v_scalar(x->builder, real_dtype(x), 1)), 1);
+    value *one = v_scalar(x->builder, real_dtype(x), 1), *size = v_abs(x);
+    value *outside = v_less(v_offset(one, ldexp(1, SLACK_BITS - x->builder->frac_bits)), size);
+    value *t = v_within(v_min(v_unless(size, outside), one), 1);
     value *angle = v_mul(v_sqrt(v_offset(v_neg(t), 1)), polynomial(t, acos_terms));
     value *negative = v_less(x, v_scalar(x->builder, x->dtype, 0));
     return v_where(negative, v_offset(v_neg(angle), M_PI), angle);

@@ -6,7 +6,7 @@
 
 value *v_atan(value *x);
 
-/* A secret beyond 1 or -1 counts as that. */
+/* A secret that is beyond 1 or -1 by more than rounding fails the job. */
 value *v_acos(value *x);
 value *v_asin(value *x);
 

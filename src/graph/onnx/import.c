@@ -1,74 +1,38 @@
 #include "graph/onnx/import.h"
 
 #include <inttypes.h>
-#include <search.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/onnx/foresight.h"
 #include "graph/onnx/importer.h"
-#include "graph/ops/family.h"
+#include "graph/ops/expansion.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
 #include "graph/proto.h"
 #include "io/tensor_proto.h"
 
-enum { MAX_FUNCTIONS = 1024, MAX_CALL_DEPTH = 32, MAX_OPSETS = 64 };
+enum { MAX_FUNCTIONS = 1024, MAX_OPSETS = 64 };
 
-typedef struct {
-    const char *name;
-    graph_edge *edge;
-} binding;
-
-static int by_name(const void *a, const void *b) {
-    return strcmp(((const binding *)a)->name, ((const binding *)b)->name);
-}
-
-static void leave_binding(void *item) {
-    (void)item;
-}
-
-/* *out is NULL for the empty name, which marks what is left out. A name met for the first time is
- * bound to a fresh edge, since a file may use a value before the node that gives it. */
-static castor_status look_up(graph_edge **out, importer *self, scope *in, const char *name) {
-    *out = NULL;
-    if (!name || !*name)
-        return CASTOR_OK;
-    binding **found = tfind(&(binding){name, NULL}, &in->bindings, by_name);
-    if (!found) {
-        binding fresh = {name, graph_add_edge(self->g, name)};
-        binding *kept = graph_copy(self->g, &fresh, 1, sizeof fresh);
-        TRY(graph_status(self->g));
-        found = tsearch(kept, &in->bindings, by_name);
-    }
-    if (!found)
-        return FAIL_NO_MEMORY();
-    *out = (*found)->edge;
-    return CASTOR_OK;
-}
-
-/* Makes `name` stand for `edge`, or for nothing. */
-static castor_status bind(importer *self, scope *in, const char *name, graph_edge *edge) {
-    binding *fresh = graph_copy(self->g, &(binding){name, edge}, 1, sizeof *fresh);
-    TRY(graph_status(self->g));
-    binding **found = tsearch(fresh, &in->bindings, by_name);
-    if (!found)
-        return FAIL_NO_MEMORY();
-    return *found == fresh ? CASTOR_OK : FAIL(CASTOR_INVALID, "'%s' is defined twice", name);
-}
-
-static castor_status define(graph_edge **out, importer *self, scope *in, const char *name) {
-    TRY(look_up(out, self, in, name));
-    if (*out && ((*out)->kind != EDGE_RESULT || (*out)->producer))
-        return FAIL(CASTOR_INVALID, "'%s' is defined twice", name);
-    return CASTOR_OK;
-}
+#define CONTROL_FLOW "If Loop Scan"
+#define SEQUENCES                                                                              \
+    "ConcatFromSequence SequenceAt SequenceEmpty SequenceErase SequenceInsert SequenceLength " \
+    "SplitToSequence"
 
 static castor_status add_constant(importer *self, scope *in, const char *name, pending source) {
-    TRY(define(&source.edge, self, in, name));
+    memo *last = &(memo){0};
+    if (in->enclosing)
+        TRY(memo_of(&last, self,
+                    source.tensor   ? (const void *)source.tensor
+                    : source.sparse ? (const void *)source.sparse
+                                    : source.attribute));
+    if (last->constant)
+        return scope_bind(self, in, name, last->constant);
+    TRY(scope_define(&source.edge, self, in, name));
     if (!source.edge)
         return CASTOR_OK;
+    last->constant = source.edge;
     source.edge->kind = EDGE_CONSTANT;
     source.next = self->constants;
     self->constants = graph_copy(self->g, &source, 1, sizeof source);
@@ -116,51 +80,47 @@ static castor_status check_opset(const importer *self, const scope *in, const ch
     return CASTOR_OK;
 }
 
-static const AttributeProto *find_attribute(AttributeProto *const *list, size_t count,
-                                            const char *name) {
-    for (size_t i = 0; i < MIN(count, NODE_MAX_ATTRIBUTES); i++)
-        if (strcmp(proto_text(list[i]->name), name) == 0)
-            return list[i];
-    return NULL;
-}
-
-/* Follows a reference to the calling node's attribute. NULL if that has none and no default. */
-static const AttributeProto *resolve(const scope *in, const AttributeProto *attribute) {
-    const char *name = proto_text(attribute->ref_attr_name);
-    if (!*name || !in->call)
-        return attribute;
-    const AttributeProto *given = find_attribute(in->call->attribute, in->call->n_attribute, name);
-    given = given ? resolve(in->caller, given) : NULL;
-    return given ? given
-                 : find_attribute(in->function->attribute_proto, in->function->n_attribute_proto,
-                                  name);
-}
-
-/* A node with no name goes by its first output. */
-static const char *name_of(importer *self, const scope *in, const NodeProto *node) {
-    const char *name = proto_text(node->name);
-    if (!*name && node->n_output)
-        name = node->output[0];
-    char path[256];
-    snprintf(path, sizeof path, "%s%s%s", proto_text(in->name), in->name ? "/" : "", name);
-    return graph_text(self->g, path);
-}
-
 static castor_status add_attributes(importer *self, graph_node *node, const scope *in,
                                     const NodeProto *source) {
     for (size_t i = 0; i < source->n_attribute; i++) {
         const char *name = proto_text(source->attribute[i]->name);
-        const AttributeProto *attribute = resolve(in, source->attribute[i]);
-        castor_status status =
-            attribute ? import_attribute(self->g, node, name, attribute, self->path) : CASTOR_OK;
+        const AttributeProto *attribute = scope_resolve(in, source->attribute[i]);
+        if (!attribute || (attribute->has_g && !node->row))
+            continue;
+        castor_status status = import_attribute(self->g, node, name, attribute, self->path);
         if (status != CASTOR_OK)
             return node_blame(node, FAIL(status, "attribute %s: %s", name, castor_error()));
     }
     return CASTOR_OK;
 }
 
+graph_edge *past_links(graph_edge *edge) {
+    enum { MOST_LINKS = 64 }; /* they could form a cycle */
+    for (int i = 0; i < MOST_LINKS && edge && node_is(edge->producer, "Identity"); i++)
+        edge = node_input(edge->producer, 0);
+    return edge;
+}
+
+/* A node of a loop's body that has the inputs of its last run has that run's results too. */
+static castor_status share_with_last_run(importer *self, graph_node *node,
+                                         const NodeProto *source) {
+    memo *last = NULL;
+    TRY(memo_of(&last, self, source));
+    bool same = node->row && last->node && last->node->in_count == node->in_count;
+    for (size_t i = 0; same && i < node->in_count; i++)
+        same = past_links(node->in[i]) == past_links(last->node->in[i]);
+    if (!same) {
+        last->node = node;
+        return CASTOR_OK;
+    }
+    for (size_t i = 0; i < node->out_count; i++)
+        expansion_link(&(formula){self->g, node}, node->out[i], last->node->out[i]);
+    graph_remove_node(self->g, node);
+    return graph_status(self->g);
+}
+
 static castor_status add_operator(importer *self, scope *in, const NodeProto *source) {
-    const char *domain = domain_of(source->domain), *name = name_of(self, in, source);
+    const char *domain = domain_of(source->domain), *name = scope_name_of(self, in, source);
     graph_node *node = graph_add_node(self->g, NULL, domain, proto_text(source->op_type),
                                       opset_of(self, in, domain), NULL, 0, 0);
     graph_edge **edges =
@@ -173,15 +133,21 @@ static castor_status add_operator(importer *self, scope *in, const NodeProto *so
     if (strcmp(domain, FUSED_DOMAIN) == 0)
         node->row = NULL;
     for (size_t i = 0; i < source->n_input; i++) {
-        TRY(look_up(&node->in[i], self, in, source->input[i]));
+        TRY(scope_look_up(&node->in[i], self, in, source->input[i]));
         node->in_count = node->in[i] ? i + 1 : node->in_count;
     }
     for (size_t i = 0; i < source->n_output; i++) {
-        TRY(define(&node->out[i], self, in, source->output[i]));
+        TRY(scope_define(&node->out[i], self, in, source->output[i]));
         if (node->out[i])
             node->out[i]->producer = node;
     }
-    return node->row ? add_attributes(self, node, in, source) : CASTOR_OK;
+    bool resolved = node_is(node, CONTROL_FLOW " " SEQUENCES);
+    if (node->row || resolved)
+        TRY(add_attributes(self, node, in, source));
+    if (!resolved)
+        return in->enclosing && !in->call ? share_with_last_run(self, node, source) : CASTOR_OK;
+    return node_is(node, SEQUENCES) ? resolve_sequence(self, node)
+                                    : resolve_control_flow(self, in, node, source);
 }
 
 static castor_status add_nodes(importer *self, scope *in, NodeProto *const *nodes, size_t count);
@@ -191,33 +157,28 @@ static castor_status add_body(importer *self, scope *outer, scope *inner) {
     const FunctionProto *function = inner->function;
     for (size_t i = 0; i < function->n_input; i++) {
         graph_edge *given = NULL;
-        TRY(look_up(&given, self, outer, i < call->n_input ? call->input[i] : NULL));
-        TRY(bind(self, inner, function->input[i], given));
+        TRY(scope_look_up(&given, self, outer, i < call->n_input ? call->input[i] : NULL));
+        TRY(scope_bind(self, inner, function->input[i], given));
     }
     TRY(add_nodes(self, inner, function->node, function->n_node));
     for (size_t i = 0; i < MIN(function->n_output, call->n_output); i++) {
         graph_edge *result = NULL, *named = NULL;
-        TRY(look_up(&result, self, inner, function->output[i]));
-        TRY(define(&named, self, outer, call->output[i]));
-        if (!named || !result)
-            continue;
-        graph_node *link =
-            graph_add_node(self->g, NULL, "", "Identity", FUSED_OPSET, &result, 1, 1);
-        TRY(graph_status(self->g));
-        link->out[0] = named;
-        named->producer = link;
+        TRY(scope_look_up(&result, self, inner, function->output[i]));
+        TRY(scope_define(&named, self, outer, call->output[i]));
+        expansion_link(&(formula){self->g, NULL}, named, result);
     }
-    return CASTOR_OK;
+    return graph_status(self->g);
 }
 
 static castor_status add_call(importer *self, scope *outer, const NodeProto *call,
                               const FunctionProto *function) {
-    if (outer->depth == MAX_CALL_DEPTH)
+    if (outer->depth == MAX_NESTING)
         return FAIL(CASTOR_INVALID, "function %s is called more than %d deep",
-                    proto_text(function->name), MAX_CALL_DEPTH);
-    scope inner = {NULL, outer, call, function, name_of(self, outer, call), outer->depth + 1};
+                    proto_text(function->name), MAX_NESTING);
+    scope inner = {
+        NULL, NULL, outer, call, function, scope_name_of(self, outer, call), outer->depth + 1};
     castor_status status = add_body(self, outer, &inner);
-    tdestroy(inner.bindings, leave_binding);
+    tree_free(inner.bindings);
     return status;
 }
 
@@ -232,29 +193,16 @@ static const FunctionProto *find_function(const ModelProto *model, const NodePro
     return NULL;
 }
 
-/* The Squeeze takes the If's place, and its condition as a third input. */
-static castor_status add_squeeze_if(importer *self, scope *in, const NodeProto *node,
-                                    const GraphProto *branch) {
-    NodeProto squeeze = *branch->node[branch->n_node - 1];
-    squeeze.name = node->name;
-    squeeze.output = node->output;
-    TRY(add_initializers(self, in, branch));
-    TRY(add_nodes(self, in, branch->node, branch->n_node - 1));
-    TRY(add_operator(self, in, &squeeze));
-    graph_node *added = self->g->last;
-    graph_attribute *attributes = added->attributes;
-    graph_edge *condition = NULL;
-    TRY(look_up(&condition, self, in, node->input[0]));
-    node_become(self->g, added, FUSED_DOMAIN, "SqueezeIf", added->opset);
-    node_set_input(self->g, added, 2, condition);
-    added->attributes = attributes;
-    return graph_status(self->g);
+castor_status import_count_node(importer *self) {
+    if (++self->node_count > GRAPH_MAX_NODES)
+        return FAIL(CASTOR_INVALID, "it has over %d nodes, with its loops unrolled",
+                    GRAPH_MAX_NODES);
+    return CASTOR_OK;
 }
 
 static castor_status add_node(importer *self, scope *in, const NodeProto *node) {
     const char *type = proto_text(node->op_type);
-    if (++self->node_count > GRAPH_MAX_NODES)
-        return FAIL(CASTOR_INVALID, "it has over %d nodes", GRAPH_MAX_NODES);
+    TRY(import_count_node(self));
     if (MAX(node->n_input, node->n_output) > NODE_MAX_EDGES ||
         node->n_attribute > NODE_MAX_ATTRIBUTES)
         return FAIL(CASTOR_INVALID, "a %s node has over %d inputs or outputs, or %d attributes",
@@ -263,13 +211,10 @@ static castor_status add_node(importer *self, scope *in, const NodeProto *node) 
     if (function)
         return add_call(self, in, node, function);
     TRY(check_opset(self, in, domain_of(node->domain)));
-    const GraphProto *branch =
-        *domain_of(node->domain) ? NULL : squeeze_branch(&self->branches, node);
-    if (branch)
-        return add_squeeze_if(self, in, node, branch);
     if (*domain_of(node->domain) || strcmp(type, "Constant") != 0)
         return add_operator(self, in, node);
-    const AttributeProto *held = node->n_attribute == 1 ? resolve(in, node->attribute[0]) : NULL;
+    const AttributeProto *held =
+        node->n_attribute == 1 ? scope_resolve(in, node->attribute[0]) : NULL;
     if (!held || node->n_output != 1)
         return FAIL(CASTOR_INVALID, "Constant '%s' must have one value and one output",
                     proto_text(node->name));
@@ -280,6 +225,11 @@ static castor_status add_nodes(importer *self, scope *in, NodeProto *const *node
     for (size_t i = 0; i < count; i++)
         TRY(add_node(self, in, nodes[i]));
     return CASTOR_OK;
+}
+
+castor_status import_body(importer *self, scope *in, const GraphProto *source) {
+    TRY(add_initializers(self, in, source));
+    return add_nodes(self, in, source->node, source->n_node);
 }
 
 /* The type is left for graph_validate to judge, after the operators. */
@@ -306,12 +256,12 @@ static castor_status read_port(castor_port *out, const ValueInfoProto *info) {
 static castor_status add_input(importer *self, scope *in, const ValueInfoProto *info) {
     castor_port port;
     TRY(read_port(&port, info));
-    binding **known = tfind(&(binding){port.name, NULL}, &in->bindings, by_name);
-    if (known && (*known)->edge->kind == EDGE_CONSTANT)
+    graph_edge *known = NULL;
+    if (scope_find(&known, in, port.name) && known->kind == EDGE_CONSTANT)
         return CASTOR_OK;
     if (port.dtype && self->g->input_count < GRAPH_MAX_PORTS)
         self->input_types[self->g->input_count] = info->type->tensor_type->elem_type;
-    return bind(self, in, port.name, graph_add_input(self->g, &port));
+    return scope_bind(self, in, port.name, graph_add_input(self->g, &port));
 }
 
 static castor_status add_output(importer *self, scope *in, const ValueInfoProto *info) {
@@ -321,7 +271,7 @@ static castor_status add_output(importer *self, scope *in, const ValueInfoProto 
     if (info->type && info->type->has_sequence_type)
         port = (castor_port){port.name, CASTOR_FLOAT32, {2, {CASTOR_FREE, CASTOR_FREE}}, {0}};
     graph_edge *edge = NULL;
-    TRY(look_up(&edge, self, in, port.name));
+    TRY(scope_look_up(&edge, self, in, port.name));
     graph_add_output(self->g, &port, edge);
     return graph_status(self->g);
 }
@@ -336,7 +286,9 @@ static castor_status add_graph(importer *self, scope *in, const GraphProto *sour
     return CASTOR_OK;
 }
 
-static castor_status read_constant(importer *self, const pending *source) {
+castor_status import_pending(importer *self, const pending *source) {
+    if (source->edge->constant.values)
+        return CASTOR_OK;
     castor_array array;
     castor_status status;
     if (source->tensor)
@@ -365,14 +317,15 @@ static castor_status add_model(importer *self) {
         return FAIL(CASTOR_INVALID, "it has over %d local functions", MAX_FUNCTIONS);
     scope top = {0};
     castor_status status = add_graph(self, &top, model->graph);
-    tdestroy(top.bindings, leave_binding);
+    tree_free(top.bindings);
+    foresight_free(self->foresight);
     TRY(status);
     TRY(graph_sort(self->g));
     if (!graph_is_supported(self->g))
         return CASTOR_OK;
     for (const pending *source = self->constants; source; source = source->next)
         if (source->edge->uses)
-            TRY(read_constant(self, source));
+            TRY(import_pending(self, source));
     TRY(name_narrow_types(self));
     return fold_long_integers(self);
 }
@@ -383,9 +336,11 @@ castor_status import_onnx(graph *g, const void *bytes, size_t size, const char *
     if (size > ONNX_MAX_BYTES)
         return FAIL(CASTOR_INVALID, "it is over 2 GiB, which no ONNX file is");
     region memory = {0};
-    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size), .path = path};
+    importer self = {g, proto_parse(&memory, &model_proto__descriptor, bytes, size), size,
+                     .path = path};
     castor_status status = add_model(&self);
-    region_free(&self.branches);
+    tree_free(self.memos);
+    region_free(&self.subgraphs);
     region_free(&memory);
     return status;
 }

@@ -40,8 +40,4 @@ castor_status import_attribute(graph *g, graph_node *node, const char *name,
 castor_status import_constant(castor_array *out, graph *g, const AttributeProto *attribute,
                               const char *path);
 
-/* TorchScript writes squeeze(axis) on a free size as an If between Squeeze and Identity. If `node`
- * is such an If, this is its first branch: constants, then the Squeeze. Otherwise NULL. */
-const GraphProto *squeeze_branch(region *memory, const NodeProto *node);
-
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "graph/ops/family.h"
+#include "graph/passes/formula.h"
 
 /* The start of a row. Its attributes are private. */
 #define EXPANDED(op_name, opset, least, most, op_rewrite) \
@@ -15,13 +16,9 @@
 
 value *op_unexpanded(op_context *op);
 
-typedef struct {
-    graph *g;
-    graph_node *node;
-} expansion;
-
-/* Adds an operator of ONNX's own domain ahead of the node. ADD gives its one result. */
-graph_node *expansion_add(const expansion *e, const char *type, graph_edge *const *in,
+/* As formula_apply, for an operator of ONNX's that may have several outputs, and optional inputs
+ * that are NULL. ADD gives its one result. */
+graph_node *expansion_add(const formula *e, const char *type, graph_edge *const *in,
                           size_t in_count, size_t out_count);
 #define EDGES(...) (graph_edge *[]){__VA_ARGS__}, COUNT_OF(((graph_edge *[]){__VA_ARGS__}))
 #define ADD(e, type, ...) node_output(expansion_add(e, type, EDGES(__VA_ARGS__), 1), 0)
@@ -29,35 +26,38 @@ graph_node *expansion_add(const expansion *e, const char *type, graph_edge *cons
 /* NULL if the node has no such thing. */
 graph_edge *node_output(const graph_node *node, size_t index);
 
-static inline graph_edge *expansion_input(const expansion *e, size_t index) {
+static inline graph_edge *expansion_input(const formula *e, size_t index) {
     return node_input(e->node, index);
 }
 
 /* These set attributes of the node that gives `result`, and return that. The last copies those of
  * the expanded node that `names` lists. */
-graph_edge *with_int(const expansion *e, graph_edge *result, const char *name, int64_t number);
-graph_edge *with_float(const expansion *e, graph_edge *result, const char *name, double number);
-graph_edge *with_attributes(const expansion *e, graph_edge *result, const char *names);
+graph_edge *with_int(const formula *e, graph_edge *result, const char *name, int64_t number);
+graph_edge *with_float(const formula *e, graph_edge *result, const char *name, double number);
+graph_edge *with_attributes(const formula *e, graph_edge *result, const char *names);
 
 /* Public constants, for shapes and axes. */
-graph_edge *expansion_int(const expansion *e, int64_t number);
-graph_edge *expansion_ints(const expansion *e, const int64_t *numbers, size_t count);
+graph_edge *expansion_int(const formula *e, int64_t number);
+graph_edge *expansion_ints(const formula *e, const int64_t *numbers, size_t count);
 #define INTS(e, ...) \
     expansion_ints(e, (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
 
 /* A number from an attribute. An optimiser may have put a learnt one there, so it is a constant
  * whose secrecy is undecided. */
-graph_edge *expansion_number(const expansion *e, const char *name, double number);
+graph_edge *expansion_number(const formula *e, const char *name, double number);
 
 /* x times such an attribute. */
-graph_edge *expansion_scaled(const expansion *e, graph_edge *x, const char *name, double fallback);
+graph_edge *expansion_scaled(const formula *e, graph_edge *x, const char *name, double fallback);
 
 /* x + term, or x if there is no term. */
-graph_edge *expansion_plus(const expansion *e, graph_edge *x, graph_edge *term);
+graph_edge *expansion_plus(const formula *e, graph_edge *x, graph_edge *term);
+
+/* Makes `output` a copy of `result`. */
+void expansion_link(const formula *e, graph_edge *output, graph_edge *result);
 
 /* Gives the node's outputs these results, and removes it. Refuses a node with too few or too many
  * inputs, and one whose other outputs are read. */
-castor_status expansion_finish(const expansion *e, graph_edge *const *results, size_t count);
+castor_status expansion_finish(const formula *e, graph_edge *const *results, size_t count);
 #define FINISH(e, ...) expansion_finish(e, EDGES(__VA_ARGS__))
 
 #endif

@@ -60,6 +60,17 @@ static value *normalize(op_context *op) {
     return v_mul(less_mean(x, of_top), op->in[2] ? v_expand(inverse, &op->in[2]->shape) : inverse);
 }
 
+/* Input 0, if the others have the values for which the importer unrolled a loop or took a branch.
+ */
+static value *assume(op_context *op) {
+    int_list expected = op_ints(op, "values");
+    for (size_t i = 1; i < op->in_count; i++)
+        if (i > expected.count || op_input_int(op, i, 0) != expected.at[i - 1])
+            return REFUSE(op, "with inputs of these sizes it takes another course than the one "
+                              "that was loaded; give the model's inputs fixed sizes");
+    return op->in[0];
+}
+
 /* x * scale + shift along axis 1, which is what is left of BatchNormalization. */
 static value *channel_affine(op_context *op) {
     value *x = op->in[0];
@@ -117,6 +128,8 @@ static const op_row rows[] = {
      .attributes = "axes centred_axes epsilon", .shape_only = INPUTS_FROM(1), .rows = ROWS_KEPT},
     {"ChannelAffine", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = channel_affine,
      .biases = INPUT(2), .rows = ROWS_LEADING},
+    {"Assume", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = OP_VARIADIC, .function = assume,
+     .attributes = "values", .publics = INPUTS_FROM(1), .rows = ROWS_KEPT},
 };
 
 const op_row *fused_row_at(size_t index) {

@@ -1,10 +1,12 @@
 """The operators that onnxruntime's optimisers write."""
 
+import json
 from functools import partial
 
 import numpy as np
 import pytest
 from bundle import CONTRIB, Bundle, Const
+from public_view import inspect
 from test_operators import erf, sigmoid, softmax, standardize
 
 
@@ -107,6 +109,8 @@ def test_attention():
     expect("QAttention", [*quantised, marks, Const(np.uint8(128))], y)
     expect("MultiHeadAttention", [*np.split(x @ w, 3, -1), Const(bias), marks], y)
     expect("Attention", [*layer, np.int32([2, 2])], attend(q, k[:, :, :2], v[:, :, :2]))
+    expect("Attention", layer, attend(0.62 * q, k, v), scale=0.31)
+    expect("MultiHeadAttention", [x, k, v], attend(0.62 * heads(x), k, v), scale=0.31)
     past, added = b.normal(2, 2, 2, 2, 4), b.normal(1, 2, 3, 5)
     present = np.concatenate([past, [k, v]], 3)
     y = attend(q, *present, added - 1e9 * np.triu(np.ones((3, 5)), 3))
@@ -126,6 +130,18 @@ def test_rotary_embedding():
         y = np.stack([pairs.real, pairs.imag], -1).reshape(x.shape)
         expect("RotaryEmbedding", [x, operand, *tables], y, interleaved=1)
     b.check()
+
+
+def test_numbers_that_an_optimiser_moved_into_attributes_stay_secret():
+    b, expect = bundle()
+    x = b.normal(1, 2, 4)
+    expect("FusedMatMul", [x, x], x, transB=1, alpha=0.3125371)
+    expect("QuickGelu", [x], x, alpha=1.4125371)
+    expect("MultiHeadAttention", [x, x, x], x, num_heads=1, scale=0.7125371)
+    expect("FusedGemm", [x[0], x[0].T], x, activation="LeakyRelu", activation_alpha=0.2125371)
+    b.save()
+    assert len(inspect()["weights"]) >= 4
+    assert "12537" not in json.dumps(inspect())
 
 
 X = np.ones((1, 2, 4), np.float32)

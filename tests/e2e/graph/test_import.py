@@ -192,9 +192,9 @@ def save_if(otherwise):
     save(nodes, {"one": np.array([1])})
 
 
-def test_the_if_around_a_squeeze_and_no_other():
+def test_only_the_if_around_a_squeeze_is_decided_for_each_job():
     save_if("Identity")
     assert_close(answer(x=X[:1]), X[0])
     assert_close(answer(), X)
     save_if("Neg")
-    assert refused().endswith("unsupported operator: If")
+    assert refused().endswith("unsupported operator: If that depends on a free size")

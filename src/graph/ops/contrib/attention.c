@@ -5,20 +5,13 @@
 #include "graph/ops/expansion.h"
 #include "graph/ops/quantized/layers.h"
 
-#define SCORING "mask_filter_value num_heads scale unidirectional"
+#define SCORING "mask_filter_value num_heads unidirectional"
 
 enum { QUERY, KEY, VALUE };
 
-/* A scale of 0 stands for the usual one. */
-static value *scores_of(op_context *op, value *queries, value *keys) {
-    double scale = op_float(op, "scale", 0);
-    scale = scale == 0 ? 1 / sqrt((double)queries->shape.dims[3]) : scale;
-    return attention_scores(queries, keys, scale, op_float(op, "softcap", 0));
-}
-
 /* ---- MultiHeadAttention ---- */
 
-enum { BIAS = VALUE + 1, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE };
+enum { BIAS = VALUE + 1, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, SCALE };
 
 /* A mask counts each row's keys, perhaps followed by where they start, or marks them. */
 static value *visible_keys(op_context *op, const castor_shape *scores) {
@@ -66,7 +59,11 @@ static value *multi_head_attention(op_context *op) {
     bool causal = op_int(op, "unidirectional", 0);
     if (causal && past + parts[QUERY]->shape.dims[2] != parts[KEY]->shape.dims[2])
         return REFUSE(op, "unidirectional needs one new key for each query");
-    value *raw = scores_of(op, parts[QUERY], parts[KEY]);
+    double usual = op->in[SCALE] ? 1 : 1 / sqrt((double)parts[QUERY]->shape.dims[3]);
+    value *queries = op->in[SCALE] ? v_mul(parts[QUERY], op->in[SCALE]) : parts[QUERY];
+    value *raw = op_shaped_like(queries, parts[QUERY])
+                     ? attention_scores(queries, parts[KEY], usual, 0)
+                     : NULL;
     value *scores = op->in[SCORE_BIAS] ? v_add(raw, op->in[SCORE_BIAS]) : raw;
     if (raw && op->in[MASK]) {
         value *filter = op_number(raw, op_float(op, "mask_filter_value", -10000));
@@ -77,13 +74,26 @@ static value *multi_head_attention(op_context *op) {
     return attention_join_heads(attention_weigh(scores, parts[VALUE]));
 }
 
+/* A scale may have been learnt, so it becomes an input. One of 0 stands for the usual one. */
+static graph_edge *given_scale(const formula *e) {
+    double scale = node_float(e->node, "scale", 0);
+    return scale == 0 ? NULL : expansion_number(e, "scale", scale);
+}
+
+static castor_status take_scale_in(graph *g, graph_node *node) {
+    if (node->in_count > SCALE)
+        return FAIL(CASTOR_INVALID, "a shared buffer for the past is not supported");
+    node_set_input(g, node, SCALE, given_scale(&(formula){g, node}));
+    return graph_status(g);
+}
+
 /* ---- Attention and QAttention: a projection, and then that ---- */
 
-static graph_edge *half_of(const expansion *e, graph_edge *past, int64_t half) {
+static graph_edge *half_of(const formula *e, graph_edge *past, int64_t half) {
     return past ? ADD(e, "Gather", past, expansion_int(e, half)) : NULL;
 }
 
-static castor_status finish_attention(const expansion *e, graph_edge *product, graph_edge *mask,
+static castor_status finish_attention(const formula *e, graph_edge *product, graph_edge *mask,
                                       graph_edge *past, graph_edge *score_bias) {
     if (node_int(e->node, "do_rotary", 0) || node_int(e->node, "past_present_share_buffer", 0))
         return FAIL(CASTOR_INVALID, "do_rotary and past_present_share_buffer are not supported");
@@ -95,14 +105,15 @@ static castor_status finish_attention(const expansion *e, graph_edge *product, g
     with_int(e, node_output(split, 0), "axis", -1);
     if (!uneven)
         with_int(e, node_output(split, 0), "num_outputs", 3);
-    graph_edge *in[] = {node_output(split, QUERY),
-                        node_output(split, KEY),
-                        node_output(split, VALUE),
-                        [MASK] = mask,
-                        score_bias,
-                        half_of(e, past, 0),
-                        NULL};
+    graph_edge *in[SCALE + 1] = {node_output(split, QUERY),
+                                 node_output(split, KEY),
+                                 node_output(split, VALUE),
+                                 [MASK] = mask,
+                                 score_bias,
+                                 half_of(e, past, 0),
+                                 NULL};
     in[PAST_VALUE] = half_of(e, past, 1);
+    in[SCALE] = given_scale(e);
     graph_node *core =
         graph_add_node(e->g, e->node, CONTRIB_DOMAIN, "MultiHeadAttention", 1, in, COUNT_OF(in), 3);
     graph_edge *keys = ADD(e, "Unsqueeze", node_output(core, KEY), INTS(e, 0));
@@ -112,13 +123,13 @@ static castor_status finish_attention(const expansion *e, graph_edge *product, g
 }
 
 static castor_status projected_attention(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     return finish_attention(e, ADD(e, "MatMul", node->in[0], node_input(node, 1)),
                             node_input(node, 3), node_input(node, 4), node_input(node, 5));
 }
 
 static castor_status quantized_attention(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = dequantized_input(e, 0, 3, 6, -1), *w = dequantized_input(e, 1, 4, 7, -1);
     return finish_attention(e, ADD(e, "MatMul", x, w), node_input(node, 5), node_input(node, 8),
                             NULL);
@@ -147,12 +158,13 @@ static value *rotary_embedding(op_context *op) {
     return op->in[0]->shape.rank == 4 ? x : attention_join_heads(x);
 }
 
-#define PROJECTED SCORING " do_rotary past_present_share_buffer"
+#define PROJECTED SCORING " do_rotary past_present_share_buffer scale"
 
 static const op_row rows[] = {
-    {OP("MultiHeadAttention", 1, 3, 8, multi_head_attention), .domain = CONTRIB_DOMAIN,
-     .max_outputs = 3, .attributes = SCORING, .steers = INPUT(MASK), .biases = INPUT(BIAS),
-     .rows = ROWS_KEPT, .note = "Queries, keys and values apart. No shared buffer for the past."},
+    {OP("MultiHeadAttention", 1, 3, SCALE + 1, multi_head_attention), .rewrite = take_scale_in,
+     .private_attributes = "scale", .domain = CONTRIB_DOMAIN, .max_outputs = 3,
+     .attributes = SCORING, .steers = INPUT(MASK), .biases = INPUT(BIAS), .rows = ROWS_KEPT,
+     .note = "Queries, keys and values apart. No shared buffer for the past."},
     {CONTRIB("Attention", 2, 6, projected_attention),
      .private_attributes = PROJECTED " qkv_hidden_sizes rotary_embedding_dim",
      .note = "No do_rotary, shared buffer for the past, or mask of four axes."},

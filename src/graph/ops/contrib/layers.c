@@ -7,7 +7,7 @@
 /* ---- Products and activations ---- */
 
 /* The node's `activation`, with its first parameters as far as they are given. */
-static castor_status finish_activated(const expansion *e, graph_edge *x, const double *parameters,
+static castor_status finish_activated(const formula *e, graph_edge *x, const double *parameters,
                                       size_t count) {
     const char *type = node_text(e->node, "activation", "Identity");
     if (strcmp(type, "Clip") == 0 && count == 2) {
@@ -27,7 +27,7 @@ static castor_status finish_activated(const expansion *e, graph_edge *x, const d
 }
 
 static castor_status fused_conv(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *y = ADD(e, "Conv", node->in[0], node_input(node, 1), node_input(node, 2));
     y = expansion_plus(e, with_attributes(e, y, CONV_ATTRIBUTES), node_input(node, 3));
     const graph_attribute *given = node_attribute(node, "activation_params");
@@ -36,7 +36,7 @@ static castor_status fused_conv(graph *g, graph_node *node) {
 }
 
 static castor_status fused_gemm(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *y = ADD(e, "Gemm", node->in[0], node_input(node, 1), node_input(node, 2));
     double parameters[] = {
         node_float(node, "activation_alpha", NAN),
@@ -46,7 +46,7 @@ static castor_status fused_gemm(graph *g, graph_node *node) {
 
 /* The factor leaves the node, which keeps the transposes: they depend on the operands' ranks. */
 static castor_status take_factor_out(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_node *bare =
         graph_add_node(g, node, CONTRIB_DOMAIN, node->type, 1, node->in, node->in_count, 1);
     graph_edge *y = with_attributes(e, node_output(bare, 0), node->row->attributes);
@@ -73,7 +73,7 @@ static value *fused_matmul(op_context *op) {
 }
 
 static castor_status biased_gelu(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *y = ADD(e, "Gelu", expansion_plus(e, node->in[0], node_input(node, 1)));
     if (y && node->row->variant)
         node_set_texts(g, y->producer, "approximate", &(const char *){"tanh"}, 1);
@@ -81,19 +81,19 @@ static castor_status biased_gelu(graph *g, graph_node *node) {
 }
 
 static castor_status quick_gelu(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *gate = ADD(e, "Sigmoid", expansion_scaled(e, node->in[0], "alpha", 1.702F));
     return FINISH(e, ADD(e, "Mul", node->in[0], gate));
 }
 
 /* ---- Norms ---- */
 
-static graph_edge *with_epsilon(const expansion *e, graph_edge *norm) {
+static graph_edge *with_epsilon(const formula *e, graph_edge *norm) {
     return with_float(e, norm, "epsilon", node_float(e->node, "epsilon", 1e-12));
 }
 
 static castor_status skip_norm(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     bool centres = node->row->variant;
     graph_edge *sum = expansion_plus(e, node->in[0], node_input(node, centres ? 4 : 3));
     sum = ADD(e, "Add", sum, node_input(node, 1));
@@ -104,7 +104,7 @@ static castor_status skip_norm(graph *g, graph_node *node) {
 }
 
 static castor_status simplified_norm(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *y = ADD(e, "RMSNormalization", node->in[0], node_input(node, 1));
     return FINISH(e, with_attributes(e, y, "axis epsilon"));
 }
@@ -112,7 +112,7 @@ static castor_status simplified_norm(graph *g, graph_node *node) {
 enum { TOKENS, SEGMENTS, WORD_TABLE, POSITION_TABLE, SEGMENT_TABLE, GAIN, SHIFT, MASK, POSITIONS };
 
 /* The quantised form has a scale for each of its five weights, and then a zero point for each. */
-static graph_edge *embedding_weight(const expansion *e, size_t input) {
+static graph_edge *embedding_weight(const formula *e, size_t input) {
     enum { TO_SCALE = 6, TO_ZERO = 11 };
     if (!e->node->row->variant || !expansion_input(e, input))
         return expansion_input(e, input);
@@ -120,7 +120,7 @@ static graph_edge *embedding_weight(const expansion *e, size_t input) {
 }
 
 static castor_status embed_norm(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *tokens = node->in[TOKENS], *mask = node_input(node, MASK);
     graph_edge *sizes = ADD(e, "Shape", tokens);
     graph_edge *positions = node->row->variant ? NULL : node_input(node, POSITIONS);
@@ -135,7 +135,7 @@ static castor_status embed_norm(graph *g, graph_node *node) {
     graph_edge *gain = embedding_weight(e, GAIN);
     graph_edge *y = ADD(e, "LayerNormalization", sum, gain, embedding_weight(e, SHIFT));
     if (!mask)
-        mask = with_int(e, ADD(e, "Cast", ADD(e, "ConstantOfShape", sizes)), "to", CASTOR_INT32);
+        mask = formula_cast(e, ADD(e, "ConstantOfShape", sizes), CASTOR_INT32);
     graph_edge *lengths = with_int(e, ADD(e, "ReduceSum", mask, INTS(e, 1)), "keepdims", 0);
     return FINISH(e, with_epsilon(e, y), lengths, sum);
 }

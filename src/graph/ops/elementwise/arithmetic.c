@@ -129,7 +129,7 @@ static const op_row rows[] = {
     {UNARY("Erf", 9, v_erf)},
     {UNARY("Sin", 7, v_sin)},
     {UNARY("Cos", 7, v_cos)},
-    {UNARY("Asin", 7, v_asin), .note = "A secret beyond 1 or -1 counts as that."},
+    {UNARY("Asin", 7, v_asin), .note = "A secret beyond 1 or -1 fails the job."},
     {UNARY("Acos", 7, v_acos), .note = "As Asin."},
     {UNARY("Atan", 7, v_atan)},
     {VARIADIC("Sum", fold_inputs, v_add)},

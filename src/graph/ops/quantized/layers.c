@@ -2,24 +2,24 @@
 
 #define POOLING "auto_pad ceil_mode count_include_pad kernel_shape pads strides"
 
-static graph_edge *dequantized(const expansion *e, graph_edge *levels, graph_edge *scale,
+static graph_edge *dequantized(const formula *e, graph_edge *levels, graph_edge *scale,
                                graph_edge *zero, int axis) {
     return with_int(e, ADD(e, "DequantizeLinear", levels, scale, zero), "axis", axis);
 }
 
-graph_edge *dequantized_input(const expansion *e, size_t levels, size_t scale, size_t zero,
+graph_edge *dequantized_input(const formula *e, size_t levels, size_t scale, size_t zero,
                               int axis) {
     return dequantized(e, expansion_input(e, levels), expansion_input(e, scale),
                        expansion_input(e, zero), axis);
 }
 
 /* For levels that their scale and zero point follow. */
-static graph_edge *operand(const expansion *e, size_t first, int axis) {
+static graph_edge *operand(const formula *e, size_t first, int axis) {
     return dequantized_input(e, first, first + 1, first + 2, axis);
 }
 
 /* A bias has the scale of the products of the operands at inputs 0 and 3. */
-static graph_edge *bias_of(const expansion *e, size_t input) {
+static graph_edge *bias_of(const formula *e, size_t input) {
     if (!expansion_input(e, input))
         return NULL;
     graph_edge *scale = ADD(e, "Mul", expansion_input(e, 1), expansion_input(e, 4));
@@ -27,8 +27,7 @@ static graph_edge *bias_of(const expansion *e, size_t input) {
 }
 
 /* With no zero point, the result has the type of the levels at input `like`. */
-static castor_status finish_quantized(const expansion *e, graph_edge *y, size_t scale,
-                                      size_t like) {
+static castor_status finish_quantized(const formula *e, graph_edge *y, size_t scale, size_t like) {
     graph_edge *zero = expansion_input(e, scale + 1);
     if (!zero)
         zero = ADD(e, "CastLike", expansion_int(e, 0), expansion_input(e, like));
@@ -37,10 +36,9 @@ static castor_status finish_quantized(const expansion *e, graph_edge *y, size_t 
 
 /* ---- Integer products ---- */
 
-static graph_edge *product_like(const expansion *e, graph_node *layer, graph_edge *x,
-                                graph_edge *w) {
+static graph_edge *product_like(const formula *e, graph_node *layer, graph_edge *x, graph_edge *w) {
     graph_edge *y = ADD(e, node_is(layer, "ConvInteger") ? "Conv" : "MatMul", x, w);
-    return with_attributes(&(expansion){e->g, layer}, y, CONV_ATTRIBUTES);
+    return with_attributes(&(formula){e->g, layer}, y, CONV_ATTRIBUTES);
 }
 
 static int weight_axis(const graph_node *layer) {
@@ -85,7 +83,7 @@ bool quantized_layer_recognize(graph *g, graph_node *node) {
         weight_scale->kind != EDGE_CONSTANT ||
         weight_scale->constant.shape.rank > node_is(layer, "MatMulInteger"))
         return false;
-    expansion e = {g, node};
+    formula e = {g, node};
     graph_edge *x = dequantized(&e, layer->in[0], scales->in[0], node_input(layer, 2), -2);
     weights = dequantized(&e, weights, weight_scale, node_input(layer, 3), weight_axis(layer));
     return FINISH(&e, product_like(&e, layer, x, weights)) == CASTOR_OK;
@@ -94,20 +92,20 @@ bool quantized_layer_recognize(graph *g, graph_node *node) {
 /* ---- Layers with a scale for their result ---- */
 
 static castor_status linear_matmul(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = operand(e, 0, -2), *w = operand(e, 3, -1);
     return finish_quantized(e, ADD(e, "MatMul", x, w), 6, 0);
 }
 
 static castor_status linear_conv(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = operand(e, 0, 1), *w = operand(e, 3, 0), *bias = bias_of(e, 8);
     return finish_quantized(e, with_attributes(e, ADD(e, "Conv", x, w, bias), CONV_ATTRIBUTES), 6,
                             0);
 }
 
 static castor_status linear_gemm(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = operand(e, 0, 0), *w = operand(e, 3, !node_int(node, "transB", 0));
     graph_edge *y = with_attributes(e, ADD(e, "Gemm", x, w, bias_of(e, 6)), "transA transB");
     y = expansion_scaled(e, y, "alpha", 1);
@@ -120,7 +118,7 @@ static const char *plain_type(const graph_node *node) {
 }
 
 static castor_status linear_unary(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     if (node_int(node, "channels_last", 0))
         return FAIL(CASTOR_INVALID, "channels_last is not supported");
     graph_edge *y = ADD(e, plain_type(node), operand(e, 0, 1));
@@ -130,19 +128,19 @@ static castor_status linear_unary(graph *g, graph_node *node) {
 }
 
 static castor_status linear_binary(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = operand(e, 0, 1), *y = operand(e, 3, 1);
     return finish_quantized(e, ADD(e, plain_type(node), x, y), 6, 0);
 }
 
 static castor_status linear_where(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     graph_edge *x = operand(e, 1, 1), *y = operand(e, 4, 1);
     return finish_quantized(e, ADD(e, "Where", node->in[0], x, y), 7, 1);
 }
 
 static castor_status linear_concat(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     size_t count = node->in_count / 3;
     graph_edge **parts = graph_alloc(g, count, sizeof(graph_edge *));
     for (size_t i = 0; parts && i < count; i++)
@@ -155,7 +153,7 @@ static castor_status linear_concat(graph *g, graph_node *node) {
 /* ---- Layers that give floats ---- */
 
 static castor_status dynamic_matmul(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     const graph_node *q = expansion_add(e, "DynamicQuantizeLinear", node->in, 1, 3);
     graph_edge *x = dequantized(e, node_output(q, 0), node_output(q, 1), node_output(q, 2), 0);
     graph_edge *y = ADD(e, "MatMul", x, operand(e, 1, -1));
@@ -163,7 +161,7 @@ static castor_status dynamic_matmul(graph *g, graph_node *node) {
 }
 
 static castor_status matmul_to_float(graph *g, graph_node *node) {
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     /* The optimiser takes the two scales in the order of their product. */
     bool swapped = node_input(node, 2) && node_input(node, 3) &&
                    node->in[2]->kind == EDGE_CONSTANT && node->in[3]->kind != EDGE_CONSTANT;
@@ -185,7 +183,7 @@ static double unpacked(const double *bytes, int64_t index, int64_t bits) {
 /* Each column of the weights lies packed in blocks, which have a scale and a zero point. */
 static castor_status packed_matmul(graph *g, graph_node *node) {
     enum { LEVELS = 1, SCALES, ZEROS, GROUPS, BIAS, LONGEST = 1 << 24 };
-    const expansion *e = &(expansion){g, node};
+    const formula *e = &(formula){g, node};
     int64_t depth = node_int(node, "K", 0), columns = node_int(node, "N", 0);
     int64_t bits = node_int(node, "bits", 4), size = node_int(node, "block_size", 0);
     if (MIN(MIN(depth, columns), size) < 1 || MAX(MAX(depth, columns), size) > LONGEST ||

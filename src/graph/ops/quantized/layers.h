@@ -7,8 +7,7 @@
 
 /* The real values of three inputs of the node: levels, their scale and their zero point. A scale
  * that is a list runs along `axis`. */
-graph_edge *dequantized_input(const expansion *e, size_t levels, size_t scale, size_t zero,
-                              int axis);
+graph_edge *dequantized_input(const formula *e, size_t levels, size_t scale, size_t zero, int axis);
 
 /* Dynamic quantisation writes a layer as integers times the product of two scales, which is too
  * small to hold exactly. If this Mul ends such a layer, it is rewritten. False if it does not. */
