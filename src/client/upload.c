@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "client/client.h"
+#include "graph/check/runnable.h"
 #include "graph/model.h"
 #include "store/model_file.h"
 
@@ -126,6 +127,7 @@ castor_status castor_client_put(castor_client *self, const char *name, const cas
     TRY(client_begin_call(self));
     REFUSE_NULL(model);
     TRY(model_name_check(name));
+    TRY(model_require_runnable(model));
     upload work = {.model = model, .parties = self->cluster->parties};
     (void)snprintf(work.header.manifest.name, sizeof work.header.manifest.name, "%s", name);
     castor_status status = make_header(&work);

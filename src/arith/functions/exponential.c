@@ -107,20 +107,28 @@ static double share_of(double term, double total) {
     return total == 0 ? 0 : term / total;
 }
 
+/* Whether a row is masked throughout. */
+static value *is_hidden(const shifted_rows *rows, value *x) {
+    return v_less(marked_assumed(rows->top, false),
+                  number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
+}
+
+/* Short of 1 by twice the error of a reciprocal, so that no probability passes 1. */
+#define ALMOST_ONE (1 - 5 * 0x1p-19)
+
 value *v_softmax(value *x, int axis) {
     shifted_rows rows = shift_rows(x, axis);
     if (!rows.total)
         return NULL;
     if (x->known)
         return known_zip(rows.terms, rows.total, real_dtype(x), share_of);
-    value *factor = reciprocal_from(rows.total, LEAST_TOTAL);
+    value *factor = reciprocal_from(rows.total, LEAST_TOTAL, ALMOST_ONE);
     if (!x->masked)
         return v_mul_within(rows.terms, factor, 1.001);
 
     /* In floats a finite mask swallows the scores, so a row that is all masked comes out even. With
      * minus infinity it is NaN, which exporters turn into zeros. */
-    value *dead = v_less(marked_assumed(rows.top, false),
-                         number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
+    value *dead = is_hidden(&rows, x);
     value *result = v_mul_within(rows.terms, v_mul(factor, v_not(dead)), 1.001);
     if (!result || !(x->masked & MASKED_FINITE))
         return result;
@@ -141,6 +149,11 @@ value *v_log_softmax(value *x, int axis) {
     value *result = v_sub(rows.below, log_of_total(&rows));
     if (!result || result->known)
         return result;
+    double even = (float)-log((double)x->shape.dims[v_axis(x, axis)]);
+    if (x->masked & MASKED_FINITE)
+        result = v_where(is_hidden(&rows, x), number_like(x, even), result);
+    if (!result)
+        return NULL;
     description as = description_of(result);
     as.masked = x->masked;
     return described(result, &as);

@@ -105,8 +105,8 @@ value *rsqrt_from(value *x, double lowest, double gain) {
     return root(x, lowest, -1, gain);
 }
 
-/* sign / x, where `sign` lies as x does. */
-static value *signed_reciprocal(value *x, double lowest, value *sign) {
+/* gain * sign / x, where `sign` lies as x does. */
+static value *signed_reciprocal(value *x, double lowest, value *sign, double gain) {
     octaves of = find_octaves(x, lowest);
     if (!of.x.view || !sign)
         return NULL;
@@ -114,11 +114,11 @@ static value *signed_reciprocal(value *x, double lowest, value *sign) {
     value *down = piecewise_of(&of.x, &of.reached, &pieces, NULL, NULL);
     value *factor = down && !sign->known ? ring_multiply(down, v_flat(sign), down->bound) : down;
     double bound = fmin(1.1 * ldexp(1, -2 * of.lowest), x->builder->limit);
-    return power_of(&of, down, factor, &reciprocal_series, 1, bound);
+    return power_of(&of, down, factor, &reciprocal_series, gain, bound);
 }
 
-value *reciprocal_from(value *x, double lowest) {
-    return signed_reciprocal(x, lowest, number_like(x, 1));
+value *reciprocal_from(value *x, double lowest, double gain) {
+    return signed_reciprocal(x, lowest, number_like(x, 1), gain);
 }
 
 value *log_from(value *x, double lowest) {
@@ -241,6 +241,6 @@ value *v_div(value *x, value *y) {
     y = magnitude_within(v_cast(y, dtype), MARGIN_BITS - ilogb(lowest), &sign);
     x = x->known ? admitted(x, x->builder->limit) : v_cast(x, dtype);
     if (x && x->known && x->bound <= 1)
-        return v_mul(doubted_if_small(signed_reciprocal(y, lowest, sign), y), x);
+        return v_mul(doubted_if_small(signed_reciprocal(y, lowest, sign, 1), y), x);
     return doubted_if_small(divide(x, y, lowest, sign), y);
 }

@@ -5,8 +5,8 @@
 #include "arith/value.h"
 
 /* Each is right for a secret x of at least `lowest`, which saves comparisons the larger it is. */
-value *reciprocal_from(value *x, double lowest);
-value *rsqrt_from(value *x, double lowest, double gain); /* gain / sqrt(x) */
+value *reciprocal_from(value *x, double lowest, double gain); /* gain / x, for a gain up to 1 */
+value *rsqrt_from(value *x, double lowest, double gain);      /* gain / sqrt(x) */
 value *log_from(value *x, double lowest);
 
 #endif

@@ -18,6 +18,8 @@ typedef struct {
     const series *middle;
     double (*known)(double);
     double left, right; /* an infinite `right` stands for x */
+    /* The tails begin this much early, where the series' error cannot yet carry it past them. */
+    double inset;
 } saturating;
 
 /* The harmonics plus the slope, which is a power of two. */
@@ -39,7 +41,8 @@ static value *saturate(value *x, saturating f) {
     opening o = open_value(x && x->frac < frac ? ring_at(x, frac) : x, SPAN);
     if (!o.view)
         return NULL;
-    const double edges[] = {-f.middle->edge, f.middle->edge + ldexp(1, -EDGE_FRAC)};
+    double edge = f.middle->edge - f.inset;
+    const double edges[] = {-edge, edge + ldexp(1, -EDGE_FRAC)};
     masked_bits v = compare_with(&o, EDGE_FRAC, edges, 2);
     opening sum = open_low_bits(series_sum(&o, f.middle), FOURIER_WIDTH);
     value *middle = select_between(&sum, frac, f.middle->level, &v, 0, 1);
@@ -68,27 +71,27 @@ static double softplus(double x) {
 }
 
 value *v_sigmoid(value *x) {
-    return saturate(x, (saturating){&sigmoid_series, sigmoid, 0, 1});
+    return saturate(x, (saturating){&sigmoid_series, sigmoid, 0, 1, 0.5});
 }
 
 value *v_tanh(value *x) {
-    return saturate(x, (saturating){&tanh_series, tanh, -1, 1});
+    return saturate(x, (saturating){&tanh_series, tanh, -1, 1, 0.25});
 }
 
 value *v_erf(value *x) {
-    return saturate(x, (saturating){&erf_series, erf, -1, 1});
+    return saturate(x, (saturating){&erf_series, erf, -1, 1, 0});
 }
 
 value *v_gelu(value *x) {
-    return saturate(x, (saturating){&gelu_series, gelu, 0, INFINITY});
+    return saturate(x, (saturating){&gelu_series, gelu, 0, INFINITY, 0});
 }
 
 value *v_gelu_tanh(value *x) {
-    return saturate(x, (saturating){&gelu_tanh_series, gelu_tanh, 0, INFINITY});
+    return saturate(x, (saturating){&gelu_tanh_series, gelu_tanh, 0, INFINITY, 0});
 }
 
 value *v_softplus(value *x) {
-    return saturate(x, (saturating){&softplus_series, softplus, 0, INFINITY});
+    return saturate(x, (saturating){&softplus_series, softplus, 0, INFINITY, 0});
 }
 
 /* A whole word's opening leaves 40 bits above the point, so the period is right to as many. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/ml/ml.h"
+#include "graph/passes/secrecy/round.h"
 
 enum { MOST_COLUMNS = 1 << 12 };
 
@@ -46,6 +47,8 @@ static bool is_row(const graph_edge *edge) {
         return false;
     const castor_shape *shape = &edge->constant.shape;
     int64_t count = castor_shape_count(shape);
+    if (count == 1 && number_is_sentinel(edge->constant.values[0])) /* a mask's */
+        return false;
     return (shape->rank == 1 || shape->rank == 2) && shape->dims[shape->rank - 1] == count &&
            count >= 1 && count <= MOST_COLUMNS;
 }

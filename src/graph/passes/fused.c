@@ -116,7 +116,28 @@ static value *scale(op_context *op) {
     return v_keeping_masks(op->in[SCALE_X], times_parts, op);
 }
 
+/* Input 0, which has no value where input 1 is true. On shares, that fails the job. */
+static value *unless(op_context *op) {
+    value *x = op->in[0], *fault = v_cast(op->in[1], CASTOR_BOOL);
+    if (!fault || !fault->known || !x->known)
+        return v_unless(x, fault);
+    return dtype_is_float(x->dtype) ? v_where(fault, v_scalar(op->builder, x->dtype, NAN), x) : x;
+}
+
+/* Where, for a first choice that no secret can hold. The job fails if that is chosen. */
+static value *where_never(op_context *op) {
+    value *chosen = v_cast(op->in[0], CASTOR_BOOL), *never = op->in[1];
+    if (!chosen || chosen->known)
+        return v_where(chosen, never, op->in[2]);
+    value *zeros = v_expand(v_scalar(op->builder, never->dtype, 0), &never->shape);
+    return v_unless(v_where(chosen, zeros, op->in[2]), chosen);
+}
+
 static const op_row rows[] = {
+    {"Unless", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = unless,
+     .rows = ROWS_KEPT},
+    {"WhereNever", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = where_never,
+     .rows = ROWS_KEPT},
     {"Shares", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = shares,
      .rows = ROWS_KEPT},
     {"Scale", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 4, .function = scale, .rows = ROWS_KEPT},

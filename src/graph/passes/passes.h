@@ -52,6 +52,15 @@ castor_status graph_fuse(graph *g);
 /* Multiplies an undecided scalar into the factor next to it. */
 castor_status graph_merge_factors(graph *g);
 
+/* Takes logarithms and roots of probabilities from the scores behind them. */
+castor_status graph_take_logarithms(graph *g);
+
+/* Gives the tests for NaN and infinities their answers. */
+castor_status graph_mark_nonfinite(graph *g);
+
+/* Writes masks as very negative constants, and guards the constants that no value can hold. */
+castor_status graph_settle_masks(graph *g);
+
 /* Makes the undecided scalars secret, but for an attention's scale. */
 castor_status graph_hide_scalars(graph *g);
 

@@ -162,6 +162,9 @@ def learnt_scalars(s, opset=17):
     counts, whole = np.arange(0, 300, 7), np.int64(s * 100)
     b.expect("Less", [counts, Const(whole)], counts < whole)
     b.expect("Clip", [counts, None, Const(whole)], np.minimum(counts, whole))
+    few = np.array([2, 5, 6])
+    b.expect("Pow", [few, c], (few**s).astype(np.int64))
+    b.expect("Pow", [few, Const([s])], (few**s).astype(np.int64))
     b.expect("Div", [counts, Const(whole)], counts // whole)
     return b
 

@@ -96,14 +96,9 @@ static bool is_known_or_absent(value *x) {
     return !x || x->known;
 }
 
-static value *clip(op_context *op) {
-    value *x = op->in[0];
-    if (!is_known_or_absent(op->in[1]) || !is_known_or_absent(op->in[2])) {
-        value *raised = op->in[1] ? v_max(x, op->in[1]) : x;
-        return op->in[2] ? v_min(raised, op->in[2]) : raised;
-    }
-    double highest = op_input_float(op, 2, op_float(op, "max", INFINITY));
-    double lowest = fmin(op_input_float(op, 1, op_float(op, "min", -INFINITY)), highest);
+static value *clip_between(op_context *op, value *x, double lowest, double highest) {
+    if (!x)
+        return NULL;
     /* Exporters write the ends of the type for "no bound". A secret cannot reach them. */
     bool real = dtype_is_float(x->dtype);
     double reach = x->known ? INFINITY : real ? fixed_limit(op->frac_bits) : INTEGER_LIMIT;
@@ -113,6 +108,16 @@ static value *clip(op_context *op) {
         return isinf(lowest) && isinf(highest) ? x : v_clip(x, lowest, highest);
     value *raised = isinf(lowest) ? x : v_max(x, op_number(x, lowest));
     return isinf(highest) ? raised : v_min(raised, op_number(x, highest));
+}
+
+static value *clip(op_context *op) {
+    value *x = op->in[0];
+    value *low = is_known_or_absent(op->in[1]) ? NULL : op->in[1];
+    value *high = is_known_or_absent(op->in[2]) ? NULL : op->in[2];
+    double highest = high ? INFINITY : op_input_float(op, 2, op_float(op, "max", INFINITY));
+    double lowest = low ? -INFINITY : op_input_float(op, 1, op_float(op, "min", -INFINITY));
+    x = clip_between(op, low ? v_max(x, low) : x, fmin(lowest, highest), highest);
+    return high ? v_min(x, high) : x;
 }
 
 static const op_row rows[] = {

@@ -24,11 +24,19 @@ static bool is_integer_input(const graph *g, const graph_edge *edge) {
     return false;
 }
 
-/* A power of integers is exact only if its exponent is known, which makes that a parameter. */
+static bool is_whole(const castor_array *array) {
+    for (int64_t i = 0, count = castor_shape_count(&array->shape); i < count; i++)
+        if (array->values[i] != trunc(array->values[i]))
+            return false;
+    return true;
+}
+
+/* A whole power of integers is exact only if its exponent is known, which makes that a parameter.
+ */
 static castor_status publish_exponent(graph *g, graph_node *node) {
     const graph_edge *given = node_input(node, 1);
     if (given && given->kind == EDGE_CONSTANT && given->secrecy == SECRECY_UNDECIDED &&
-        is_integer_input(g, node->in[0]))
+        is_integer_input(g, node->in[0]) && is_whole(&given->constant))
         node_set_input(g, node, 1,
                        graph_add_constant(g, given->name, given->constant.dtype,
                                           &given->constant.shape, given->constant.values,

@@ -196,7 +196,7 @@ static bool is_parameter(const edge_facts *facts, const graph_edge *edge, const 
 /* Relative positions fall into buckets by a logarithm whose base is a whole number, and exactly on
  * their borders. */
 static bool is_base_of_logarithm(const use *by, double number) {
-    return node_is(by->node, "Div") && by->input == 1 &&
+    return by->node && node_is(by->node, "Div") && by->input == 1 &&
            node_is(by->node->in[0]->producer, "Log") && number < 8 &&
            (float)log(rint(exp(number))) == (float)number;
 }
@@ -224,14 +224,15 @@ static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned 
 static void give_copy(graph *g, graph_edge **place, edge_facts *own, edge_secrecy secrecy) {
     graph_edge *edge = *place;
     const castor_array *array = &edge->constant;
-    if (!own->copies[secrecy])
-        own->copies[secrecy] = own->copied
-                                   ? graph_add_constant(g, edge->name, array->dtype, &array->shape,
-                                                        array->values, secrecy)
-                                   : edge;
-    own->copied = true;
+    if (!own->copied) {
+        own->copied = true;
+        own->copies[secrecy] = edge;
+        edge->secrecy = secrecy;
+    } else if (!own->copies[secrecy]) {
+        own->copies[secrecy] =
+            graph_add_constant(g, edge->name, array->dtype, &array->shape, array->values, secrecy);
+    }
     *place = own->copies[secrecy] ? own->copies[secrecy] : edge;
-    (*place)->secrecy = secrecy;
 }
 
 static castor_status check_use(const edge_facts *facts, const graph_edge *edge, const use *by) {

@@ -12,7 +12,7 @@ static bool is_power_of_two(float size) {
 
 /* d if size is d times a power of ten, for a d from 1 to 10, and else 0. */
 static double only_digit(float size) {
-    double unit = pow(10, floor(log10(size))), digit = rint(size / unit);
+    double unit = pow(10, floor(log10((double)size))), digit = rint(size / unit);
     return (float)(digit * unit) == size ? digit : 0;
 }
 

@@ -53,12 +53,20 @@ static bool *find_floats(const graph *g) {
 /* A whole power of integers is exact only if the exponent is known. Any other is one of floats. */
 static void settle_integer_power(const formula *f) {
     graph_edge *base = f->node->in[0], *exponent = f->node->in[1];
-    if (exponent->constant.values[0] == trunc(exponent->constant.values[0])) {
+    if (is_undecided(exponent) &&
+        exponent->constant.values[0] == trunc(exponent->constant.values[0])) {
         f->node->in[1] = published(f->g, exponent);
         return;
     }
     graph_edge *power = APPLY(f, "Pow", formula_cast(f, base, CASTOR_FLOAT32), exponent);
     formula_finish(f, APPLY(f, "CastLike", power, base));
+}
+
+/* A whole one of an integer input has been made public already. */
+static bool has_learnt_exponent(const graph_node *node) {
+    return node_is(node, "Pow") &&
+           (is_undecided(node->in[1]) ||
+            (node->in[0]->kind == EDGE_INPUT && node->in[1]->secrecy == SECRECY_SECRET));
 }
 
 castor_status graph_type_scalars(graph *g) {
@@ -69,7 +77,7 @@ castor_status graph_type_scalars(graph *g) {
         formula f = {g, node};
         if (node_is(node, "CastLike") && is_undecided(node->in[0]) && floats[node->in[1]->id])
             formula_finish(&f, formula_cast(&f, node->in[0], CASTOR_FLOAT32));
-        else if (node_is(node, "Pow") && is_undecided(node->in[1]) && !floats[node->in[0]->id])
+        else if (has_learnt_exponent(node) && !floats[node->in[0]->id])
             settle_integer_power(&f);
     }
     free(floats);

@@ -1,0 +1,188 @@
+"""Numbers that fixed point lacks: masks, tiny probabilities, NaN and huge constants. Each model is
+stored on a cluster, where nothing checks it in the clear, and must be right with no doubt."""
+
+import numpy as np
+import pytest
+from bundle import Bundle, Const, agree, ints
+from harness import MARGIN, infer, node, port, refusal, save_model
+
+
+class Formulas(Bundle):
+    def __call__(self, op, *operands, **attributes):
+        """The result of a node. A bare number is a constant."""
+        operands = [Const(float(x)) if isinstance(x, int | float) else x for x in operands]
+        return self.apply(op, operands, **attributes)[0]
+
+    def given(self, array):
+        return self.name_of(np.asarray(array))
+
+    def gives(self, name, expected):
+        self.expect("Identity", [name], np.asarray(expected, np.float64))
+
+    def check_on(self, cluster):
+        cluster.castor("model", "put", "m", self.save())
+        found, _ = infer("m", self.inputs, *cluster.flags)
+        wrong = [
+            f"{name}: {found[name]!r} is not {expected!r}"
+            for name, expected in self.expected.items()
+            if not agree(found[name], expected, MARGIN)
+        ]
+        assert not wrong, "\n".join(wrong)
+
+
+def log_softmax(x):
+    shifted = x - x.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def log_sigmoid(x):
+    return -np.logaddexp(0, -x)
+
+
+def test_masks_as_people_write_them(cluster):
+    f = Formulas()
+    scores, stay = f.normal(3, 6) * 3, np.arange(6) < np.array([[6], [4], [1]])
+    scores[2, 3] = 12
+    s, keep, pad = f.given(scores), f.given(stay * 1.0), f.given(1.0 - stay)
+    whole = f("Cast", f.given(stay.astype(np.int64)), to=1)
+    masked = [
+        *(f("Sub", s, f("Mul", pad, large)) for large in (1e9, 5e8, 1e30, 3.4028234e38)),
+        f("Sub", s, f("Mul", Const([1e9]), f("Sub", 1, keep))),
+        f("Sub", s, f("Reshape", f("Mul", f("Reshape", pad, ints(-1)), 1e9), ints(3, 6))),
+        f("Sub", s, f("Mul", pad, f("CastLike", 1e9, s))),
+        f("Sub", s, f("Mul", pad, Const([1e9]))),
+        f("Sub", s, f("Div", pad, 1e-9)),
+        f("Sub", s, f("Where", ~stay, np.inf, 0)),
+        f("Sub", s, Const((1.0 - stay) * 1e9)),
+        f("Sub", f("Mul", s, keep), f("Mul", pad, 1e10)),
+        f("Add", s, f("Neg", f("Mul", pad, 1e9))),
+        f("Add", s, f("Mul", f("Sub", whole, 1), 1e9)),
+        f("Add", s, f("Sub", f("Mul", keep, 1e9), 1e9)),
+        f("Add", s, f("Log", whole)),
+        f("Add", f("Log", keep), s),
+        f("Add", s, f("Log", f("Add", whole, 1e-45))),
+        f("Add", s, f("Log", f("Add", keep, 3e-20))),
+        f("Add", s, f("Log", f("Clip", whole, 1e-30))),
+    ]
+    expected = np.exp(log_softmax(np.where(stay, scores, -np.inf)))
+    for each in masked:
+        f.gives(f("Softmax", each), expected)
+    cooled = f("Div", f("Sub", s, f("Mul", pad, 1e9)), 0.037)
+    f.gives(f("Softmax", cooled), np.exp(log_softmax(np.where(stay, scores / 0.037, -np.inf))))
+    f.gives(f("ReduceMax", masked[0], axes=[1]), np.where(stay, scores, -99).max(1, keepdims=True))
+    hidden = f("Softmax", f("Sub", s, f("Mul", np.ones(6), 1e9)))
+    f.gives(f("Exp", f("Log", hidden)), np.full((3, 6), 1 / 6))
+    prior = stay * np.arange(1.0, 7)
+    f.gives(f("Softmax", f("Add", s, f("Log", prior))), (p := expected * prior) / p.sum(1)[:, None])
+    f.check_on(cluster)
+
+
+def test_logarithms_and_roots_of_probabilities(cluster):
+    f = Formulas()
+    x = np.array([[-30, -12, -11.5, -8], [-3, 0, 4, 13], [0, 20, 3, -9]])
+    given = f.given(x)
+    p, q = f("Sigmoid", given), f("Softmax", given)
+    for made, log in [
+        (p, log_sigmoid(x)),
+        (f("Sub", 1, p), log_sigmoid(-x)),
+        (f("Add", f("Neg", p), 1), log_sigmoid(-x)),
+        (q, log_softmax(x)),
+        (f("Transpose", q), log_softmax(x).T),
+        (f("Gather", q, np.array([3, 0]), axis=1), log_softmax(x)[:, [3, 0]]),
+        (f("Mul", p, q), log_sigmoid(x) + log_softmax(x)),
+        (f("Add", q, 1e-9), np.logaddexp(log_softmax(x), np.log(1e-9))),
+        (f("Add", 3e-8, p), np.logaddexp(log_sigmoid(x), np.log(3e-8))),
+        (f("Clip", p, 1e-7, 0.9), np.clip(log_sigmoid(x), np.log(1e-7), np.log(0.9))),
+        (f("Sub", 1, f("Min", p, 1 - 2.0**-17)), np.maximum(log_sigmoid(-x), np.log(2.0**-17))),
+        (f("ReduceSum", q, ints(0)), np.logaddexp.reduce(log_softmax(x), 0, keepdims=True)),
+    ]:
+        f.gives(f("Log", made), log)
+        f.gives(f("Sqrt", made), np.exp(log / 2))
+        f.gives(f("Pow", made, 0.17), np.exp(log * 0.17))
+    f.gives(f("Log", f("Div", p, f("Sub", 1, p))), x)
+    high = np.array([1.0, 2, 9])
+    f.gives(f("Log", f("Add", f("Sigmoid", high), -0.37)), np.log(np.exp(log_sigmoid(high)) - 0.37))
+    f.check_on(cluster)
+
+
+def test_probabilities_stay_between_zero_and_one(cluster):
+    f = Formulas()
+    x = np.linspace(-14, 14, 2000)
+    rows = np.stack([x * 3, np.zeros_like(x), x - 20], 1)
+    for p, like in (f("Sigmoid", x), x), (f("Softmax", rows), rows):
+        outside = f("Or", f("Less", p, 0), f("Greater", p, 1))
+        f.expect("Identity", [outside], np.zeros(like.shape, bool))
+    f.check_on(cluster)
+
+
+def nan_to_num(f, x, nan, highest, lowest):
+    """As TorchScript writes it."""
+    x = f("Where", f("IsNaN", x), Const([nan]), x)
+    for side, instead in ("Greater", highest), ("Less", lowest):
+        found = f("And", f("IsInf", f("Cast", x, to=11)), f(side, x, Const([0.0])))
+        x = f("Where", found, Const([instead]), x)
+    return x
+
+
+def test_nan_and_infinities_that_the_graph_replaces(cluster):
+    f = Formulas()
+    x, y = np.array([-3, -0.5, 0, 0, 0.25, 1, 7]), np.array([0, 2, 0, 1, 0, -4, 0.5])
+    a, b = f.given(x), f.given(y)
+    with np.errstate(all="ignore"):
+        cases = [
+            (f("Log", a), np.log(x)),
+            (f("Sqrt", a), np.sqrt(x)),
+            (f("Div", a, b), x / y),
+            (f("Reciprocal", b), 1 / y),
+            (f("Pow", a, 1.5), x**1.5),
+            (f("Acos", a), np.arccos(x)),
+            (f("Neg", f("Mul", a, f("Log", a))), -x * np.log(x)),
+            (f("Sub", f("Log", a), f("Log", b)), np.log(x) - np.log(y)),
+            (f("Tanh", f("Mul", f("Sqrt", a), 0.37)), np.tanh(np.sqrt(x) * 0.37)),
+            (f("Gather", f("Div", b, a), ints(2, 3, 6)), (y / x)[[2, 3, 6]]),
+            (f("ReduceSum", f("Sqrt", a)), np.array([np.nan])),
+        ]
+    for made, exact in cases:
+        f.gives(
+            nan_to_num(f, made, 5.0, 9.0, -9.0), np.nan_to_num(exact, nan=5, posinf=9, neginf=-9)
+        )
+    root = f("Sqrt", a)
+    f.gives(f("Where", f("Equal", root, root), root, b), np.where(x < 0, y, np.sqrt(abs(x))))
+    rows = f("Softmax", f("Where", np.array([[True], [False]]), np.ones((2, 4)), -np.inf))
+    f.gives(f("Where", f("IsNaN", rows), 0.7, rows), np.repeat([[0.25], [0.7]], 4, 1))
+    f.check_on(cluster)
+
+
+@pytest.mark.parametrize("huge", [3.4028234e38, -3.4028234e38, np.inf, 1e9])
+def test_a_huge_constant_may_be_there_if_it_is_never_selected(cluster, huge):
+    f = Formulas()
+    x = np.array([-2.0, 0.5, 3])
+    given = f.given(x)
+    f.gives(nan_to_num(f, given, 0.0, huge, -huge), x)
+    f.gives(nan_to_num(f, f("Div", given, x * 2), 0.0, huge, -huge), [0.5] * 3)
+    f.gives(f("Where", f("Less", given, 4), given, huge), x)
+    f.check_on(cluster)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shape", "words"),
+    [
+        ([node("MatMul", ["x", "w"], ["y"])], [2, 4], "MatMul"),
+        ([node("MatMul", ["x", "w"], ["y"])], ["batch", 4], "MatMul"),
+        ([node("Softmax", ["x"], ["y"], axis=3)], ["batch", "length"], "axis 3"),
+        ([node("Less", ["x", "x"], ["y"])], ["batch", "length"], "declared"),
+    ],
+)
+def test_a_model_that_can_never_run_is_not_stored(cluster, nodes, shape, words):
+    save_model("m.onnx", nodes, [port("x", shape)], [port("y", None)], {"w": np.ones((5, 3), "f")})
+    message = refusal("model", "put", "m", "m.onnx", *cluster.flags)
+    assert "can never run" in message
+    assert words in message
+    assert cluster.castor("model", "rm", "m", status=None).returncode != 0
+
+
+def test_a_model_that_needs_unusual_sizes_is_stored(cluster):
+    nodes = [node("Reshape", ["x", "shape"], ["y"])]
+    ports = [port("x", ["batch", 1])], [port("y", None)]
+    cluster.castor("model", "put", "m", save_model("m.onnx", nodes, *ports, {"shape": [7, 11]}))
+    assert infer("m", {"x": np.ones((77, 1), "f")}, *cluster.flags)[0]["y"].shape == (7, 11)
