@@ -17,7 +17,17 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 TIME_LIMIT = "1200"
-PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
+PYTEST = [
+    sys.executable,
+    "-B",
+    "-m",
+    "pytest",
+    "-q",
+    "-rfEs",
+    "--tb=short",
+    "-p",
+    "no:cacheprovider",
+]
 
 
 @dataclass

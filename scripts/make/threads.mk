@@ -20,3 +20,5 @@ test-threads:
 
 # The arithmetic's loops only touch what their callers hand them, and are most of the time.
 $(THREADS_BUILD)/kernels/cpu/loops/%.o: private ALL_CFLAGS += -O2 -fno-sanitize=thread
+# A function's clones are chosen before the sanitizer has started, which would crash it.
+$(THREADS_BUILD)/%.o: private ALL_CPPFLAGS += '-Dtarget_clones(...)='
