@@ -12,7 +12,8 @@ ALL_CFLAGS = -std=c11 -Wall -Wextra $(if $(WERROR),-Werror) -fPIC -fvisibility=h
              -ffp-contract=off -fstack-protector-strong $(SANITIZERS) $(CFLAGS)
 ALL_CPPFLAGS = -D_GNU_SOURCE -DCASTOR_VERSION='"$(VERSION)"' -Iinclude -Isrc -I. -I$(BUILD) \
                $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
-ALL_LDFLAGS = -pthread $(SANITIZERS) $(LDFLAGS)
+# Binding at the start keeps the loader from saving registers, which may hold secrets, on a stack.
+ALL_LDFLAGS = -pthread -Wl,-z,relro,-z,now $(SANITIZERS) $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lnng -lcsv -lm -ldl
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))

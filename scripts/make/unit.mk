@@ -24,3 +24,9 @@ $(foreach suite,$(UNIT_SUITES),$(eval $(call unit_suite,$(suite))))
 
 .PHONY: unit
 unit: $(UNIT_SUITES:%=unit-%)
+
+# The program, with a search of its own memory as it exits.
+$(BUILD)/castor-searching: $(call objects,$(CLI_SOURCES) tests/e2e/cli/search_at_exit.c) \
+                           $(BUILD)/support.a $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+test-programs: $(BUILD)/castor-searching

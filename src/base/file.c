@@ -127,11 +127,13 @@ static castor_status open_draft(file_draft *self, const char *path, mode_t mode)
         TRY(open_hidden(&descriptor, self, exists ? mode & about.st_mode : mode));
     if (descriptor < 0)
         return file_fail("write", path);
-    self->stream = fdopen(descriptor, "w");
+    self->buffer = malloc(BUFSIZ);
+    self->stream = self->buffer ? fdopen(descriptor, "w") : NULL;
     if (!self->stream) {
         close(descriptor);
         return FAIL_NO_MEMORY();
     }
+    setvbuf(self->stream, self->buffer, _IOFBF, BUFSIZ);
     return CASTOR_OK;
 }
 
@@ -170,6 +172,9 @@ void file_draft_discard(file_draft *self) {
         fclose(self->stream);
     if (self->hidden)
         unlink(self->hidden);
+    if (self->buffer)
+        sodium_memzero(self->buffer, BUFSIZ);
+    free(self->buffer);
     free(self->hidden);
     free(self->path);
     *self = (file_draft){0};

@@ -26,6 +26,7 @@ void file_unload(file_bytes *self);
 typedef struct {
     FILE *stream;
     char *path, *hidden;
+    char *buffer; /* the stream's, since stdio would not wipe its own */
 } file_draft;
 
 /* `mode` is reduced by the umask. On failure *out holds nothing to discard. */

@@ -8,6 +8,7 @@
 #include "cli/commands/help.h"
 #include "cli/options.h"
 #include "cli/output/report.h"
+#include "cli/output/wipe.h"
 #include "cli/remote.h"
 
 static const command *find_command(const char *name) {
@@ -103,10 +104,12 @@ int main(int argc, char **argv) {
 
     if (castor_local_requested(argc, argv))
         return castor_local_serve() != CASTOR_OK;
+    wipe_prepare();
     int status = dispatch(argc - 1, argv + 1);
     progress_clear();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
-        return give_up("cannot write to standard output: %s", strerror(errno));
+        status = give_up("cannot write to standard output: %s", strerror(errno));
+    wipe_finish();
     remote_pass_on_signal();
     return status;
 }

@@ -6,6 +6,7 @@
 
 #include "base/process/fork.h"
 #include "base/status.h"
+#include "base/util.h"
 #include "kernels/cuda/cuda.h"
 
 static const char cuda_prefix[] = "cuda:";
@@ -148,11 +149,15 @@ castor_status device_temporary(castor_device *self, uint64_t **out, size_t bytes
         self->temporary = larger;
         self->temporary_bytes = bytes;
     }
+    self->temporary_used = MAX(self->temporary_used, bytes);
     *out = self->temporary;
     return CASTOR_OK;
 }
 
 castor_status device_end(castor_device *self, castor_status status) {
+    if (self->temporary_used)
+        self->queue->ops->zero(self->queue, self->temporary, self->temporary_used);
+    self->temporary_used = 0;
     if (status == CASTOR_OK)
         status = self->queue->ops->sync(self->queue);
     pthread_mutex_unlock(&self->lock);

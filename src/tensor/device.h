@@ -19,7 +19,7 @@ struct castor_device {
     pthread_mutex_t lock;
     backend *queue;
     uint64_t *temporary;
-    size_t temporary_bytes;
+    size_t temporary_bytes, temporary_used;
     uint64_t allocations;
 };
 
@@ -41,8 +41,8 @@ void device_release(castor_device *self, uint64_t *memory, size_t bytes);
 /* Takes the backend for the calling thread. */
 backend *device_begin(castor_device *self);
 
-/* Between device_begin and device_end: at least `bytes` of device memory. It is kept for the next
- * caller, so a loop that needs one allocates on its first pass alone. */
+/* Between device_begin and device_end: at least `bytes` of device memory. It is wiped, and kept for
+ * the next caller, so a loop that needs one allocates on its first pass alone. */
 castor_status device_temporary(castor_device *self, uint64_t **out, size_t bytes);
 
 /* Gives the backend back. If `status` is CASTOR_OK, first waits for the work and returns its. */

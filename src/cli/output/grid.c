@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/output/wipe.h"
+
 #define DIGITS "0123456789"
 
 bool is_float(castor_dtype dtype) {
@@ -61,7 +63,7 @@ void grid_text(grid *self, const char *text) {
         fputs(cell, stdout);
     else
         csv_fwrite(stdout, cell, strlen(cell));
-    free(cell);
+    wipe_and_free(cell);
 }
 
 void grid_heading(grid *self, const char *text, bool numeric) {

@@ -7,6 +7,7 @@
 
 #include "cli/output/grid.h"
 #include "cli/output/results.h"
+#include "cli/output/wipe.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 enum { LABEL_BYTES = 4096, MOST_LABELS = 1 << 22 };
@@ -166,5 +167,5 @@ void ranking_print(const presentation *how, const castor_result *result) {
         print_as_json(how, &self);
     else
         print_as_grid(how, &self);
-    free(self.order);
+    wipe_and_free(self.order);
 }

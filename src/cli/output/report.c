@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/output/wipe.h"
+
 #define CLEAR_LINE "\r\033[K"
 
 static bool quiet, progress_shown;
@@ -28,9 +30,15 @@ void *must(void *memory) {
     return memory;
 }
 
-static char *format_list(const char *format, va_list arguments) {
-    char *text = NULL;
-    return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+/* Not vasprintf, which leaves copies in the blocks that it outgrows. */
+char *format_list(const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    char *text = must(length < 0 ? NULL : malloc((size_t)length + 1));
+    vsnprintf(text, (size_t)length + 1, format, again);
+    va_end(again);
+    return text;
 }
 
 char *format_text(const char *format, ...) {
@@ -62,7 +70,7 @@ static void say(const char *before, const char *after, const char *format, va_li
     fflush(stdout);
     progress_clear();
     fprintf(stderr, "%s%s%s", before, make_printable(text), after);
-    free(text);
+    wipe_and_free(text);
 }
 
 void complain(const char *format, ...) {
@@ -136,7 +144,7 @@ json_t *text_json(const char *text) {
         if (*c & 0x80)
             *c = '?';
     string = must(json_string(ascii));
-    free(ascii);
+    wipe_and_free(ascii);
     return string;
 }
 

@@ -4,6 +4,7 @@
 #define CASTOR_CLI_OUTPUT_REPORT_H
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -53,6 +54,8 @@ void *must(void *memory) __attribute__((returns_nonnull));
 
 /* The caller frees the result. */
 char *format_text(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+char *format_list(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* Replaces control characters, so that text from a file or a peer cannot steer the terminal. */
 char *make_printable(char *text);

@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cli/output/wipe.h"
+
 typedef struct {
     int width;
     bool right;
@@ -54,8 +56,7 @@ table *table_new(const char *headings) {
 void table_cell(table *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    char *text = NULL;
-    add_cell(self, must(vasprintf(&text, format, arguments) < 0 ? NULL : text));
+    add_cell(self, format_list(format, arguments));
     va_end(arguments);
 }
 
@@ -90,7 +91,7 @@ void table_print(table *self, FILE *stream) {
         fputs(bold ? "\033[0m\n" : "\n", stream);
     }
     for (size_t i = 0; i < self->cell_count; i++)
-        free(self->cells[i]);
+        wipe_and_free(self->cells[i]);
     free(self->cells);
     free(self->columns);
     free(self);

@@ -4,6 +4,7 @@
 
 #include "cli/output/grid.h"
 #include "cli/output/results.h"
+#include "cli/output/wipe.h"
 
 /* A table shows this many columns of a wider output, and says that there are more. */
 enum { WIDEST_SHOWN = 12, SHOWN_OF_WIDER = 8 };
@@ -49,7 +50,7 @@ static void add_value(grid *cells, const output *self, int64_t index) {
     }
     char *text = string_at(self, index);
     grid_text(cells, text);
-    free(text);
+    wipe_and_free(text);
 }
 
 /* As in "logits[3]". In a table, only an output's first column repeats its name. */
@@ -111,7 +112,7 @@ static json_t *element_json(const output *self, int64_t index) {
     if (dtype == CASTOR_TEXT) {
         char *text = string_at(self, index);
         json_t *string = text_json(text);
-        free(text);
+        wipe_and_free(text);
         return string;
     }
     double value = self->array->values[index];

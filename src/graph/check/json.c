@@ -1,6 +1,7 @@
 #include "graph/check/json.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/status.h"
 
@@ -22,8 +23,30 @@ json_t *json_node(const graph_node *node) {
                      json_name(node->type));
 }
 
+/* A report's numbers tell of outputs and weights, and jansson's allocator is the program's to set.
+ */
+static void wipe_numbers(json_t *value) {
+    const char *key = NULL;
+    size_t index = 0;
+    json_t *inner = NULL;
+    json_object_foreach(value, key, inner) {
+        wipe_numbers(inner);
+    }
+    json_array_foreach(value, index, inner) {
+        wipe_numbers(inner);
+    }
+    json_real_set(value, 0);
+}
+
+/* Not json_dumps, which leaves copies in the blocks that it outgrows. */
 castor_status json_finish(char **out, json_t *report) {
-    *out = report ? json_dumps(report, 0) : NULL;
+    size_t size = report ? json_dumpb(report, NULL, 0, 0) : 0;
+    *out = size ? calloc(size + 1, 1) : NULL;
+    if (*out && json_dumpb(report, *out, size, 0) != size) {
+        free(*out);
+        *out = NULL;
+    }
+    wipe_numbers(report);
     json_decref(report);
     return *out ? CASTOR_OK : FAIL_NO_MEMORY();
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "scratch.h"
+#include "tests/support/memory_search.h"
 
 SCRATCH_SUITE(files);
 
@@ -61,4 +62,22 @@ Test(files, loading_stops_at_the_limit) {
     expect_refusal(file_load(&file, "/dev/zero", 100000), "limit of", "an endless stream");
     expect_refusal(file_load(&file, ".", 5), "Is a directory", "a folder");
     expect_refusal(file_load(&file, "none", 5), "No such file", "a missing file");
+}
+
+Test(files, a_written_array_leaves_no_copy_in_memory) {
+    enum { COUNT = 100 };
+    static const volatile uint64_t inverted = ~(uint64_t)0x40c81cd6e631f8a1;
+    castor_array array;
+    cr_assert_eq(castor_array_zeros(&array, CASTOR_FLOAT64, SHAPE(COUNT)), CASTOR_OK);
+    uint64_t wanted[] = {inverted, inverted, inverted};
+    for (int i = 0; i < COUNT; i++)
+        memcpy(&array.values[i], &(uint64_t){~inverted}, sizeof(uint64_t));
+    castor_files *files = NULL;
+    cr_assert_eq(castor_files_create(&files), CASTOR_OK);
+    cr_assert_eq(castor_files_add_array(files, "y.npy", &array), CASTOR_OK);
+    cr_assert_eq(castor_files_commit(files), CASTOR_OK);
+    castor_files_free(files);
+    cr_expect(memory_holds(wanted, sizeof wanted));
+    castor_array_free(&array);
+    cr_expect(!memory_holds(wanted, sizeof wanted));
 }
