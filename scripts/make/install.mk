@@ -14,8 +14,10 @@ $(BUILD)/$(SHARED): $(LIB_OBJECTS) scripts/package/exports.map
 	    -o $@ $(filter %.o,$^) $(LIBS)
 
 # One object in which only castor_* stays global, so that no internal name clashes with a user's.
+# It holds CUDA's runtime, so that a program links on a host with no toolkit.
+CUDA_RUNTIME = $(if $(CUDA_ROOT),-L$(CUDA_ROOT)/lib64 -lcudart_static)
 $(BUILD)/libcastor.a: $(LIB_OBJECTS)
-	$(LD) -r --force-group-allocation -o $(BUILD)/libcastor.o $^
+	$(LD) -r --force-group-allocation -o $(BUILD)/libcastor.o $^ $(CUDA_RUNTIME)
 	$(OBJCOPY) --wildcard --keep-global-symbol='castor_*' $(BUILD)/libcastor.o
 	rm -f $@
 	$(AR) qcs $@ $(BUILD)/libcastor.o
@@ -41,7 +43,8 @@ INSTALLED := bin/castor $(HEADERS) lib/pkgconfig/castor.pc \
              share/man/man1/castor.1 share/bash-completion/completions/castor
 
 # Installs a file with this build's prefix, version and libraries written into it.
-FILL_IN = scripts/package/fill-in "$(PREFIX)" $(VERSION) "$(LIBS) -pthread"
+FILL_IN = scripts/package/fill-in "$(PREFIX)" $(VERSION) \
+          "$(filter-out $(CUDA_RUNTIME),$(LIBS)) -pthread"
 REFRESH_LIBRARIES = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || ldconfig || true)
 
 install: $(BUILD)/castor libraries $(BUILD)/castor.1 $(BUILD)/castor.bash
@@ -65,8 +68,8 @@ uninstall:
 	done
 	$(REFRESH_LIBRARIES)
 
-DISTRIBUTED := $(wildcard Makefile README.md include src kernels proto tests bench scripts docs \
-                          .ci .clang-format .clang-tidy .gitignore .mypy.ini .ruff.toml)
+DISTRIBUTED := $(wildcard Makefile README.md pyproject.toml include src kernels proto tests bench \
+                          scripts docs .ci .clang-format .clang-tidy .gitignore .mypy.ini .ruff.toml)
 dist:
 	@mkdir -p $(BUILD)
 	tar -czf $(BUILD)/castor-$(VERSION).tar.gz --sort=name --owner=0 --group=0 --numeric-owner \

@@ -7,7 +7,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from building import BUILD, SANITIZERS, make, output_of
+from building import BUILD, SANITIZED, SANITIZERS, make, output_of
 from harness import ROOT, assert_close, castor, save_mlp
 
 PROGRAM = """
@@ -56,6 +56,10 @@ def test_installed_files_name_the_prefix_and_not_the_stage(prefix):
     assert "prefix=/opt/castor\n" in (prefix / "lib/pkgconfig/castor.pc").read_text()
     completion = prefix / "share/bash-completion/completions/castor"
     assert completion.read_text() == castor("completion").stdout
+
+
+def test_pkg_config_names_nothing_of_the_cuda_toolkit(prefix):
+    assert "cuda" not in (prefix / "lib/pkgconfig/castor.pc").read_text().lower()
 
 
 def test_the_installed_guides_link_to_installed_files(prefix):
@@ -127,10 +131,22 @@ def test_the_tarball_has_every_tracked_file():
     assert f"{name}/build" not in packed
 
 
-@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="dpkg-dev is not installed")
-def test_the_package_names_its_libraries_and_runs():
+@pytest.fixture(scope="module")
+def package():
+    if SANITIZED:
+        pytest.skip("no one packages a sanitized build")
+    if not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("dpkg-dev is not installed")
     make("deb")
-    package = max(BUILD.glob("castor_*.deb"), key=os.path.getmtime)
+    return max(BUILD.glob("castor_*.deb"), key=os.path.getmtime)
+
+
+def test_the_package_names_its_libraries_and_runs(package):
     assert "libnng" in output_of("dpkg-deb", "--field", package, "Depends")
     output_of("dpkg-deb", "--extract", package, "root")
     assert_runs_a_model("root/usr/bin/castor")
+
+
+@pytest.mark.skipif(not shutil.which("lintian"), reason="lintian is not installed")
+def test_lintian_finds_no_error_in_the_package(package):
+    output_of("lintian", "--fail-on", "error", package)
