@@ -42,6 +42,12 @@ castor_status backend_open(backend **out, const char *name) {
     return FAIL(CASTOR_INVALID, "unknown device '%.40s': expected cpu, cuda, cuda:N or auto", name);
 }
 
+castor_status backend_wipe(backend *self) {
+    if (self->ops->wipe)
+        self->ops->wipe(self);
+    return self->ops->sync(self);
+}
+
 void backend_close(backend *self) {
     if (self)
         self->ops->close(self);

@@ -34,6 +34,8 @@ typedef uint64_t work_mark;
 
 typedef struct {
     void (*close)(backend *self);
+    /* Clears what past operations have left in the instance's workspaces, seeds included. */
+    void (*wipe)(backend *self);
 
     /* Uninitialised and aligned to 64 bytes. Releasing wipes, and accepts NULL. */
     castor_status (*alloc)(backend *self, void **out, size_t bytes);
@@ -99,6 +101,9 @@ struct backend {
  * "cpu:avx2" or "cpu:avx512". A malformed name is CASTOR_INVALID, and a device that is missing or
  * computes wrongly is CASTOR_DEVICE. */
 castor_status backend_open(backend **out, const char *name);
+
+/* Comes before an instance is kept for another job. Fails if the instance has failed. */
+castor_status backend_wipe(backend *self);
 
 /* Accepts NULL. */
 void backend_close(backend *self);

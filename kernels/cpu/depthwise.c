@@ -54,7 +54,7 @@ static void run_channels(const void *context, size_t first, size_t end, size_t s
     const depthwise_task *task = context;
     const conv_params *p = task->p;
     const int64_t filters = p->filters / p->groups, words = bordered_words(task);
-    uint64_t *bordered = cpu_workspace(task->cpu, slot);
+    uint64_t *bordered = cpu_workspace(task->cpu, slot, 2 * words + task->lines * task->line);
     memset(bordered, 0, (size_t)(2 * words) * sizeof *bordered);
     for (int64_t item = (int64_t)first; item < (int64_t)end; item++) {
         for (int pair = 0; pair < cpu_pairs(&task->in); pair++)

@@ -20,7 +20,7 @@ enum {
 typedef struct {
     EVP_CIPHER_CTX *cipher;
     uint64_t *words; /* WORKSPACE_WORDS of them */
-    bool used;       /* so that closing wipes no pages that were never touched */
+    size_t used;     /* the words that may hold something, so that a small job is quick to wipe */
 } cpu_slot;
 
 typedef struct {
@@ -34,8 +34,9 @@ static inline cpu_backend *cpu_of(backend *self) {
     return (cpu_backend *)self;
 }
 
-static inline uint64_t *cpu_workspace(cpu_backend *self, size_t slot) {
-    self->slots[slot].used = true;
+/* The caller writes only the first `words`. */
+static inline uint64_t *cpu_workspace(cpu_backend *self, size_t slot, int64_t words) {
+    self->slots[slot].used = MAX(self->slots[slot].used, MIN((size_t)words, WORKSPACE_WORDS));
     return self->slots[slot].words;
 }
 
@@ -64,6 +65,8 @@ void cpu_free(void *memory, size_t bytes);
 void cpu_copy(backend *self, void *out, const void *in, size_t bytes);
 void cpu_zero(backend *self, void *out, size_t bytes);
 
+/* Replaces the seed and the key stream that the cipher holds. False if it refuses. */
+bool cpu_prg_forget(EVP_CIPHER_CTX *cipher);
 void cpu_prg(backend *self, void *out, size_t bytes, const uint8_t seed[SEED_BYTES],
              uint64_t stream, uint64_t offset);
 void cpu_combine(backend *self, uint64_t *out, const uint64_t *a, const uint64_t *b,

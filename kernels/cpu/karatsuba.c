@@ -166,7 +166,7 @@ static void run_task(const karatsuba_task *task, int64_t item, uint64_t *workspa
 static void run_tasks(const void *context, size_t first, size_t end, size_t slot) {
     const karatsuba_task *task = context;
     for (size_t item = first; item < end; item++)
-        run_task(task, (int64_t)item, cpu_workspace(task->cpu, slot));
+        run_task(task, (int64_t)item, cpu_workspace(task->cpu, slot, WORKSPACE_WORDS));
 }
 
 static bool suits(const conv_params *p) {

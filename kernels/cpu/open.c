@@ -1,6 +1,7 @@
 /* Choosing the loops, and the table of operations. */
 #include "kernels/cpu/cpu.h"
 
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,14 +17,27 @@ enum { CHUNK_BYTES = 256 << 10, BRAND_BYTES = 48 };
 
 static const size_t workspace_bytes = WORKSPACE_WORDS * sizeof(uint64_t);
 
+static void wipe_workspace(cpu_slot *slot) {
+    if (slot->used)
+        sodium_memzero(slot->words, slot->used * sizeof *slot->words);
+    slot->used = 0;
+}
+
+static void cpu_wipe(backend *self) {
+    for (size_t i = 0; i < pool_threads(); i++) {
+        cpu_slot *slot = &cpu_of(self)->slots[i];
+        wipe_workspace(slot);
+        if (!cpu_prg_forget(slot->cipher))
+            cpu_of(self)->failed = true;
+    }
+}
+
 static void cpu_close(backend *self) {
     for (size_t i = 0; i < pool_threads(); i++) {
         cpu_slot *slot = &cpu_of(self)->slots[i];
         EVP_CIPHER_CTX_free(slot->cipher);
-        if (slot->used)
-            cpu_release(self, slot->words, workspace_bytes);
-        else
-            cpu_free(slot->words, workspace_bytes);
+        wipe_workspace(slot);
+        cpu_free(slot->words, workspace_bytes);
     }
     free(self);
 }
@@ -75,6 +89,7 @@ static void cpu_element(backend *self, element_kernel kernel, const element_args
 
 static const backend_ops cpu_ops = {
     .close = cpu_close,
+    .wipe = cpu_wipe,
     .alloc = cpu_alloc,
     .release = cpu_release,
     .alloc_host = cpu_alloc,

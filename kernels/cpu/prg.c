@@ -40,6 +40,12 @@ static void fill_pieces(const void *context, size_t first, size_t end, size_t sl
     sodium_memzero(skipped, sizeof skipped);
 }
 
+bool cpu_prg_forget(EVP_CIPHER_CTX *cipher) {
+    static const uint8_t no_seed[SEED_BYTES];
+    uint8_t first = 0;
+    return EVP_EncryptInit_ex(cipher, NULL, NULL, no_seed, no_seed) && generate(cipher, &first, 1);
+}
+
 void cpu_prg(backend *self, void *out, size_t bytes, const uint8_t seed[SEED_BYTES],
              uint64_t stream, uint64_t offset) {
     prg_task task = {cpu_of(self), out, bytes, seed, stream, offset};

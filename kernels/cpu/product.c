@@ -54,13 +54,14 @@ static void run_task(const blocking *plan, cpu_panel result, uint64_t *packed) {
 static void run_tasks(const void *context, size_t first, size_t end, size_t slot) {
     const blocking *plan = context;
     const cpu_product *p = plan->product;
-    uint64_t *workspace = cpu_workspace(p->cpu, slot);
+    int64_t stride = plan->columns | BLOCK_LANES;
+    uint64_t *workspace = cpu_workspace(p->cpu, slot, (plan->depth + plan->rows) * stride);
     for (int64_t task = (int64_t)first; task < (int64_t)end; task++) {
         cpu_panel result = {
             .matrix = task / plan->column_blocks / plan->row_blocks,
             .row = task / plan->column_blocks % plan->row_blocks * plan->rows,
             .column = task % plan->column_blocks * plan->columns,
-            .stride = plan->columns | BLOCK_LANES,
+            .stride = stride,
         };
         result.rows = MIN(plan->rows, p->rows - result.row);
         result.columns = MIN(plan->columns, p->columns - result.column);

@@ -344,7 +344,7 @@ void capacity_leave(capacity *self, reservation *held) {
     if (!held->has_place && !held->has_memory)
         return;
     /* A backend that has failed is not handed on. */
-    bool sound = held->device && held->device->ops->sync(held->device) == CASTOR_OK;
+    bool sound = held->device && backend_wipe(held->device) == CASTOR_OK;
     pthread_mutex_lock(&self->lock);
     if (sound && self->idle_count < MAX_IDLE_DEVICES) {
         self->idle[self->idle_count++] = held->device;

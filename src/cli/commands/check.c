@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "cli/output/report.h"
 #include "cli/output/table.h"
+#include "cli/output/wipe.h"
 
 static void number_cell(table *rows, const json_t *object, const char *key, int digits) {
     const json_t *number = json_object_get(object, key);
@@ -63,7 +64,7 @@ static int check_inputs(const call *self, const castor_model *model, inputs *giv
     castor_status outcome = castor_model_check(&text, model, given->arrays, given->count);
     if (text)
         print_report(self, text);
-    free(text);
+    wipe_and_free(text);
     STEP(checked(outcome));
     note("no node overflows, and every output is within the margin");
     return 0;
