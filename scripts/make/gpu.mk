@@ -4,9 +4,14 @@
 $(BUILD)/gpu-compare: $(BUILD)/tests/unit/cuda/compare.o $(BUILD)/support.a $(BUILD)/internal.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -lcriterion
 
-$(BUILD)/castor-gpu.tar.gz: $(BUILD)/castor $(BUILD)/gpu-compare scripts/gpu-check \
-                            scripts/package/bundle docs/gpu.md
-	scripts/package/bundle $@ $(BUILD)/castor $(BUILD)/gpu-compare
+MODEL_MAKER := $(call objects,$(call sources,scripts/models))
+$(BUILD)/make-model: $(MODEL_MAKER) $(BUILD)/internal.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+-include $(MODEL_MAKER:.o=.d)
+
+GPU_PROGRAMS := $(BUILD)/castor $(BUILD)/gpu-compare $(BUILD)/make-model
+$(BUILD)/castor-gpu.tar.gz: $(GPU_PROGRAMS) scripts/gpu-check scripts/package/bundle docs/gpu.md
+	scripts/package/bundle $@ $(GPU_PROGRAMS)
 test-programs: $(BUILD)/castor-gpu.tar.gz
 
 .PHONY: bundle
