@@ -31,6 +31,7 @@ static void pass_through_transit(cuda_instance *self, void *to, const void *from
     cuda_area *area = &self->workspace->transit[self->transits++ % TRANSIT_AREAS];
     self->downloading |= !upward;
     cuda_area_take(self, area, first);
+    area->written = MAX(area->written, bytes);
     queue_copy(self, area->memory, from, bytes, upward ? kind : within, first);
     cuda_follow(self, second, first);
     queue_copy(self, to, area->memory, bytes, upward ? within : kind, second);
@@ -70,6 +71,7 @@ static uint8_t *staging_reserve(cuda_instance *self, size_t bytes) {
     }
     uint8_t *room = staging->memory + staging->half * half_bytes + staging->used;
     staging->used += round_up(bytes, 64);
+    staging->written = MAX(staging->written, (size_t)(room - staging->memory) + bytes);
     return room;
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     uint8_t *memory;
     int half;
     size_t used;       /* of the current half */
+    size_t written; /* its first bytes, which may hold something since the last wipe */
     work_mark emptied; /* follows the last copy out of the other half */
 } cuda_staging;
 
@@ -106,6 +107,7 @@ void cuda_free_spares(cuda_instance *self);
 void cuda_report_no_blas(cuda_instance *self);
 
 /* The operations of kernels/backend.h. */
+void cuda_wipe(backend *self);
 castor_status cuda_alloc(backend *self, void **out, size_t bytes);
 void cuda_release(backend *self, void *memory, size_t bytes);
 castor_status cuda_alloc_host(backend *self, void **host, size_t bytes);

@@ -1,6 +1,7 @@
 /* `joining` guards `workspaces` and each one's count of users. */
 #include "kernels/cuda/workspace.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "base/status.h"
@@ -80,4 +81,26 @@ void cuda_area_give(cuda_instance *self, cuda_area *area, cudaStream_t stream) {
         !cuda_note(self, cudaEventRecord(area->vacated, stream), "ordering work"))
         cuda_finish(self);
     pthread_mutex_unlock(&area->lock);
+}
+
+static void wipe_area(cuda_instance *self, cuda_area *area) {
+    cuda_area_take(self, area, self->stream);
+    if (area->written && area == &self->workspace->products)
+        cuda_zero(&self->base, area->memory + self->tile_bytes, cuda_scratch_bytes(self));
+    cuda_zero(&self->base, area->memory, area->written);
+    if (self->failure == cudaSuccess)
+        area->written = 0;
+    cuda_area_give(self, area, self->stream);
+}
+
+/* Nothing in an area is needed after its turn, so this may wipe what other jobs have left too. */
+void cuda_wipe(backend *self) {
+    cuda_instance *gpu = cuda_instance_of(self);
+    cuda_enter(gpu);
+    wipe_area(gpu, &gpu->workspace->products);
+    for (size_t i = 0; i < TRANSIT_AREAS; i++)
+        wipe_area(gpu, &gpu->workspace->transit[i]);
+    cuda_finish(gpu);
+    sodium_memzero(gpu->staging.memory, gpu->staging.written);
+    gpu->staging.written = 0;
 }

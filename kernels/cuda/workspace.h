@@ -15,6 +15,7 @@ typedef struct {
     pthread_mutex_t lock;
     cudaEvent_t vacated;
     uint8_t *memory;
+    size_t written; /* its first bytes, which may hold something since the last wipe */
 } cuda_area;
 
 typedef struct cuda_workspace {

@@ -11,7 +11,9 @@ enum { LEAST_LINES = 8 };
 static bool multiply_layer(cuda_instance *self, uint64_t *out, const product *in,
                            const product_method *method, const product_tile *layer) {
     const product_tile *most = &method->most;
-    tile_memory memory = tile_memory_at(self->workspace->products.memory, most);
+    cuda_area *area = &self->workspace->products;
+    tile_memory memory = tile_memory_at(area->memory, most);
+    area->written = MAX(area->written, tile_bytes(most));
     product_tile tile = *layer;
     for (tile.first_col = 0; tile.first_col < in->shape.cols; tile.first_col += most->cols) {
         tile.cols = MIN(most->cols, padded(in->shape.cols - tile.first_col));

@@ -2,20 +2,15 @@
 
 import json
 import os
+from pathlib import Path
 
-import harness
 import numpy as np
 import pytest
 from cuda_counts import count_job, settled_counts
 from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
 
 random = np.random.default_rng(5)
-
-
-@pytest.fixture(autouse=True)
-def _on_the_double(monkeypatch, tmp_path):
-    monkeypatch.setattr(harness, "CASTOR", harness.CASTOR + "-double")
-    monkeypatch.setenv("CUDA_DOUBLE_COUNTS", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("on_the_double")
 
 
 def weights(*shape):
@@ -106,6 +101,30 @@ def test_no_step_allocates_and_all_memory_is_wiped():
         assert deep[role]["pinned_allocations"] == shallow[role]["pinned_allocations"]
         assert deep[role]["held_bytes"] == 0
         assert totals[role]["unwiped_frees"] == 0
+
+
+def test_a_party_waits_once_a_round_and_the_dealer_runs_ahead():
+    np.save("x.npy", weights(32, 64))
+    with Cluster("cluster") as cluster:
+        cluster.start("--device", "cuda")
+        shallow = count_job(cluster, save_layers("shallow.onnx", 1), "x.npy", "--stats", "1.json")
+        deep = count_job(cluster, save_layers("deep.onnx", 12), "x.npy", "--stats", "2.json")
+    few, many = (json.loads(Path(name).read_text())["rounds"] for name in ("1.json", "2.json"))
+    for party in ("party0", "party1"):
+        assert deep[party]["waits"] - shallow[party]["waits"] == many - few
+    assert deep["dealer"]["waits"] < deep["dealer"]["copies"] / 4
+
+
+@pytest.mark.parametrize("pace", ["", "quick"])
+def test_streams_that_pass_through_the_rings_many_times(monkeypatch, pace):
+    """Four parties also sum an opening in slices."""
+    monkeypatch.setenv("CUDA_DOUBLE_PACE", pace)
+    x = random.normal(size=70001).astype(np.float32)
+    save_model("m.onnx", [node("Relu", ["x"], ["y"])], [port("x", x.shape)], [port("y", x.shape)])
+    devices = "cuda,cuda,cuda" if pace else "cuda,cpu,cpu,cpu,cuda"
+    outputs, stats = infer("m.onnx", {"x": x}, "--parties", devices.count(","), "--device", devices)
+    assert_close(outputs["y"], np.maximum(x, 0))
+    assert stats["dealer_bytes"] > 2 * 4 * (128 << 10)
 
 
 @pytest.mark.parametrize(

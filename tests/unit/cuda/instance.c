@@ -1,10 +1,12 @@
 /* Opening, failing and closing, on a double that is made to go wrong. */
 #include <criterion/criterion.h>
 #include <pthread.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cuda/cuda.h"
+#include "kernels/cuda/workspace.h"
 #include "tests/unit/cuda/common.h"
 
 enum { BYTES = 1 << 15 };
@@ -113,6 +115,31 @@ Test(cuda_instance, instances_share_one_workspace) {
     backend_close(second);
     cr_expect_eq(double_counts_now().held_bytes, 0);
     cr_expect_eq(double_counts_now().unwiped_frees, 0);
+}
+
+static bool workspace_is_clear(backend *gpu, uint8_t *host) {
+    const cuda_workspace *shared = cuda_instance_of(gpu)->workspace;
+    cr_assert_eq(gpu->ops->download(gpu, host, shared->products.memory, shared->bytes), CASTOR_OK);
+    return sodium_is_zero(host, shared->bytes);
+}
+
+Test(cuda_instance, a_wipe_leaves_nothing_of_a_job_in_the_workspace_or_the_staging) {
+    backend *gpu = opened(0);
+    const cuda_instance *inside = cuda_instance_of(gpu);
+    uint8_t *host = NULL, *memory = NULL;
+    cr_assert_eq(gpu->ops->alloc_host(gpu, (void **)&host, gpu->workspace_bytes), CASTOR_OK);
+    cr_assert_eq(gpu->ops->alloc(gpu, (void **)&memory, BYTES), CASTOR_OK);
+    gpu->ops->zero(gpu, inside->workspace->products.memory, gpu->workspace_bytes);
+    memset(inside->staging.memory, 0, 2 * gpu->chunk_bytes);
+    gpu->ops->start_upload(gpu, memory, host, BYTES);
+    cr_expect(multiplies_rightly(gpu, 1, 200, 90, 40));
+    cr_expect_not(workspace_is_clear(gpu, host));
+    cr_expect_eq(backend_wipe(gpu), CASTOR_OK);
+    cr_expect(sodium_is_zero(inside->staging.memory, 2 * gpu->chunk_bytes));
+    cr_expect(workspace_is_clear(gpu, host));
+    gpu->ops->release(gpu, memory, BYTES);
+    gpu->ops->release_host(gpu, host, gpu->workspace_bytes);
+    backend_close(gpu);
 }
 
 Test(cuda_instance, pinned_memory_is_wiped_and_kept_for_the_next_job) {
