@@ -31,6 +31,8 @@ typedef struct castor_measurement {
     uint64_t rounds, party_bytes[CASTOR_MAX_PARTIES], dealer_bytes;
     double max_error; /* against float64, in any run */
     char device[16];  /* the parties', or "mixed" */
+
+    char fallback[256]; /* empty, or the first product that a GPU did in a slower way, and why */
 } castor_measurement;
 
 /* The operations' names. Past the end, NULL. */

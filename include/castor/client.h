@@ -164,6 +164,10 @@ typedef struct castor_result {
 
     size_t span_count; /* 0 without `profile` */
     const castor_span *const *spans;
+
+    /* A line for each shape of product that a role's GPU did in a slower way, with the reason. */
+    size_t fallback_count;
+    const char *const *fallbacks;
 } castor_result;
 
 /* Runs a stored model on inputs in the model's order. Checks their shapes and values before it

@@ -40,7 +40,8 @@ typedef struct castor_daemon_options {
 CASTOR_API castor_status castor_daemon_open(castor_daemon **out,
                                             const castor_daemon_options *options);
 
-/* Listens and serves until a drain has finished. */
+/* Listens and serves until a drain has finished. If the device breaks for good, it fails all work
+ * and returns CASTOR_DEVICE, and only a new process can use that device again. */
 CASTOR_API castor_status castor_daemon_serve(castor_daemon *self);
 
 /* Takes the users from the cluster file again. If it is broken, logs why and keeps the old ones.

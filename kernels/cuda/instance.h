@@ -21,7 +21,7 @@ typedef struct {
     uint8_t *memory;
     int half;
     size_t used;       /* of the current half */
-    size_t written; /* its first bytes, which may hold something since the last wipe */
+    size_t written;    /* its first bytes, which may hold something since the last wipe */
     work_mark emptied; /* follows the last copy out of the other half */
 } cuda_staging;
 

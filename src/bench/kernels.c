@@ -1,5 +1,6 @@
 /* The kernels that set a job's floor, and the most that the device's multipliers can do. */
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/shape.h"
@@ -16,8 +17,15 @@ static const double peak_seconds = 0.02;
 
 typedef struct {
     int64_t side;
+    castor_measurement *result;
     castor_tensor *out, *a, *b;
 } square_product;
+
+static void note_fallback(void *context, const char *text, bool first) {
+    (void)first;
+    castor_measurement *result = context;
+    (void)snprintf(result->fallback, sizeof result->fallback, "%s", text);
+}
 
 static castor_status multiply(void *context, double *seconds) {
     (void)seconds;
@@ -25,9 +33,11 @@ static castor_status multiply(void *context, double *seconds) {
     const int64_t n = p->side;
     castor_device *device = castor_tensor_device(p->out);
     backend *queue = device_begin(device);
+    queue->fallbacks = (fallback_listener){note_fallback, p->result};
     queue->ops->gemm(queue, tensor_words(p->out),
                      &(factors){{tensor_words(p->a)}, {tensor_words(p->b)}},
                      &(gemm_params){{1, 1}, n, n, n, {0, 0, n, 1}, {0, 0, n, 1}});
+    queue->fallbacks = (fallback_listener){0};
     return device_end(device, CASTOR_OK);
 }
 
@@ -76,7 +86,7 @@ static castor_status time_product(bench *self, square_product *p) {
 }
 
 castor_status bench_ring_gemm(bench *self) {
-    square_product p = {.side = self->size};
+    square_product p = {.side = self->size, .result = self->result};
     castor_status status = time_product(self, &p);
     castor_tensor_free(p.out);
     castor_tensor_free(p.a);

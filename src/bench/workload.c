@@ -149,6 +149,8 @@ static void note_cost(castor_measurement *out, const castor_result *job) {
         alike &= strcmp(job->devices[i], job->devices[0]) == 0;
     }
     snprintf(out->device, sizeof out->device, "%s", alike ? job->devices[0] : "mixed");
+    if (job->fallback_count)
+        snprintf(out->fallback, sizeof out->fallback, "%s", job->fallbacks[0]);
     out->parties = job->parties;
     out->rounds = job->rounds;
     out->dealer_bytes = job->dealer_bytes;

@@ -1,5 +1,6 @@
 #include "client/result.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +53,20 @@ static castor_status add_span(job_result *self, const Wire__Span *given, int rol
     return CASTOR_OK;
 }
 
+static castor_status add_fallback(job_result *self, const char *text, int role,
+                                  const char *device) {
+    char line[ERROR_BYTES];
+    (void)snprintf(line, sizeof line, "%s on %s: %s", role_name(role), device, text);
+    const char *kept = region_text(&self->memory, line);
+    const char **lines = region_grow(&self->memory, (void *)self->fallbacks,
+                                     self->shown.fallback_count, sizeof kept);
+    if (!kept || !lines)
+        return CASTOR_NO_MEMORY;
+    lines[self->shown.fallback_count++] = kept;
+    self->shown.fallbacks = self->fallbacks = lines;
+    return CASTOR_OK;
+}
+
 castor_status result_take_report(job_result *self, channel *link, int role, const plan *ran) {
     castor_result *shown = &self->shown;
     Wire__Message *message = NULL;
@@ -67,6 +82,8 @@ castor_status result_take_report(job_result *self, channel *link, int role, cons
         shown->rounds = MAX(shown->rounds, report->rounds);
         shown->peak_device_bytes = MAX(shown->peak_device_bytes, report->device_bytes);
     }
+    for (size_t i = 0; i < report->n_fallbacks; i++)
+        TRY(add_fallback(self, report->fallbacks[i], role, report->device));
     for (size_t i = 0; i < report->n_spans; i++)
         TRY(add_span(self, report->spans[i], role, ran));
     return CASTOR_OK;

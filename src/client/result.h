@@ -11,6 +11,7 @@ typedef struct {
     known_model *known; /* a reference, for shown.model */
     castor_array *outputs;
     const castor_span **spans;
+    const char **fallbacks;
     region memory; /* also holds the reports */
 } job_result;
 

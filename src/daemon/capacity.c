@@ -70,6 +70,11 @@ static castor_status open_device(capacity *self, const capacity_config *config) 
                    chosen ? self->unloader->name : config->device);
     if (!self->load.budget)
         self->load.budget = device_bytes(self->unloader) / 4 * 3;
+    self->load.used = self->unloader->workspace_bytes;
+    if (self->load.used >= self->load.budget)
+        return FAIL(CASTOR_INVALID, "the workspace on %s takes %.1f MB, and the budget is %.1f MB",
+                    self->unloader->name, (double)self->load.used / 1e6,
+                    (double)self->load.budget / 1e6);
     return CASTOR_OK;
 }
 
@@ -117,6 +122,14 @@ void capacity_close(capacity *self) {
 
 const backend *capacity_device(const capacity *self) {
     return self->unloader;
+}
+
+/* The unloader runs no job, so it sees only a failure that the whole device has. */
+castor_status capacity_check_device(capacity *self) {
+    pthread_mutex_lock(&self->lock);
+    castor_status status = self->unloader->ops->sync(self->unloader);
+    pthread_mutex_unlock(&self->lock);
+    return status;
 }
 
 capacity_load capacity_now(capacity *self) {
@@ -177,10 +190,15 @@ static bool make_room(capacity *self, uint64_t bytes, const resident *wanted) {
     return true;
 }
 
+static bool could_ever_fit(const capacity *self, uint64_t bytes) {
+    return bytes <= self->load.budget - self->unloader->workspace_bytes;
+}
+
 static castor_status no_room(const capacity *self, castor_status status, uint64_t bytes) {
     return FAIL(status, "the work needs %.1f MB on %s, where the budget is %.1f MB%s",
-                (double)bytes / 1e6, self->unloader->name, (double)self->load.budget / 1e6,
-                bytes <= self->load.budget ? " and too little of it is free" : "");
+                (double)(bytes + self->unloader->workspace_bytes) / 1e6, self->unloader->name,
+                (double)self->load.budget / 1e6,
+                could_ever_fit(self, bytes) ? " and too little of it is free" : "");
 }
 
 static uint64_t needed_bytes(const job_needs *needs) {
@@ -283,7 +301,7 @@ static castor_status take_memory(waiter *self) {
 
 castor_status capacity_reserve(reservation *held, capacity *self, channel_group *group,
                                const job_needs *needs) {
-    if (needed_bytes(needs) > self->load.budget)
+    if (!could_ever_fit(self, needed_bytes(needs)))
         return no_room(self, CASTOR_NO_MEMORY, needed_bytes(needs));
     TRY(wait_in_queue(&(waiter){.capacity = self,
                                 .queue = &self->for_memory,

@@ -28,8 +28,11 @@ void capacity_close(capacity *self);
 /* For its name and properties, not for work. */
 const backend *capacity_device(const capacity *self);
 
+/* Fails if the device has, for all who use it. */
+castor_status capacity_check_device(capacity *self);
+
 typedef struct {
-    uint64_t budget, used;
+    uint64_t budget, used;    /* which includes the device's workspace */
     uint64_t idle_plan_bytes; /* of `used` */
     int jobs, running;
 } capacity_load;

@@ -219,6 +219,13 @@ castor_status daemon_listen(castor_daemon *self) {
     return CASTOR_OK;
 }
 
+static bool may_stop(castor_daemon *self) {
+    pthread_mutex_lock(&self->lock);
+    bool done = self->jobs + self->transactions == 0 && clock_seconds() >= self->earliest_stop;
+    pthread_mutex_unlock(&self->lock);
+    return done;
+}
+
 static int work_in_hand(castor_daemon *self) {
     pthread_mutex_lock(&self->lock);
     int work = self->jobs + self->transactions;
@@ -240,7 +247,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
         TRY(daemon_listen(self));
     bool draining = false;
     double next_housekeeping = 0;
-    while (!draining || work_in_hand(self) > 0) {
+    while (!draining || !may_stop(self)) {
         sleep_until(self, next_housekeeping);
         if (atomic_exchange(&self->reload_wanted, false))
             reload_users(self);
@@ -251,6 +258,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
         }
         if (clock_seconds() < next_housekeeping)
             continue;
+        (void)daemon_check_device(self);
         rendezvous_sweep(self->identity.rendezvous);
         if (!draining)
             (void)daemon_resolve_uploads(self);
@@ -259,5 +267,5 @@ castor_status castor_daemon_serve(castor_daemon *self) {
     listener_close(self->listener);
     self->listener = NULL;
     daemon_log(self, "stopped");
-    return CASTOR_OK;
+    return self->breakdown[0] ? FAIL(CASTOR_DEVICE, "%s", self->breakdown) : CASTOR_OK;
 }

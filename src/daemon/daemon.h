@@ -5,7 +5,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
+#include "base/status.h"
 #include "castor/daemon.h"
 #include "cluster/message.h"
 #include "daemon/capacity.h"
@@ -41,12 +43,17 @@ struct castor_daemon {
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
     int jobs, transactions;
+    LIST_HEAD(, request) at_work; /* those of them whose connections are still open */
+    char breakdown[ERROR_BYTES];  /* why the device is broken, if it is; written once */
+    double earliest_stop;
 };
 
 /* A connection and its present request, on that connection's thread. Once it has run a job, it
  * keeps its links to the other daemons, and may ask for more jobs. */
-typedef struct {
+typedef struct request {
     castor_daemon *daemon;
+    LIST_ENTRY(request) link;
+    bool listed;          /* among those at work */
     channel_group *group; /* of the caller and the peers */
     channel *caller;
     peer_set peers;
@@ -65,6 +72,9 @@ void daemon_log(castor_daemon *self, const char *format, ...) __attribute__((for
 
 /* The daemon or present user with this key. */
 bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]);
+
+/* If the device is broken: fails with the cause, fails all work in hand, and begins a drain. */
+castor_status daemon_check_device(castor_daemon *self);
 
 /* Answers one connection's requests, and closes it. */
 void daemon_answer(void *daemon, channel *caller);

@@ -74,17 +74,22 @@ static castor_status authorise(castor_daemon *daemon, const cluster_member *call
                 caller->role == ROLE_USER ? "user" : "the key of", caller->name, wanted->action);
 }
 
-static castor_status begin_work(castor_daemon *self, work_kind work) {
+static castor_status begin_work(request *asked, work_kind work) {
+    castor_daemon *self = asked->daemon;
     castor_status status = CASTOR_OK;
     pthread_mutex_lock(&self->lock);
-    if (work != WORK_BRIEF && self->drain_wanted)
+    if (work != WORK_BRIEF && self->breakdown[0])
+        status = FAIL(CASTOR_DEVICE, "%s", self->breakdown);
+    else if (work != WORK_BRIEF && self->drain_wanted)
         status = FAIL(CASTOR_BUSY, "it is shutting down");
     else if (work == WORK_JOB && self->jobs >= self->job_limit)
         status = FAIL(CASTOR_BUSY, "its queue is full, with %d jobs; try again later", self->jobs);
     else if (work == WORK_TRANSACTION && self->transactions >= MAX_TRANSACTIONS)
         status =
             FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->transactions);
-    if (status == CASTOR_OK) {
+    if (status == CASTOR_OK && work != WORK_BRIEF) {
+        LIST_INSERT_HEAD(&self->at_work, asked, link);
+        asked->listed = true;
         self->jobs += work == WORK_JOB;
         self->transactions += work == WORK_TRANSACTION;
     }
@@ -95,7 +100,17 @@ static castor_status begin_work(castor_daemon *self, work_kind work) {
     return status;
 }
 
-static void end_work(castor_daemon *self, work_kind work) {
+static void unlist(request *self) {
+    pthread_mutex_lock(&self->daemon->lock);
+    if (self->listed)
+        LIST_REMOVE(self, link);
+    self->listed = false;
+    pthread_mutex_unlock(&self->daemon->lock);
+}
+
+static void end_work(request *asked, work_kind work) {
+    castor_daemon *self = asked->daemon;
+    unlist(asked);
     pthread_mutex_lock(&self->lock);
     self->jobs -= work == WORK_JOB;
     self->transactions -= work == WORK_TRANSACTION;
@@ -105,6 +120,7 @@ static void end_work(castor_daemon *self, work_kind work) {
 }
 
 void request_close(request *self, castor_status outcome) {
+    unlist(self);
     channel_group_close(self->group, outcome);
     self->group = NULL;
     self->caller = NULL;
@@ -145,13 +161,13 @@ static castor_status dispatch(request *self, connection_kind on) {
         return message_reject(self->caller);
     castor_status status = authorise(daemon, channel_peer(self->caller), wanted);
     if (status == CASTOR_OK)
-        status = begin_work(daemon, wanted->work);
+        status = begin_work(self, wanted->work);
     if (status != CASTOR_OK) {
         daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
         return status;
     }
     status = wanted->serve(self);
-    end_work(daemon, wanted->work);
+    end_work(self, wanted->work);
     return status;
 }
 

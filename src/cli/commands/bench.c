@@ -71,6 +71,8 @@ static int show(session *self, const char *operation, castor_bench_kind kind,
                      self->peak ? self->peak->amount / self->peak->seconds : 0};
     if (kind == CASTOR_BENCH_HOST)
         row.device = "cpu";
+    if (*result->fallback)
+        note("%s on %s: %s", operation, row.device, result->fallback);
     if (call_has(self->call, &option_json)) {
         print_json(bench_json(&row));
         return 0;

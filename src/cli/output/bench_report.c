@@ -61,13 +61,13 @@ json_t *bench_json(const bench_row *row) {
     json_t *sent = json_array();
     for (int i = 0; i < m->parties; i++)
         json_array_append_new(sent, json_integer((json_int_t)m->party_bytes[i]));
-    return json_pack("{s:s#, s:o, s:i, s:o, s:f, s:f, s:f, s:o, s:f, s:s, s:o, s:I, s:o, s:I, s:f}",
-                     "op", row->operation, (int)strcspn(row->operation, ":"), "device",
-                     text_json(row->device), "parties", m->parties, "shape", dims_json(&m->shape),
-                     "seconds", m->seconds, "fastest_seconds", m->fastest, "slowest_seconds",
-                     m->slowest, "cpu_seconds", real_if(!m->parties, m->cpu_seconds), "throughput",
-                     m->amount / m->seconds, "unit", m->unit, "share_of_peak",
-                     real_if(share_of_peak(row) > 0, share_of_peak(row)), "rounds",
-                     (json_int_t)m->rounds, "party_bytes", sent, "dealer_bytes",
-                     (json_int_t)m->dealer_bytes, "max_error", m->max_error);
+    return json_pack(
+        "{s:s#, s:o, s:i, s:o, s:f, s:f, s:f, s:o, s:f, s:s, s:o, s:I, s:o, s:I, s:f, s:o}", "op",
+        row->operation, (int)strcspn(row->operation, ":"), "device", text_json(row->device),
+        "parties", m->parties, "shape", dims_json(&m->shape), "seconds", m->seconds,
+        "fastest_seconds", m->fastest, "slowest_seconds", m->slowest, "cpu_seconds",
+        real_if(!m->parties, m->cpu_seconds), "throughput", m->amount / m->seconds, "unit", m->unit,
+        "share_of_peak", real_if(share_of_peak(row) > 0, share_of_peak(row)), "rounds",
+        (json_int_t)m->rounds, "party_bytes", sent, "dealer_bytes", (json_int_t)m->dealer_bytes,
+        "max_error", m->max_error, "fallback", text_json(*m->fallback ? m->fallback : NULL));
 }

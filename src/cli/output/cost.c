@@ -104,6 +104,11 @@ void cost_print_profile(const castor_result *result, const castor_model *model) 
         add_phases(rows, roles[place]);
     }
     table_print(rows, stderr);
+    for (size_t i = 0; i < result->fallback_count; i++) {
+        char *line = make_printable(format_text("%s", result->fallbacks[i]));
+        fprintf(stderr, "%s%s\n", i ? "" : "\n", line);
+        free(line);
+    }
     fputc('\n', stderr);
 }
 

@@ -26,7 +26,8 @@ static uint64_t slice_bytes(capacity *room) {
     capacity_load load = capacity_now(room);
     uint64_t ceiling = capacity_device(room)->host_memory ? HOST_SLICE_BYTES : DEVICE_SLICE_BYTES;
     /* Half of the budget is left for models. */
-    return MIN(ceiling, load.budget / 2 / (uint64_t)load.jobs);
+    return MIN(ceiling,
+               (load.budget - capacity_device(room)->workspace_bytes) / 2 / (uint64_t)load.jobs);
 }
 
 static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {

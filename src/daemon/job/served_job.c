@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
@@ -100,6 +101,19 @@ static castor_status observe(void *context, const job_event *event) {
     return message_send(self->watcher, MESSAGE(PROGRESS, .progress = done));
 }
 
+static void hear_fallback(void *context, const char *text, bool first) {
+    served_job *self = context;
+    if (first)
+        daemon_log(self->daemon, "%s: %s", self->reservation.device->name, text);
+    for (size_t i = 0; i < self->fallback_count; i++)
+        if (strcmp(self->fallbacks[i], text) == 0)
+            return;
+    char *kept =
+        self->fallback_count < MAX_FALLBACKS ? region_text(&self->request->memory, text) : NULL;
+    if (kept)
+        self->fallbacks[self->fallback_count++] = kept;
+}
+
 static castor_status load_from_store(weight_set **out, backend *device, void *lease) {
     return store_load(out, device, lease);
 }
@@ -109,6 +123,7 @@ castor_status served_job_start(served_job *self) {
     if (self->lease.entry)
         TRY(capacity_weights(&self->weights, &self->reservation, load_from_store, &self->lease));
     self->config.device = self->reservation.device;
+    self->config.device->fallbacks = (fallback_listener){hear_fallback, self};
     self->config.observe = observe;
     self->config.context = self;
     self->config.profile = self->profile;
@@ -134,6 +149,8 @@ castor_status served_job_report(served_job *self, channel *to, bool flush) {
     report.device_bytes = spent.device_bytes + weight_set_bytes(&layout);
     report.n_spans = self->span_count;
     report.spans = self->spans;
+    report.n_fallbacks = self->fallback_count;
+    report.fallbacks = self->fallbacks;
     return message_write(to, MESSAGE(REPORT, .report = &report), flush);
 }
 
@@ -165,6 +182,8 @@ castor_status served_job_end(served_job *self, castor_status outcome) {
         request_close(self->request, outcome);
     sodium_memzero(&self->config, sizeof self->config);
     job_free(self->job);
+    if (self->reservation.device)
+        self->reservation.device->fallbacks = (fallback_listener){0};
     capacity_leave(daemon->capacity, &self->reservation);
     cache_release(self->plan ? &self->plan->entry : NULL);
     store_return(daemon->store, &self->lease);

@@ -6,6 +6,8 @@
 
 #include "daemon/job/job_plan.h"
 
+enum { MAX_FALLBACKS = 16 };
+
 /* Start it with served_job_begin, and do not move it. */
 typedef struct {
     request *request;
@@ -30,6 +32,8 @@ typedef struct {
     size_t next_step;
     Wire__Span **spans; /* in the request's memory */
     size_t span_count;
+    char *fallbacks[MAX_FALLBACKS]; /* likewise */
+    size_t fallback_count;
 } served_job;
 
 void served_job_begin(served_job *out, request *served);

@@ -11,6 +11,7 @@ static void count_model(void *count, const manifest *model, const char *problem)
 
 castor_status serve_status(request *self) {
     castor_daemon *daemon = self->daemon;
+    TRY(daemon_check_device(daemon));
     capacity_load load = capacity_now(daemon->capacity);
     Wire__Health health = WIRE__HEALTH__INIT;
     health.version = (char *)castor_version();

@@ -1,7 +1,6 @@
 """Jobs on a GPU whose cuBLASLt refuses or is wrong, and on one that breaks."""
 
 import json
-import subprocess
 
 import numpy as np
 import pytest
@@ -15,8 +14,6 @@ from harness import (
     port,
     save_mlp,
     save_model,
-    spawn,
-    wait_until,
 )
 
 pytestmark = pytest.mark.usefixtures("on_the_double")
@@ -67,7 +64,9 @@ def test_bench_says_which_products_fell_back(monkeypatch):
 
 
 @pytest.mark.parametrize("fault", ["", "unbatched-blas", "narrow-blas", "corrupt-blas"])
-@pytest.mark.parametrize("case", [*TRAINED.glob("fashion_lenet"), *TRAINED.glob("bert_mini")], ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case", [*TRAINED.glob("fashion_lenet"), *TRAINED.glob("bert_mini")], ids=lambda case: case.name
+)
 def test_trained_models(monkeypatch, case, fault):
     """Two samples each, with one party on the double."""
     monkeypatch.setenv("CUDA_DOUBLE_FAULT", fault)
@@ -87,7 +86,6 @@ def test_a_broken_device_fails_the_job_and_status_and_ends_its_daemon(monkeypatc
     with Cluster("cluster") as cluster:
         with monkeypatch.context() as faulty:
             faulty.setenv("CUDA_DOUBLE_FAULT", "illegal-address")
-            faulty.setenv("CUDA_DOUBLE_SIZE", "h100")
             cluster.launch(victim, "--device", "cuda")
         cluster.start("--device", "cpu")
         cluster.castor("model", "put", "m", "m.onnx")
@@ -96,7 +94,9 @@ def test_a_broken_device_fails_the_job_and_status_and_ends_its_daemon(monkeypatc
         failed = cluster.castor("run", "m", "large.npy", "-o", "out", status=1).stderr
         assert f"{victim.replace('1', ' 1')}: cuda:0 failed while" in failed
         assert cause in failed
-        assert not cluster.is_answering()
+        status = cluster.castor("status", status=1)
+        gone = "is unreachable" in status.stdout + status.stderr  # on a very slow machine
+        assert gone or cause in status.stdout + status.stderr
         assert cluster.daemons.pop(victim).wait(60) == 1
         assert cause in cluster.log(victim).splitlines()[-1]
 
