@@ -1,23 +1,23 @@
-/* The lock guards the list and its limit. An entry lives on its thread's stack, which looks up from
- * its wait every so often to see whether it has been dismissed. */
+/* The lock guards the list and its limits. An entry lives on its thread's stack, and its group is
+ * woken only while it is listed. */
 #include "daemon/idle.h"
 
 #include <stdatomic.h>
 
-#include "base/util.h"
-
-static const double POLL_SECONDS = 0.1;
+#include "net/channel_poll.h"
 
 typedef struct idle_connection {
     struct idle_connection *older;
+    channel *caller;
+    const peer_set *peers;
     atomic_bool dismissed;
 } idle_connection;
 
 static void dismiss(idle_list *self, size_t count) {
     size_t seen = 0;
     for (idle_connection *each = self->newest; each; each = each->older)
-        if (++seen > count)
-            each->dismissed = true;
+        if (++seen > count && !atomic_exchange(&each->dismissed, true))
+            channel_group_wake(each->peers->group);
 }
 
 void idle_dismiss(idle_list *self, size_t count) {
@@ -42,27 +42,23 @@ size_t idle_count(idle_list *self) {
     return count;
 }
 
-static bool await_request(const idle_connection *self, channel *caller, const peer_set *peers,
-                          double deadline) {
-    while (!self->dismissed && !peers_ended(peers) && clock_seconds() < deadline) {
-        size_t ready = 0;
-        if (channel_select(&ready, &caller, 1, POLL_SECONDS) != CASTOR_OK)
-            return false;
-        if (ready == 0)
-            return !channel_ended(caller);
-    }
+static bool has_news(void *context) {
+    idle_connection *self = context;
+    if (channel_readable(self->caller) || self->dismissed || peers_ended(self->peers))
+        return true;
+    channel_resume_reader(self->caller);
     return false;
 }
 
 bool idle_wait(idle_list *self, channel *caller, const peer_set *peers) {
     pthread_mutex_lock(&self->lock);
-    idle_connection own = {.older = self->newest};
+    idle_connection own = {.older = self->newest, .caller = caller, .peers = peers};
     self->newest = &own;
     dismiss(self, self->limit);
-    double deadline = clock_seconds() + self->seconds;
+    double seconds = self->seconds;
     pthread_mutex_unlock(&self->lock);
 
-    bool asked = await_request(&own, caller, peers, deadline);
+    castor_status status = channel_group_await(peers->group, has_news, &own, seconds);
 
     pthread_mutex_lock(&self->lock);
     idle_connection **place = &self->newest;
@@ -70,5 +66,6 @@ bool idle_wait(idle_list *self, channel *caller, const peer_set *peers) {
         place = &(*place)->older;
     *place = own.older;
     pthread_mutex_unlock(&self->lock);
-    return asked;
+    return status == CASTOR_OK && channel_readable(caller) && !channel_ended(caller) &&
+           !peers_ended(peers);
 }
