@@ -96,6 +96,7 @@ static int measure(session *self, const char *operation) {
     castor_measurement *result = NULL;
     if (kind == CASTOR_BENCH_SHARES) {
         STEP(connect_cluster(self));
+        castor_client_keep_connections(self->client, true);
         STEP(checked(castor_bench_shares(&result, self->client, operation, self->repeats)));
     } else {
         STEP(checked(castor_bench_device(&result, self->device, operation, self->repeats)));

@@ -1,5 +1,6 @@
 """Many jobs on one cluster: the queue, memory, cancelling, draining and the log."""
 
+import contextlib
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -124,3 +125,23 @@ def test_daemons_dump_no_core(cluster):
     for daemon in cluster.daemons.values():
         limits = Path(f"/proc/{daemon.pid}/limits").read_text()
         assert re.search(r"Max core file size +0 +0 ", limits)
+
+
+def test_kept_connections_serve_many_clients_through_reloads(cluster):
+    """`castor bench` repeats a job over the same connections, and checks each answer."""
+    arguments = ["bench", "relu:10", "mul:10", "--repeats", 8, *cluster.flags]
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(background(*arguments)) for _ in range(3)]
+        for role in cluster.roles:
+            ended = cluster.log(role).count(" ok\n")
+            wait_until(
+                lambda role=role, ended=ended: (
+                    cluster.log(role).count(" ok\n") > ended + 2
+                    or all(client.poll() is not None for client in clients)
+                )
+            )
+            cluster.daemons[role].send_signal(signal.SIGHUP)
+        assert [finish(client) for client in clients] == [(0, "")] * len(clients)
+    await_load(cluster, running=0)
+    ids = re.findall(r" job (\w{12}) .* ok\n", cluster.log("dealer"))
+    assert len(set(ids)) == len(ids) >= 3 * 2 * 8
