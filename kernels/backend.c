@@ -43,8 +43,7 @@ castor_status backend_open(backend **out, const char *name) {
 }
 
 castor_status backend_wipe(backend *self) {
-    if (self->ops->wipe)
-        self->ops->wipe(self);
+    self->ops->wipe(self);
     return self->ops->sync(self);
 }
 

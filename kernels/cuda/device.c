@@ -24,11 +24,11 @@ enum {
 };
 
 typedef struct {
-    bool known;
     struct cudaDeviceProp properties;
     char fault[160];  /* why the device is refused, if it is */
     char no_blas[56]; /* why products stay off the tensor cores, if they do */
     atomic_bool no_blas_reported;
+    bool known;
 } verdict;
 
 static verdict verdicts[MOST_DEVICES];
@@ -63,6 +63,7 @@ static void close_instance(backend *base) {
 
 static const backend_ops cuda_ops = {
     .close = close_instance,
+    .wipe = cuda_wipe,
     .alloc = cuda_alloc,
     .release = cuda_release,
     .alloc_host = cuda_alloc_host,

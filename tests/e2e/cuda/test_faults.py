@@ -1,6 +1,8 @@
 """Jobs on a GPU whose cuBLASLt refuses or is wrong, and on one that breaks."""
 
 import json
+import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -14,6 +16,8 @@ from harness import (
     port,
     save_mlp,
     save_model,
+    spawn,
+    wait_until,
 )
 
 pytestmark = pytest.mark.usefixtures("on_the_double")
@@ -77,6 +81,21 @@ def test_trained_models(monkeypatch, case, fault):
         assert_close(found, np.load(case / f"expected/{name}.npy")[:2])
 
 
+def stall_a_job(cluster, role):
+    """A job of many slices, whose client has stopped: it waits, and does not use the device."""
+
+    def running():
+        health = json.loads(cluster.castor("status", "--json").stdout)
+        return health["daemons"][cluster.roles.index(role)]["running_jobs"]
+
+    wait_until(lambda: running() == 0)
+    flags = ["--slice-rows", 1, "-o", "never", *cluster.flags]
+    client = spawn("run", "m", "large.npy", *flags, stderr=subprocess.DEVNULL)
+    wait_until(running)
+    client.send_signal(signal.SIGSTOP)
+    return client
+
+
 @pytest.mark.parametrize("victim", ["party1", "dealer"])
 def test_a_broken_device_fails_the_job_and_status_and_ends_its_daemon(monkeypatch, victim):
     cause = "an illegal memory access was encountered"
@@ -90,6 +109,7 @@ def test_a_broken_device_fails_the_job_and_status_and_ends_its_daemon(monkeypatc
         cluster.start("--device", "cpu")
         cluster.castor("model", "put", "m", "m.onnx")
         cluster.castor("run", "m", "small.npy")
+        stalled = stall_a_job(cluster, victim)
 
         failed = cluster.castor("run", "m", "large.npy", "-o", "out", status=1).stderr
         assert f"{victim.replace('1', ' 1')}: cuda:0 failed while" in failed
@@ -98,7 +118,11 @@ def test_a_broken_device_fails_the_job_and_status_and_ends_its_daemon(monkeypatc
         gone = "is unreachable" in status.stdout + status.stderr  # on a very slow machine
         assert gone or cause in status.stdout + status.stderr
         assert cluster.daemons.pop(victim).wait(60) == 1
-        assert cause in cluster.log(victim).splitlines()[-1]
+        stalled.kill()
+        stalled.wait()
+        log = cluster.log(victim).splitlines()
+        assert cause in log[-1]
+        assert [cause in line for line in log if " job " in line][-2:] == [True, True]
 
         cluster.start("--device", "cuda")
         cluster.castor("run", "m", "small.npy", "-o", "out")

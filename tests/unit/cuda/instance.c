@@ -134,7 +134,7 @@ Test(cuda_instance, a_wipe_leaves_nothing_of_a_job_in_the_workspace_or_the_stagi
     gpu->ops->start_upload(gpu, memory, host, BYTES);
     cr_expect(multiplies_rightly(gpu, 1, 200, 90, 40));
     cr_expect_not(workspace_is_clear(gpu, host));
-    cuda_wipe(gpu);
+    cr_expect_eq(backend_wipe(gpu), CASTOR_OK);
     cr_expect(sodium_is_zero(inside->staging.memory, 2 * gpu->chunk_bytes));
     cr_expect(workspace_is_clear(gpu, host));
     gpu->ops->release(gpu, memory, BYTES);
