@@ -14,15 +14,20 @@ graph_edge *formula_apply(const formula *self, const char *type, graph_edge *con
     return node ? node->out[0] : NULL;
 }
 
-graph_edge *formula_repeat(const formula *self, const graph_node *node, graph_edge *first) {
-    graph_node *copy = first ? graph_add_node(self->g, self->node, node->domain, node->type,
-                                              node->opset, node->in, node->in_count, 1)
+graph_edge *formula_repeat_as(const formula *self, const graph_node *node, const char *type,
+                              graph_edge *first) {
+    graph_node *copy = first ? graph_add_node(self->g, self->node, node->domain, type, node->opset,
+                                              node->in, node->in_count, 1)
                              : NULL;
     if (!copy)
         return NULL;
     copy->attributes = node->attributes;
     copy->in[0] = first;
     return copy->out[0];
+}
+
+graph_edge *formula_repeat(const formula *self, const graph_node *node, graph_edge *first) {
+    return formula_repeat_as(self, node, node->type, first);
 }
 
 graph_edge *formula_cast(const formula *self, graph_edge *x, castor_dtype dtype) {

@@ -23,8 +23,11 @@ graph_edge *formula_apply(const formula *self, const char *type, graph_edge *con
     formula_apply(self, type, (graph_edge *[]){__VA_ARGS__}, \
                   sizeof((graph_edge *[]){__VA_ARGS__}) / sizeof(graph_edge *))
 
-/* The first result of a copy of `node` on another first input. */
+/* The first result of a copy of `node` on another first input; and of one that is another operator.
+ */
 graph_edge *formula_repeat(const formula *self, const graph_node *node, graph_edge *first);
+graph_edge *formula_repeat_as(const formula *self, const graph_node *node, const char *type,
+                              graph_edge *first);
 
 graph_edge *formula_cast(const formula *self, graph_edge *x, castor_dtype dtype);
 

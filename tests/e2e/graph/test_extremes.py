@@ -70,6 +70,17 @@ def test_masks_as_people_write_them(cluster):
     cooled = f("Div", f("Sub", s, f("Mul", pad, 1e9)), 0.037)
     f.gives(f("Softmax", cooled), np.exp(log_softmax(np.where(stay, scores / 0.037, -np.inf))))
     f.gives(f("ReduceMax", masked[0], axes=[1]), np.where(stay, scores, -99).max(1, keepdims=True))
+    raised = f("Add", s, f("Mul", pad, 1e9))
+    f.gives(f("ReduceMin", raised, axes=[1]), np.where(stay, scores, 99).min(1, keepdims=True))
+    f.expect(
+        "ArgMin",
+        [f("Where", stay, s, np.inf)],
+        np.where(stay, scores, 99).argmin(1),
+        axis=1,
+        keepdims=0,
+    )
+    floored = f("LogSoftmax", f("Add", s, f("Log", f("Add", whole, 1e-30))))
+    f.gives(floored, log_softmax(scores + np.log(stay + 1e-30)))
     hidden = f("Softmax", f("Sub", s, f("Mul", np.ones(6), 1e9)))
     f.gives(f("Exp", f("Log", hidden)), np.full((3, 6), 1 / 6))
     prior = stay * np.arange(1.0, 7)
@@ -112,6 +123,7 @@ def test_probabilities_stay_between_zero_and_one(cluster):
     for p, like in (f("Sigmoid", x), x), (f("Softmax", rows), rows):
         outside = f("Or", f("Less", p, 0), f("Greater", p, 1))
         f.expect("Identity", [outside], np.zeros(like.shape, bool))
+    f.expect("Greater", [f("Abs", f("Tanh", x / 2)), Const(1.0)], np.zeros(x.shape, bool))
     f.check_on(cluster)
 
 

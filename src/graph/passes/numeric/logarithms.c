@@ -17,15 +17,6 @@ static graph_edge *minus_softplus(const formula *f, graph_edge *x) {
     return APPLY(f, "Neg", APPLY(f, "Softplus", x));
 }
 
-static graph_edge *as_operator(const formula *f, const graph_node *node, const char *type) {
-    graph_edge *result = formula_repeat(f, node, node->in[0]);
-    if (result) {
-        node_become(f->g, result->producer, "", type, node->opset);
-        result->producer->attributes = node->attributes;
-    }
-    return result;
-}
-
 static double log_of_side(double number, side of) {
     return log(fmax(of == ITSELF ? number : 1 - number, 0));
 }
@@ -103,10 +94,7 @@ static graph_edge *log_of_arithmetic(const formula *f, const graph_node *node, i
     if (!node_is(node, "ReduceSum"))
         return APPLY(f, node_is(node, "Mul") ? "Add" : "Sub", first,
                      logarithm(f, node->in[1], ITSELF, depth));
-    graph_edge *total = as_operator(f, node, "ReduceLogSumExp");
-    if (total)
-        total->producer->in[0] = first;
-    return total;
+    return formula_repeat_as(f, node, "ReduceLogSumExp", first);
 }
 
 /* NULL unless the edge is made of sigmoids, softmaxes, exponentials and positive numbers. */
@@ -125,7 +113,7 @@ static graph_edge *logarithm(const formula *f, graph_edge *edge, side of, int de
     if (of == COMPLEMENT)
         return NULL;
     if (node_is(node, "Softmax"))
-        return as_operator(f, node, "LogSoftmax");
+        return formula_repeat_as(f, node, "LogSoftmax", node->in[0]);
     return node_is(node, "Exp") ? node->in[0] : log_of_arithmetic(f, node, depth);
 }
 

@@ -13,7 +13,7 @@
 /* What becomes of an edge's values. */
 enum {
     LOW_MASKS = 1,  /* a very low one hides a score */
-    HIGH_MASKS = 2, /* a very high one does, since it is subtracted */
+    HIGH_MASKS = 2, /* a very high one does, since it is subtracted or the least is taken */
     SHOWN = 4,      /* the size of a very low one may show in an output */
     LOGGED = 8,     /* the same, but only through a LogSoftmax */
     POLARITY = LOW_MASKS | HIGH_MASKS
@@ -21,8 +21,8 @@ enum {
 
 #define SCORE_READERS \
     "ArgMax Exp Hardmax LogSoftmax MaxPool ReduceLogSumExp ReduceMax Sigmoid Softmax TopK"
-#define SATURATING_OPERATORS                                                               \
-    "ArgMin Clip Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Max Relu Sign " \
+#define SATURATING_OPERATORS                                                        \
+    "Clip Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Max Relu Sign " \
     "Softplus Tanh"
 
 enum { ATTENTION_MASK = 3, MOST_STEPS = 8 };
@@ -61,6 +61,8 @@ static unsigned fate_of_input(const graph_node *node, size_t input, unsigned fat
     if ((node_is(node, SCORE_READERS) && input == 0) ||
         (node_is(node, "Attention") && input == ATTENTION_MASK))
         return LOW_MASKS | (node_is(node, "LogSoftmax") && fate & (SHOWN | LOGGED) ? LOGGED : 0);
+    if (node_is(node, "ArgMin ReduceMin") && input == 0)
+        return HIGH_MASKS;
     if (node_is(node, SATURATING_OPERATORS))
         return 0;
     return (fate & ~(unsigned)POLARITY) | polarity_of_input(node, input, fate & POLARITY);
@@ -87,6 +89,8 @@ static bool marks_by_minus_one(const graph_edge *edge) {
     for (int step = 0; step < MOST_STEPS && edge->producer && passes_values(edge->producer); step++)
         edge = edge->producer->in[0];
     const graph_node *node = edge->producer;
+    if (!node)
+        return false;
     if (node_is(node, "Add"))
         return edge_number(node->in[0]) == -1 || edge_number(node->in[1]) == -1;
     /* TorchScript's 1 may have the shape [1], and so be a weight. */
@@ -187,6 +191,13 @@ static graph_edge *without_cancelling(const formula *f) {
     return NULL;
 }
 
+static void turn_minimum(const formula *f) {
+    bool position = node_is(f->node, "ArgMin");
+    graph_edge *largest = formula_repeat_as(f, f->node, position ? "ArgMax" : "ReduceMax",
+                                            negative(f, f->node->in[0]));
+    formula_finish(f, position ? largest : APPLY(f, "Neg", largest));
+}
+
 static void turn_masks(const formula *f, unsigned polarity) {
     graph_node *node = f->node;
     if (node_is(node, "Div") && is_huge(1 / edge_number(node->in[1]))) {
@@ -209,7 +220,7 @@ static void turn_masks(const formula *f, unsigned polarity) {
 /* ---- The logarithm of a mask ---- */
 
 /* Also of keep + 1e-45 and of max(keep, 1e-30), whose floor is below the last bit. */
-static void mask_by_logarithm(const formula *f) {
+static void mask_by_logarithm(const formula *f, unsigned fate) {
     graph_edge *x = f->node->in[0];
     const graph_node *guard = x->producer;
     double floor = node_is(guard, "Clip") ? node_float(guard, "min", NAN) : NAN;
@@ -217,6 +228,8 @@ static void mask_by_logarithm(const formula *f) {
     if (node_is(guard, "Add Clip Max") && isnan(floor))
         floor = edge_number(node_input(guard, !first));
     bool guarded = floor > 0 && floor < ldexp(1, -f->g->frac_bits);
+    if (fate & (guarded ? SHOWN : SHOWN | LOGGED))
+        return;
     graph_edge *keep = guarded ? guard->in[first] : x;
     graph_edge *hidden = APPLY(f, guarded && !node_is(guard, "Add") ? "LessOrEqual" : "Equal", keep,
                                formula_number(f, 0));
@@ -253,8 +266,10 @@ castor_status graph_settle_masks(graph *g) {
     for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next) {
         formula f = {g, node};
         unsigned fate = node->out[0] ? fates[node->out[0]->id] : 0;
-        if (node_is(node, "Log") && fate == LOW_MASKS)
-            mask_by_logarithm(&f);
+        if (node_is(node, "Log") && (fate & POLARITY) == LOW_MASKS)
+            mask_by_logarithm(&f, fate);
+        else if (node_is(node, "ArgMin ReduceMin") && node_is(node->in[0]->producer, "Neg"))
+            turn_minimum(&f);
         else if (fate & POLARITY)
             turn_masks(&f, fate & POLARITY);
         if (node_is(node, "Where") && node->out[0] && node->out[0]->producer == node)

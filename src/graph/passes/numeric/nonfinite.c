@@ -10,7 +10,7 @@
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
 
-#define SOURCES "Acos Acosh Asin Atanh Div Log Pow Reciprocal Sqrt"
+#define SOURCES "Acos Asin Div Log Pow Reciprocal Sqrt"
 #define COMPARISONS "Equal Greater GreaterOrEqual Less LessOrEqual"
 /* These keep a NaN, and take no infinity. */
 #define FUNCTIONS "Atan Ceil Cos Erf Exp Floor Round Sigmoid Sin Softplus Tanh"
@@ -57,8 +57,8 @@ static graph_edge *signum(const formula *f, marked x) {
 static marked input(const tracker *self, size_t index) {
     const formula *f = &self->f;
     graph_edge *x = f->node->in[index];
-    if (self->marks[x->id].finite)
-        return self->marks[x->id];
+    if (!x || self->marks[x->id].finite)
+        return x ? self->marks[x->id] : (marked){0};
     graph_edge *nan = APPLY(f, "IsNaN", x), *infinite = APPLY(f, "IsInf", x);
     bool plain =
         (x->kind == EDGE_CONSTANT && x->secrecy != SECRECY_PUBLIC) || isfinite(edge_number(x));
@@ -133,12 +133,9 @@ static marked power(const formula *f, marked x, marked y) {
 
 static marked function(const formula *f, marked x) {
     x = without_infinities(f, x);
-    bool from_one = node_is(f->node, "Acosh");
-    if (from_one)
-        x.nan = APPLY(f, "Or", x.nan, versus(f, "Less", x.finite, 1));
-    else if (node_is(f->node, "Acos Asin Atanh"))
+    if (node_is(f->node, "Acos Asin"))
         x.nan = APPLY(f, "Or", x.nan, versus(f, "Greater", APPLY(f, "Abs", x.finite), 1));
-    x.finite = formula_repeat(f, f->node, unless(f, x.nan, from_one, x.finite));
+    x.finite = formula_repeat(f, f->node, unless(f, x.nan, 0, x.finite));
     return x;
 }
 
@@ -256,7 +253,7 @@ static bool is_zero(const graph_edge *edge) {
 static void replace_masked_rows(const formula *f) {
     const graph_node *test = f->node->in[0]->producer;
     const graph_node *softmax = node_is(test, "IsNaN") ? test->in[0]->producer : NULL;
-    if (!node_is(softmax, "Softmax") || is_zero(f->node->in[1]))
+    if (!softmax || !node_is(softmax, "Softmax") || is_zero(f->node->in[1]))
         return;
     int64_t axis = node_int(softmax, "axis", softmax->opset < 13 ? 1 : -1);
     graph_edge *sums = APPLY(f, "ReduceSum", softmax->out[0]);

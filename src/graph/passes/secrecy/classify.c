@@ -193,12 +193,10 @@ static bool is_parameter(const edge_facts *facts, const graph_edge *edge, const 
     return indices && (meets_sizes || (!(by->need & NEED_EXPOSED) && (!shared || count == 1)));
 }
 
-/* Relative positions fall into buckets by a logarithm whose base is a whole number, and exactly on
- * their borders. */
-static bool is_base_of_logarithm(const use *by, double number) {
+/* Relative positions fall into buckets by a logarithm, and some lie exactly on a border. */
+static bool is_base_of_logarithm(const use *by) {
     return by->node && node_is(by->node, "Div") && by->input == 1 &&
-           node_is(by->node->in[0]->producer, "Log") && number < 8 &&
-           (float)log(rint(exp(number))) == (float)number;
+           node_is(by->node->in[0]->producer, "Log");
 }
 
 static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned all_needs) {
@@ -210,7 +208,7 @@ static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned 
     bool real = dtype_is_float(array->dtype), steers = by->need == NEED_STEERING;
     if (array->shape.rank == 0) {
         double number = array->values[0];
-        steers &= number == trunc(number) || is_base_of_logarithm(by, number);
+        steers &= number == trunc(number) || is_base_of_logarithm(by);
         return steers || number_is_round(number) ? SECRECY_PUBLIC : SECRECY_UNDECIDED;
     }
     /* TorchScript gives some scalars the shape [1]. */
