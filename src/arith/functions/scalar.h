@@ -13,7 +13,4 @@ value *v_as_fine_as(value *x, value *like);
 /* Says that a factor of x was rounded, so that Floor and casts allow for that. */
 value *v_inexact(value *x);
 
-/* f(x), for an f that multiplies by a positive number of any size. Masks in x stay as they are. */
-value *v_keeping_masks(value *x, value *(*f)(value *x, void *context), void *context);
-
 #endif

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "arith/functions/masked.h"
 #include "arith/functions/scalar.h"
 #include "base/util.h"
 #include "graph/ops/family.h"
@@ -133,7 +134,14 @@ static value *where_never(op_context *op) {
     return v_unless(v_where(chosen, zeros, op->in[2]), chosen);
 }
 
+/* Input 0, which is a maximum of input 1 that an output may show. */
+static value *shown_maximum(op_context *op) {
+    return v_doubted_if_masked(op->in[0], op->in[1]);
+}
+
 static const op_row rows[] = {
+    {"ShownMaximum", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = shown_maximum,
+     .shape_only = INPUT(1), .rows = ROWS_KEPT},
     {"Unless", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = unless,
      .rows = ROWS_KEPT},
     {"WhereNever", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = where_never,

@@ -51,6 +51,8 @@ def test_masks_as_people_write_them(cluster):
         f("Sub", s, f("Reshape", f("Mul", f("Reshape", pad, ints(-1)), 1e9), ints(3, 6))),
         f("Sub", s, f("Mul", pad, f("CastLike", 1e9, s))),
         f("Sub", s, f("Mul", pad, Const([1e9]))),
+        f("Add", s, f("Mul", f("Sub", 1, keep), -1.25e8)),
+        f("Where", stay, s, -123456789),
         f("Sub", s, f("Div", pad, 1e-9)),
         f("Sub", s, f("Where", ~stay, np.inf, 0)),
         f("Sub", s, Const((1.0 - stay) * 1e9)),

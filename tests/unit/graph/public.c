@@ -17,7 +17,8 @@ static graph_edge *add_scaled(graph *g, const castor_shape *shape, unsigned seed
 }
 
 /* It gives each pass a chance to act on a weight: folding, BatchNorm, a divisor, a sum of weights
- * that ends as a scalar, and scalars as a bias, a factor, a divisor and a bound. */
+ * that ends as a scalar, and scalars as a bias, a factor, a divisor, a bound and an epsilon; and
+ * weights where a mask or the replacement of a NaN may be. */
 static castor_model *make_model(unsigned seed, double scale) {
     graph_edge *x = NULL, *norm[4];
     graph *g = start_graph(&x, SHAPE(CASTOR_FREE, 2, 4, 4));
@@ -34,6 +35,9 @@ static castor_model *make_model(unsigned seed, double scale) {
     static const char *const uses[] = {"Add", "Mul", "Max", "Div", "Pow"};
     for (unsigned i = 0; i < sizeof uses / sizeof *uses; i++)
         x = APPLY(g, uses[i], x, add_scaled(g, SCALAR_SHAPE, seed + i, scale ? scale : 1));
+    x = APPLY(g, "Sigmoid", APPLY(g, "Sub", x, add_scaled(g, SHAPE(1), seed, scale)));
+    x = APPLY(g, "Log", APPLY(g, "Add", x, add_scaled(g, SCALAR_SHAPE, seed, scale ? scale : 1)));
+    x = APPLY(g, "Where", APPLY(g, "IsNaN", x), add_scaled(g, SHAPE(1), seed, scale), x);
     return finish_model(g, APPLY(g, "Mul", x, add_number(g, CASTOR_FLOAT32, 0.25)));
 }
 

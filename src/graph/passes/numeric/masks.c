@@ -40,6 +40,13 @@ static bool passes_values(const graph_node *node) {
            name_listed("MayHoldMask", node->type);
 }
 
+/* The node that computes the edge's values, or NULL. */
+static const graph_node *origin_of(const graph_edge *edge) {
+    for (int step = 0; step < MOST_STEPS && edge->producer && passes_values(edge->producer); step++)
+        edge = edge->producer->in[0];
+    return edge->producer;
+}
+
 static unsigned polarity_of_input(const graph_node *node, size_t input, unsigned polarity) {
     if (node_is(node, "Add Sum Concat") || (node_is(node, "Sub") && input == 0) ||
         (node_is(node, "Where") && input > 0) || (passes_values(node) && input == 0))
@@ -81,14 +88,32 @@ static void find_fates(uint8_t *fates, const graph *g) {
     }
 }
 
+/* A mask's large number is public even if it is not round. It is selected, or it multiplies a
+ * comparison, 1 - keep or keep - 1. */
+static void publish_mask(const formula *f) {
+    graph_node *node = f->node;
+    for (size_t i = 0; i < node->in_count && node_is(node, "Mul Where"); i++) {
+        const graph_edge *large = node->in[i];
+        if (large->secrecy != SECRECY_UNDECIDED || !is_huge(fabs(edge_unit_number(large))))
+            continue;
+        const graph_node *marks = node_is(node, "Mul") ? origin_of(node->in[1 - i]) : NULL;
+        bool flips = marks && node_is(marks, "Sub") &&
+                     (edge_number(marks->in[0]) == 1 || edge_number(marks->in[1]) == 1);
+        graph_edge *shown =
+            flips || node_is(node, "Where") ||
+                    node_is(marks, "Equal Greater GreaterOrEqual Less LessOrEqual Not")
+                ? formula_number(f, edge_unit_number(large))
+                : NULL;
+        node->in[i] = shown ? shown : node->in[i];
+    }
+}
+
 /* ---- A large number that is subtracted. It goes in with the other sign, and the Neg that makes
  * up for that moves along until it meets the subtraction. ---- */
 
 /* Whether the edge is 0 where a score stays and -1 where it goes, as keep - 1 is. */
 static bool marks_by_minus_one(const graph_edge *edge) {
-    for (int step = 0; step < MOST_STEPS && edge->producer && passes_values(edge->producer); step++)
-        edge = edge->producer->in[0];
-    const graph_node *node = edge->producer;
+    const graph_node *node = origin_of(edge);
     if (!node)
         return false;
     if (node_is(node, "Add"))
@@ -192,10 +217,13 @@ static graph_edge *without_cancelling(const formula *f) {
 }
 
 static void turn_minimum(const formula *f) {
-    bool position = node_is(f->node, "ArgMin");
-    graph_edge *largest = formula_repeat_as(f, f->node, position ? "ArgMax" : "ReduceMax",
-                                            negative(f, f->node->in[0]));
-    formula_finish(f, position ? largest : APPLY(f, "Neg", largest));
+    graph_edge *scores = negative(f, f->node->in[0]);
+    if (node_is(f->node, "ArgMin")) {
+        formula_finish(f, formula_repeat_as(f, f->node, "ArgMax", scores));
+        return;
+    }
+    graph_edge *largest = formula_repeat_as(f, f->node, "ReduceMax", scores);
+    formula_finish(f, APPLY(f, "Neg", APPLY(f, "ShownMaximum", largest, scores)));
 }
 
 static void turn_masks(const formula *f, unsigned polarity) {
@@ -250,6 +278,13 @@ static bool is_unfit(const formula *f, const graph_edge *edge, unsigned fate) {
     return !(fabs(number) <= end) && !masks;
 }
 
+/* The maximum of a row that is wholly masked would come out as the stand-in. */
+static void guard_maximum(const formula *f) {
+    graph_edge *scores = f->node->in[0];
+    if (node_is(scores->producer, MOVING_OPERATORS " Add Cast Concat Div Mul Sub Sum Where"))
+        formula_finish(f, APPLY(f, "ShownMaximum", formula_repeat(f, f->node, scores), scores));
+}
+
 static void guard_selection(const formula *f, unsigned fate) {
     graph_edge *const *in = f->node->in;
     if (is_unfit(f, in[1], fate))
@@ -266,10 +301,14 @@ castor_status graph_settle_masks(graph *g) {
     for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next) {
         formula f = {g, node};
         unsigned fate = node->out[0] ? fates[node->out[0]->id] : 0;
+        if (fate & POLARITY)
+            publish_mask(&f);
         if (node_is(node, "Log") && (fate & POLARITY) == LOW_MASKS)
             mask_by_logarithm(&f, fate);
         else if (node_is(node, "ArgMin ReduceMin") && node_is(node->in[0]->producer, "Neg"))
             turn_minimum(&f);
+        else if (node_is(node, "ReduceLogSumExp ReduceMax") && fate & SHOWN)
+            guard_maximum(&f);
         else if (fate & POLARITY)
             turn_masks(&f, fate & POLARITY);
         if (node_is(node, "Where") && node->out[0] && node->out[0]->producer == node)

@@ -1,0 +1,13 @@
+/* Scores in which a large constant stands for minus infinity. Other values pass through. */
+#ifndef CASTOR_ARITH_FUNCTIONS_MASKED_H
+#define CASTOR_ARITH_FUNCTIONS_MASKED_H
+
+#include "arith/value.h"
+
+/* f(x), for an f that multiplies by a positive number of any size. Masks in x stay as they are. */
+value *v_keeping_masks(value *x, value *(*f)(value *x, void *context), void *context);
+
+/* `largest`, a maximum of `scores`, with a doubt if it is only the stand-in for a mask. */
+value *v_doubted_if_masked(value *largest, value *scores);
+
+#endif
