@@ -68,10 +68,9 @@ static const op_row rows[] = {
     {BINARY("BitwiseOr", 18, bitwise_or), .note = "As BitwiseAnd."},
     {BINARY("BitwiseXor", 18, bitwise_xor), .note = "As BitwiseAnd."},
     {ELEMENTWISE("Where", 9, 3, where), .steers = INPUT(0)},
-    {UNARY("IsNaN", 9, is_nan),
-     .note = "See [models](models.md#nan-infinities-and-huge-constants)."},
+    {UNARY("IsNaN", 9, is_nan), .note = "False for every secret."},
     {ELEMENTWISE("IsInf", 10, 1, is_inf), .attributes = "detect_negative detect_positive",
-     .note = "As IsNaN."},
+     .note = "False for every secret."},
 };
 
 const op_family logic_family = {"Comparisons and logic", rows, COUNT_OF(rows)};
