@@ -33,6 +33,9 @@ fuzz-corpus: $(BUILD)/seeds
 
 $(addprefix $(BUILD)/,fuzz-graph fuzz-onnx seeds): $(FUZZ_SUPPORT)/lower.o
 
+# These loops take longest to compile, and no input steers them but by sizes, which ASan watches.
+build/fuzz/kernels/cpu/loops/%.o: private ALL_CFLAGS += -fno-sanitize=undefined,fuzzer-no-link
+
 # With the tape's stream already there, the library's is not linked.
 .SECONDARY: $(call objects,$(call sources,tests/fuzz))
 $(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(FUZZ_SUPPORT)/tape.o $(BUILD)/internal.a

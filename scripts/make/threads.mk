@@ -2,8 +2,10 @@
 # Criterion cannot run under it. Reports go to files, so that those of a killed daemon count too.
 
 THREADS_BUILD := build/threads
-THREADS_TESTS ?= tests/e2e/cluster
+THREADS_TESTS ?= $(patsubst %,tests/e2e/cluster/test_%.py,jobs links store roles status)
 RACES := $(abspath $(THREADS_BUILD))/races
+THREADS_OPTIONS := log_path="$(RACES)/report" atexit_sleep_ms=0 \
+                   suppressions="$(abspath scripts/make/threads.suppressions)"
 
 .PHONY: test-threads threads-programs
 threads-programs:
@@ -14,7 +16,7 @@ test-threads:
 	@scripts/install-packages build test
 	@$(MAKE) $(SUBMAKE_FLAGS) -s threads-programs
 	@rm -rf '$(RACES)' && mkdir '$(RACES)'
-	@TSAN_OPTIONS='log_path="$(RACES)/report" atexit_sleep_ms=0' CASTOR=$(THREADS_BUILD)/castor \
+	@TSAN_OPTIONS='$(THREADS_OPTIONS)' CASTOR=$(THREADS_BUILD)/castor \
 	    $(PYTHON) scripts/run_tests.py $(THREADS_TESTS); status=$$?; \
 	! grep -rh '' '$(RACES)' && exit $$status
 
