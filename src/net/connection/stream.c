@@ -40,7 +40,17 @@ static void attach(stream *self, nng_stream *socket) {
     pthread_mutex_unlock(&self->lock);
 }
 
+/* nng starts at its first call, and tests whether it has with no lock. Several dials may be first.
+ */
+static void start_nng(void) {
+    nng_aio *first = NULL;
+    if (nng_aio_alloc(&first, NULL, NULL) == 0)
+        nng_aio_free(first);
+}
+
 castor_status stream_create(stream **out, nng_stream *accepted) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_nng);
     stream *self = *out = calloc(1, sizeof *self);
     if (!self) {
         if (accepted)
