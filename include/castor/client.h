@@ -125,6 +125,7 @@ typedef struct castor_run_options {
      * starts, until they hold the outputs'. The batch is not sliced. */
     bool time_shares;
     int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
+    bool strict;        /* refuse a doubtful answer, as a strict or calibrated model always does */
 } castor_run_options;
 
 typedef enum castor_phase {
@@ -168,10 +169,14 @@ typedef struct castor_result {
     /* A line for each shape of product that a role's GPU did in a slower way, with the reason. */
     size_t fallback_count;
     const char *const *fallbacks;
+
+    /* A value came near the end of its range, or a divisor, variance or logarithm's argument was
+     * too small to be exact. The outputs may be wrong. */
+    bool doubtful;
 } castor_result;
 
 /* Runs a stored model on inputs in the model's order. Checks their shapes and values before it
- * sends any share. `options` may be NULL. */
+ * sends any share. Fails with CASTOR_INVALID if a value leaves its range. `options` may be NULL. */
 CASTOR_API castor_status castor_client_run(castor_result **out, castor_client *self,
                                            const char *name, const castor_array *inputs,
                                            size_t input_count, const castor_run_options *options);

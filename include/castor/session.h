@@ -8,6 +8,7 @@
 #ifndef CASTOR_SESSION_H
 #define CASTOR_SESSION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,6 +42,15 @@ CASTOR_API int castor_session_parties(const castor_session *self);
 
 /* Waits for the others and compares calls now. */
 CASTOR_API castor_status castor_session_barrier(castor_session *self);
+
+/* The range alarm covers all that a session has computed, and only the recipient of a castor_open
+ * hears it. After a value has left its range, castor_open fails there. This says whether the last
+ * one that this party received followed a value near the end of its range, or a divisor, variance
+ * or logarithm's argument that was too small to be exact. */
+CASTOR_API bool castor_session_doubtful(const castor_session *self);
+
+/* Forgets what raised the alarm, once the shares that it spoilt are no longer used. */
+CASTOR_API castor_status castor_session_reset_alarm(castor_session *self);
 
 /* Where new shares are made from now on. Parties may choose differently. */
 CASTOR_API castor_status castor_session_set_device(castor_session *self, castor_device *device);

@@ -46,7 +46,8 @@ CASTOR_API castor_share *castor_empty(castor_session *session, castor_dtype dtyp
 #define CASTOR_EVERYONE (-1)
 
 /* Reveals x to party `recipient`, or to CASTOR_EVERYONE. Free *out with castor_array_free. A party
- * that learns nothing gets the type and shape, with NULL for the values. */
+ * that learns nothing gets the type and shape, with NULL for the values. Fails with
+ * CASTOR_INVALID, at the recipients alone, if a value of the session has left its range. */
 CASTOR_API castor_status castor_open(castor_array *out, const castor_share *x, int recipient);
 
 /* CASTOR_OK for a share. For NULL, the status of the failure that returned it. */

@@ -96,9 +96,12 @@ static castor_status receive_port(castor_array *output, client_ports *self, cons
 }
 
 castor_status client_ports_receive(castor_array *outputs, client_ports *self, int64_t slice) {
-    for (size_t i = 0; i < self->cut->plan->output_count; i++) {
-        const plan_port *port = &self->cut->plan->outputs[i];
-        TRY(receive_port(&outputs[port->index], self, port, slice));
+    const plan *running = self->cut->plan;
+    for (size_t i = 0; i < plan_value_count(running); i++)
+        TRY(receive_port(&outputs[running->outputs[i].index], self, &running->outputs[i], slice));
+    if (plan_value_count(running) < running->output_count) {
+        TRY(sum_piece(self, ALARM_LEVELS));
+        alarm_note(&self->alarm, self->words);
     }
     return CASTOR_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "client/slicing.h"
 #include "net/channel.h"
+#include "protocol/alarm_state.h"
 #include "runtime/job.h"
 
 /* Start it with its first three fields, which are borrowed. End it even after a failure. */
@@ -12,6 +13,7 @@ typedef struct {
     int parties;
     const slicing *cut;
 
+    alarm_state alarm; /* of all the slices so far */
     backend *cpu;
     uint64_t *words, *share; /* a piece each */
     uint8_t seeds[MAX_PARTIES][SEED_BYTES];

@@ -23,7 +23,7 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
         return CASTOR_NO_MEMORY;
     self->shown.outputs = self->outputs;
     self->shown.output_count = count;
-    for (size_t i = 0; i < cut->plan->output_count; i++) {
+    for (size_t i = 0; i < plan_value_count(cut->plan); i++) {
         plan_port whole = slicing_whole_port(cut, &cut->plan->outputs[i]);
         castor_dtype dtype = castor_model_output(self->shown.model, (size_t)whole.index)->dtype;
         TRY(castor_array_zeros(&self->outputs[whole.index], dtype, &whole.shape));

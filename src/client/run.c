@@ -239,7 +239,23 @@ static castor_status run(client_job *self, castor_client *client) {
     return result_take_report(self->result, links[0], ROLE_DEALER, self->cut->plan);
 }
 
-/* Only once the connections are kept or closed, so that nothing that a party sees depends on it. */
+static castor_status check_alarm(const client_job *self) {
+    const graph *g = self->result->shown.model->graph;
+    const char *advice = g->calibrated
+                             ? "these inputs are unlike the samples that it was calibrated on"
+                             : "its owner should calibrate it on inputs like these (--calibrate)";
+    self->result->shown.doubtful = self->ports.alarm.doubtful;
+    if (self->ports.alarm.failed)
+        return FAIL(CASTOR_INVALID,
+                    "a value in the model left its range, so there is no answer; %s", advice);
+    if (self->ports.alarm.doubtful && (self->options.strict || g->strict || g->calibrated))
+        return FAIL(CASTOR_INVALID,
+                    "a value in the model came near the end of its range or was too small to be "
+                    "exact, so the answer is refused; %s",
+                    advice);
+    return CASTOR_OK;
+}
+
 static castor_status check_outputs(const job_result *result) {
     const graph *g = result->shown.model->graph;
     for (size_t i = 0; i < g->output_count; i++) {
@@ -279,7 +295,9 @@ castor_status client_run(castor_result **out, castor_client *self, const char *n
     castor_status status = run(&job, self);
     if (status == CASTOR_OK) {
         call_keep(&job.call);
-        status = check_outputs(job.result);
+        /* Only now, so that nothing that a party sees depends on the outputs or the alarm. */
+        status = check_alarm(&job);
+        status = status == CASTOR_OK ? check_outputs(job.result) : status;
     } else {
         call_hang_up(&job.call, status);
     }

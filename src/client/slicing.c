@@ -65,7 +65,7 @@ static castor_status cut(slicing *self, const castor_model *model, size_t count,
     if (!self->plan || self->rows != rows)
         TRY(lower_rows(self, model, count, rows));
     if (!joins_by_rows(self->plan->inputs, self->plan->input_count, rows) ||
-        !joins_by_rows(self->plan->outputs, self->plan->output_count, rows))
+        !joins_by_rows(self->plan->outputs, plan_value_count(self->plan), rows))
         return FAIL(CASTOR_INVALID, "the slices' outputs could not be joined");
     return CASTOR_OK;
 }

@@ -117,7 +117,8 @@ static castor_status add_output(lowering *self, const castor_model *model, size_
     for (size_t label = 0; label < model->node_count; label++)
         if (model->nodes[label] == output->edge->producer)
             builder_label(self->builder, (int32_t)label);
-    v_output(x->dtype == declared ? x : v_cast(x, declared), (int32_t)index);
+    v_release(x->dtype == declared ? x : v_cast(x, declared), (int32_t)index,
+              model->graph->output_bits);
     return builder_status(self->builder);
 }
 

@@ -27,7 +27,7 @@ typedef struct {
 } plan_tensor;
 
 /* The index of the port that has the range alarm's result: for each of its levels, 1 if all is
- * well. A plan that tests nothing has none. */
+ * well. It is the last output, and a plan that tests nothing has none. */
 enum { PORT_ALARM = INT32_MIN };
 
 /* A value that enters or leaves as additive shares of round(value * 2^frac). One input may enter
@@ -48,6 +48,12 @@ typedef struct plan {
     plan_port *inputs, *outputs, *probes;
     size_t tensor_count, step_count, input_count, output_count, probe_count;
 } plan;
+
+/* How many of the outputs are not the alarm's. */
+static inline size_t plan_value_count(const plan *self) {
+    size_t count = self->output_count;
+    return count - (count > 0 && self->outputs[count - 1].index == PORT_ALARM);
+}
 
 /* An empty plan, for the two calls below to fill. They return 0 or false for want of memory. */
 plan *plan_create(size_t memory_limit);

@@ -35,13 +35,13 @@
 #ifndef CASTOR_PROTOCOL_RANGE_ALARM_H
 #define CASTOR_PROTOCOL_RANGE_ALARM_H
 
+#include "protocol/alarm_state.h"
 #include "protocol/piecewise.h"
 
-/* A digest tensor has a row for each level, for each plane row of the step that made it. */
-typedef enum { ALARM_FAILURE, ALARM_DOUBT, ALARM_LEVELS } alarm_level;
-enum { ALARM_BITS = 47, ALARM_WORDS = ALARM_LEVELS * ROW_LANES };
+enum { ALARM_BITS = 47 };
 
-/* Each step carries on the digests of the one before, which had `earlier_rows`, or 0 if none. */
+/* A step's digests have a row for each level, for each of its plane rows. It carries on those of
+ * the step before, which had `earlier_rows`, or 0 if there was none. */
 typedef PARAMS_STRUCT {
     int64_t count, earlier_rows;
     int64_t width;
@@ -284,18 +284,6 @@ static inline alarm_result add_alarm_result(step_list *to, alarm_digests digests
     x.opened = negated.out[0];
     masked_bits bits = add_comparison(to, &x, 0, ALARM_BITS, limits, 2);
     return (alarm_result){bits, add_piecewise(to, &bits, only_at_zero, 1).out[0]};
-}
-
-/* ---- What the client sees ---- */
-
-typedef struct {
-    bool failed, doubtful;
-} alarm_state;
-
-/* Adds one run's result, once its shares have been added up. */
-static inline void alarm_note(alarm_state *self, const uint64_t well[ALARM_LEVELS]) {
-    self->failed |= well[ALARM_FAILURE] != 1;
-    self->doubtful |= well[ALARM_DOUBT] != 1;
 }
 
 #endif

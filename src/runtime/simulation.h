@@ -4,7 +4,7 @@
 #define CASTOR_RUNTIME_SIMULATION_H
 
 #include "plan/plan.h"
-#include "protocol/range_alarm.h"
+#include "protocol/alarm_state.h"
 #include "runtime/weights.h"
 
 typedef struct {

@@ -78,6 +78,11 @@ size_t call_read(call *self, const view *seen) {
     return number;
 }
 
+/* A share may be a sum that nothing has opened yet. */
+static value *untested(value *x) {
+    return x && x->dtype != CASTOR_BOOL ? v_assume(x, x->bound) : x;
+}
+
 value *call_value(call *self, size_t input) {
     call_input *in = &self->inputs[input];
     const variable *whole = in->view.variable;
@@ -86,8 +91,8 @@ value *call_value(call *self, size_t input) {
             v_known(self->builder, whole->format.dtype, &whole->words->shape, whole->known),
             &in->view.layout);
     else if (!in->value)
-        in->value = v_share(self->builder, (int32_t)input, whole->format.dtype,
-                            &in->view.layout.shape, whole->format.frac);
+        in->value = untested(v_share(self->builder, (int32_t)input, whole->format.dtype,
+                                     &in->view.layout.shape, whole->format.frac));
     return in->value;
 }
 
@@ -103,6 +108,7 @@ castor_status call_evaluate(call *self, call_formula *formula, void *context) {
     TRY(self->status);
     find_device(self);
     TRY(builder_create(&self->builder, self->session->frac_bits, LOWERING_BYTES));
+    builder_carry_alarm(self->builder);
     formula(self, context);
     return builder_status(self->builder);
 }
@@ -118,7 +124,7 @@ static castor_status check_inputs(call *self) {
     const plan *p = self->cached->plan;
     find_device(self);
     for (const plan_port *port = p->inputs; port < p->inputs + p->input_count; port++) {
-        if (port->index == ZERO_INPUT)
+        if (port->index == ZERO_INPUT || port->index == PORT_ALARM)
             continue;
         const view *seen = &self->inputs[port->index].view;
         if (is_stale(seen))
@@ -211,17 +217,26 @@ static castor_status compute(call *self, const view *writes) {
             queue->ops->zero(queue, job_input(member->job, port), sizeof(uint64_t));
             continue;
         }
+        if (p->inputs[port].index == PORT_ALARM) {
+            queue->ops->upload(queue, job_input(member->job, port), self->session->digests,
+                               sizeof self->session->digests);
+            continue;
+        }
         castor_tensor operand = view_tensor(&self->inputs[p->inputs[port].index].view);
         tensor_load(queue, job_input(member->job, port), &operand);
     }
     TRY(job_run(member->job));
-    for (size_t port = 0; writes && port < p->output_count; port++) {
+    for (size_t port = 0; writes && port < plan_value_count(p); port++) {
         const view *into = &writes[p->outputs[port].index];
         castor_tensor result = view_tensor(into);
         tensor_store_(queue, &result, job_output(member->job, port));
         variable_changed(into->variable);
     }
-    return queue->ops->sync(queue);
+    if (!writes || plan_value_count(p) == p->output_count)
+        return queue->ops->sync(queue);
+    return queue->ops->download(queue, self->session->digests,
+                                job_output(member->job, p->output_count - 1),
+                                sizeof self->session->digests);
 }
 
 castor_status call_run(call *self, const view *writes, size_t write_count, bool sends) {

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "castor/grad.h"
 #include "daemon/library_party.h"
+#include "protocol/alarm_state.h"
 #include "session/plans.h"
 #include "session/variable.h"
 
@@ -39,6 +40,8 @@ struct castor_session {
     LIST_HEAD(, castor_module) modules;
     variable_pool pool;
     plan_cache plans;
+    uint64_t digests[ALARM_WORDS]; /* our shares of the range alarm's */
+    bool doubtful;
 
     uint64_t *host; /* for words on their way in or out, and wiped after each use */
     size_t host_words;

@@ -188,7 +188,8 @@ castor_status castor_input_(castor_share *self, int owner, const double *values)
 
 static void output_operand(call *c, void *context) {
     (void)context;
-    v_output(call_value(c, 0), 0);
+    value *x = call_value(c, 0);
+    v_release(x, 0, x ? x->frac : 0);
 }
 
 static void copy_known(call *c, void *context) {
@@ -198,11 +199,16 @@ static void copy_known(call *c, void *context) {
         memcpy(out->values, values, (size_t)castor_shape_count(&out->shape) * sizeof *values);
 }
 
-static castor_status add_up_shares(castor_array *out, call *c, int recipient) {
+/* The alarm's words follow the values, if the plan has them. */
+static castor_status add_up_shares(castor_array *out, alarm_state *alarm, call *c, int recipient) {
     castor_session *session = c->session;
-    size_t count = (size_t)castor_shape_count(&out->shape);
+    bool has_alarm = call_output(c, PORT_ALARM);
+    size_t values = (size_t)castor_shape_count(&out->shape);
+    size_t count = values + (has_alarm ? ALARM_LEVELS : 0);
     uint64_t *sum = session->host, *others = sum + count;
     TRY(job_export(session->member->job, sum, 0));
+    if (has_alarm)
+        TRY(job_export(session->member->job, sum + values, 1));
     TRY(session_exchange(session, others, sum, count * sizeof *sum, recipient));
     if (!out->values)
         return CASTOR_OK;
@@ -210,18 +216,25 @@ static castor_status add_up_shares(castor_array *out, call *c, int recipient) {
         for (size_t i = 0; peer != session->member->party && i < count; i++)
             sum[i] += others[(size_t)peer * count + i];
     fixed_decode_output(out->values, sum, call_output(c, 0));
+    if (has_alarm)
+        alarm_note(alarm, sum + values);
+    session->doubtful = alarm->doubtful;
     return CASTOR_OK;
 }
 
 static castor_status open_secret(castor_array *out, call *c, int recipient) {
     castor_session *session = c->session;
-    size_t words = (size_t)castor_shape_count(&out->shape);
+    size_t words = (size_t)castor_shape_count(&out->shape) + ALARM_LEVELS;
     words *= out->values ? 1 + (size_t)session->member->parties : 1;
     TRY(call_plan(c, output_operand, NULL));
     c->status = reserve_host(session, words);
     TRY(call_run(c, NULL, 0, true));
-    castor_status status = session_commit(session, add_up_shares(out, c, recipient));
+    alarm_state alarm = {0};
+    castor_status status = session_commit(session, add_up_shares(out, &alarm, c, recipient));
     sodium_memzero(session->host, words * sizeof *session->host);
+    if (status == CASTOR_OK && alarm.failed)
+        return FAIL(CASTOR_INVALID, "a value of this session has left its range; scale the values "
+                                    "down or use fewer fractional bits");
     return status;
 }
 
@@ -253,4 +266,21 @@ castor_status castor_open(castor_array *out, const castor_share *x, int recipien
         *out = (castor_array){0};
     }
     return call_end(&c, status);
+}
+
+bool castor_session_doubtful(const castor_session *self) {
+    return self && self->doubtful;
+}
+
+castor_status castor_session_reset_alarm(castor_session *self) {
+    if (!self)
+        return FAIL(CASTOR_INVALID, "the session is NULL");
+    call c;
+    call_begin(&c, self, "session_reset_alarm");
+    if (c.status == CASTOR_OK) {
+        call_note(&c);
+        sodium_memzero(self->digests, sizeof self->digests);
+        self->doubtful = false;
+    }
+    return call_end(&c, c.status);
 }

@@ -3,7 +3,7 @@
 #ifndef CASTOR_TESTS_SUPPORT_LOCAL_JOB_H
 #define CASTOR_TESTS_SUPPORT_LOCAL_JOB_H
 
-#include "protocol/range_alarm.h"
+#include "protocol/alarm_state.h"
 #include "runtime/job.h"
 #include "tests/support/pipes.h"
 

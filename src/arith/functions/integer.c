@@ -98,7 +98,9 @@ value *v_in_type(value *x, bool may_wrap) {
         return x;
     dtype_range ends = dtype_ends(x->dtype);
     if (!x->known) {
-        bool fits = x->bound <= ends.highest && (x->nonnegative || x->bound <= -ends.lowest);
+        /* A bound does not tell -128 from 128, which only arithmetic can make. */
+        double most = may_wrap ? ends.highest : fmax(ends.highest, -ends.lowest);
+        bool fits = x->bound <= most && (x->nonnegative || ends.lowest < 0);
         /* An input's holder, and a weight's owner, have checked its type. */
         return fits || x->input || is_stored(x)
                    ? x

@@ -6,6 +6,7 @@
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
+#include "plan/fixed.h"
 
 /* An output that waits for the alarm's result. */
 struct released_output {
@@ -63,8 +64,14 @@ void v_release(value *x, int32_t index, int bits) {
         return;
     }
     builder *b = x->builder;
+    /* Nothing more is computed from it, so it is right as long as it fits a word and a double. */
+    if (x->assumed) {
+        description as = description_of(x);
+        as.bound = fmax(as.bound, fmin(fixed_largest(x->frac), 0x1p52));
+        x = described(x, &as);
+    }
     double last_bit = ldexp(1, -bits);
-    x = fitted(x, finest_frac(x->bound + last_bit));
+    x = x ? fitted(x, finest_frac(x->bound + last_bit)) : NULL;
     opening o = open_value(x, x && x->frac > bits ? last_bit : 0);
     released_output *grown = region_grow(&b->memory, b->released, b->released_count, sizeof *grown);
     if (!o.view || !builder_allocated(b, grown))

@@ -72,7 +72,8 @@ static int read_options(run *self) {
     self->options =
         (castor_run_options){.size = sizeof self->options,
                              .profile = self->files.trace || call_has(given, &option_profile),
-                             .slice_rows = slice_rows};
+                             .slice_rows = slice_rows,
+                             .strict = call_has(given, &option_strict)};
     self->how.brief = self->files.folder != NULL;
     self->how.labels_path = call_text(given, &option_labels);
     self->how.top = self->how.labels_path != NULL;
@@ -177,6 +178,10 @@ static int deliver(const run *self, double setup_seconds) {
     if (call_has(self->call, &option_profile))
         cost_print_profile(result, model);
     cost_summarise(result, setup_seconds);
+    if (result->doubtful)
+        note("warning: the answer may be wrong, since a value in the model came near the end of "
+             "its range or was too small to be exact; %s, or refuse such answers with --strict",
+             self->cluster ? "add --calibrate" : "have its owner upload it with --calibrate");
     return 0;
 }
 

@@ -35,12 +35,13 @@ json_t *cost_stats(const castor_result *result, double setup_seconds) {
         json_array_append_new(sent, json_integer((json_int_t)result->party_bytes[i]));
         json_array_append_new(devices, text_json(result->devices[i]));
     }
-    return json_pack("{s:f, s:f, s:I, s:o, s:I, s:o, s:o, s:I, s:I}", "seconds", result->seconds,
-                     "setup_seconds", setup_seconds, "rounds", (json_int_t)result->rounds,
-                     "party_bytes", sent, "dealer_bytes", (json_int_t)result->dealer_bytes,
-                     "devices", devices, "dealer_device", text_json(result->dealer_device),
-                     "peak_device_bytes", (json_int_t)result->peak_device_bytes, "slices",
-                     (json_int_t)result->slices);
+    return json_pack("{s:f, s:f, s:I, s:o, s:I, s:o, s:o, s:I, s:I, s:b}", "seconds",
+                     result->seconds, "setup_seconds", setup_seconds, "rounds",
+                     (json_int_t)result->rounds, "party_bytes", sent, "dealer_bytes",
+                     (json_int_t)result->dealer_bytes, "devices", devices, "dealer_device",
+                     text_json(result->dealer_device), "peak_device_bytes",
+                     (json_int_t)result->peak_device_bytes, "slices", (json_int_t)result->slices,
+                     "doubtful", result->doubtful);
 }
 
 static double total(const phases seconds) {
