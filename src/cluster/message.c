@@ -8,7 +8,7 @@
 #include "base/unpack.h"
 
 /* Empty submessages take two bytes on the wire and a whole struct in memory. */
-enum { MAX_EXPANSION = 8, SPARE_BYTES = 1 << 20 };
+enum { MAX_EXPANSION = 8, EXTRA_BYTES = 1 << 20 };
 
 castor_status message_write(channel *to, const Wire__Message *message, bool flush) {
     size_t size = wire__message__get_packed_size(message);
@@ -46,7 +46,7 @@ castor_status message_check_cluster(const Wire__Message *first, const cluster_fi
 
 castor_status message_parse(Wire__Message **out, region *memory, const uint8_t *bytes, size_t size,
                             size_t limit) {
-    *out = region_unpack(memory, memory->bytes + MAX_EXPANSION * limit + SPARE_BYTES,
+    *out = region_unpack(memory, memory->bytes + MAX_EXPANSION * limit + EXTRA_BYTES,
                          &wire__message__descriptor, bytes, size);
     return *out ? CASTOR_OK : FAIL(CASTOR_NETWORK, "a message is malformed");
 }

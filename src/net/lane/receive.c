@@ -170,7 +170,10 @@ static void await_resume(lane *self) {
 static bool read_and_pause(lane *self) {
     pthread_mutex_lock(&self->read_lock);
     uint64_t frames_before = self->frames_received;
+    uint64_t window_before = self->peer_consumed;
+    bool was_in_use = self->in_use;
     bool more = read_next(self), got_data = self->frames_received != frames_before;
+    bool news = got_data || self->peer_consumed != window_before || self->in_use != was_in_use;
     pthread_mutex_unlock(&self->read_lock);
     pthread_mutex_lock(&self->lock);
     const frame_buffer *unread = got_data ? STAILQ_FIRST(&self->incoming) : NULL;
@@ -178,7 +181,7 @@ static bool read_and_pause(lane *self) {
                    atomic_exchange(&self->socket_wanted, false);
     bool behind = unread && STAILQ_NEXT(unread, entry); /* so no one is waiting for this one */
     pthread_mutex_unlock(&self->lock);
-    if (!behind)
+    if (news && !behind)
         wake_callers(self);
     await_resume(self);
     return more;

@@ -27,7 +27,7 @@ enum {
     WINDOW_BYTES = 8 << 20, /* a bulk lane has half of it */
     FRAME_CHARGE = 64,      /* what a frame takes of the window beyond its data */
     PAUSE_MILLISECONDS = 20,
-    HEARTBEAT_SECONDS = 1
+    HEARTBEAT_SECONDS = 3 /* no more often, since each waiting job has its own links */
 };
 
 typedef enum {
@@ -71,8 +71,8 @@ typedef struct {
     pthread_cond_t changed, resumed;
     frame_queue incoming, outgoing;
     uint64_t consumed, reported; /* of our window, ever; and what the peer has been told */
-    uint64_t peer_consumed;
-    frame_kind next_notice; /* a heartbeat, until the lane is closing */
+    uint64_t peer_consumed;      /* changed under `read_lock` too */
+    frame_kind next_notice;      /* a heartbeat, until the lane is closing */
     fault abort_reason;
     bool paused;    /* the reader is */
     bool peer_left; /* with a goodbye */

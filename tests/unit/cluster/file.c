@@ -114,11 +114,11 @@ Test(cluster, a_trial_has_matching_keys_and_overwrites_nothing) {
     MUST(castor_cluster_init(".", parties, 2, "127.0.0.1:3"));
     cluster_file *cluster = NULL;
     MUST(cluster_load(&cluster, "cluster.ini"));
-    const char *const trial_files[] = {"party0.key", "party1.key", "dealer.key", "admin.key"};
+    const char *const key_files[] = {"party0.key", "party1.key", "dealer.key", "admin.key"};
     const int roles[] = {0, 1, ROLE_DEALER, ROLE_USER};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         key_pair key;
-        MUST(key_load(&key, trial_files[i]));
+        MUST(key_load(&key, key_files[i]));
         cr_expect_eq(cluster_find(cluster, key.public_key)->role, roles[i]);
     }
     cluster_free(cluster);
