@@ -22,7 +22,7 @@ typedef struct {
     castor_array inputs[WORKLOAD_INPUTS];
     size_t input_count;
     double *expected;
-} trial;
+} workload_run;
 
 typedef struct {
     ValueInfoProto value;
@@ -68,7 +68,7 @@ static castor_status import_graph(castor_model **out, region *memory, GraphProto
     return castor_model_parse(out, bytes, model_proto__pack(&model, bytes), 0, 0);
 }
 
-static castor_status make_model(castor_model **out, const trial *t) {
+static castor_status make_model(castor_model **out, const workload_run *t) {
     char *names[] = {"a", "b", "result"};
     AttributeProto attributes[WORKLOAD_ATTRIBUTES], *attribute_list[WORKLOAD_ATTRIBUTES];
     NodeProto node = NODE_PROTO__INIT;
@@ -101,7 +101,7 @@ static castor_status make_model(castor_model **out, const trial *t) {
     return import_graph(out, &t->owner->memory, &graph);
 }
 
-static castor_status make_inputs(trial *t) {
+static castor_status make_inputs(workload_run *t) {
     const workload *work = t->work;
     for (size_t i = 0; i < WORKLOAD_INPUTS && work->inputs[i].rank; i++) {
         size_t count = (size_t)castor_shape_count(&work->inputs[i]);
@@ -122,13 +122,13 @@ static size_t line_length(const workload *work) {
 
 static void expect_lines(const void *context, size_t first, size_t end, size_t slot) {
     (void)slot;
-    const trial *t = context;
+    const workload_run *t = context;
     for (size_t line = first; line < end; line++)
         t->work->reference(t->expected + line * line_length(t->work), t->work, t->inputs,
                            (int64_t)line);
 }
 
-static castor_status check(const trial *t, const castor_array *found) {
+static castor_status check(const workload_run *t, const castor_array *found) {
     int64_t count = castor_shape_count(&t->work->output);
     TRY(bench_check_result(castor_shape_count(&found->shape) == count));
     double largest = 1, *worst = &t->owner->result->max_error;
@@ -157,7 +157,7 @@ static void note_cost(castor_measurement *out, const castor_result *job) {
 }
 
 static castor_status run_job(void *context, double *seconds) {
-    const trial *t = context;
+    const workload_run *t = context;
     castor_result *job = NULL;
     castor_run_options options = {.size = sizeof options, .time_shares = true};
     TRY(castor_client_run(&job, t->owner->client, t->name, t->inputs, t->input_count, &options));
@@ -168,7 +168,7 @@ static castor_status run_job(void *context, double *seconds) {
     return status;
 }
 
-static castor_status store(trial *t) {
+static castor_status store(workload_run *t) {
     castor_model *model = NULL;
     uint64_t unique = 0;
     randombytes_buf(&unique, sizeof unique);
@@ -179,7 +179,7 @@ static castor_status store(trial *t) {
     return status;
 }
 
-static castor_status time_and_remove(trial *t) {
+static castor_status time_and_remove(workload_run *t) {
     castor_status status = bench_time(t->owner, run_job, t);
     saved_error reason = error_save();
     castor_status removed = castor_client_remove(t->owner->client, t->name);
@@ -190,7 +190,7 @@ static castor_status time_and_remove(trial *t) {
 }
 
 castor_status workload_time(bench *owner, const workload *self) {
-    trial t = {owner, .work = self};
+    workload_run t = {owner, .work = self};
     size_t count = (size_t)castor_shape_count(&self->output);
     t.expected = region_alloc(&owner->memory, count, sizeof *t.expected);
     if (!t.expected)
