@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/onnx/batching.h"
 #include "graph/onnx/foresight.h"
 #include "graph/passes/fused.h"
 #include "graph/proto.h"
@@ -212,6 +213,44 @@ static castor_status resolve_loop(control *self) {
     return finish_loop(&l, self, 1);
 }
 
+static graph_edge *slice_of(const control *self, size_t input, int64_t axis, int64_t at) {
+    const formula *e = &self->r.e;
+    graph_edge *slice = ADD(e, "Gather", expansion_input(e, input), expansion_int(e, at));
+    return with_int(e, slice, "axis", axis);
+}
+
+static bool has_usual_settings(const graph_node *scan) {
+    for (const graph_attribute *each = scan->attributes; each; each = each->next)
+        for (size_t i = 0; each->kind == ATTRIBUTE_INTS && i < each->count; i++)
+            if (each->ints[i] != 0 && strcmp(each->name, "num_scan_inputs") != 0)
+                return false;
+    return true;
+}
+
+/* skl2onnx scans the rows that a model was fitted to, for their distances, and carries its state
+ * unchanged. Such a Scan needs no unrolling. Sets *done if it has been resolved. */
+static castor_status batch_scan(bool *done, loop *l, control *self) {
+    graph *g = self->r.e.g;
+    size_t count = l->body->n_input;
+    first_run run = {g->last, .first_edge = g->edge_count};
+    graph_edge **arguments = graph_copy(g, l->arguments, count, sizeof(graph_edge *));
+    TRY(graph_status(g));
+    for (size_t i = l->carried; i < count; i++)
+        arguments[i] = slice_of(self, i, 0, 0);
+    TRY(add_run(l->results, self, l->body, arguments, 0));
+    run.edge_count = g->edge_count - run.first_edge;
+    run.stacked = edge_list(self, run.edge_count);
+    TRY(graph_status(g));
+    for (size_t i = l->carried; i < count; i++)
+        run.stacked[arguments[i]->id - run.first_edge] = l->arguments[i];
+    *done = batch_run(&self->r, &run);
+    for (size_t i = 0; i < l->body->n_output; i++) {
+        l->results[i] = i < l->carried ? l->results[i] : stacked_of(&run, l->results[i]);
+        *done &= l->results[i] && (i >= l->carried || l->results[i] == past_links(arguments[i]));
+    }
+    return *done ? resolver_finish(&self->r, l->results, l->body->n_output) : graph_status(g);
+}
+
 static castor_status resolve_scan(control *self) {
     const formula *e = &self->r.e;
     int64_t scanned = node_int(e->node, "num_scan_inputs", 0), length = 0;
@@ -221,6 +260,11 @@ static castor_status resolve_scan(control *self) {
         return CASTOR_OK;
     loop l;
     TRY(start_loop(&l, self, 0, (size_t)scanned));
+    bool done = false;
+    if (has_usual_settings(e->node))
+        TRY(batch_scan(&done, &l, self));
+    if (done)
+        return CASTOR_OK;
     for (size_t i = 0; i < (size_t)scanned; i++) {
         graph_edge *x = l.arguments[l.carried + i];
         int64_t own =
@@ -233,10 +277,8 @@ static castor_status resolve_scan(control *self) {
         for (size_t i = 0; i < (size_t)scanned; i++) {
             int64_t at = setting(self, "scan_input_directions", i) ? length - 1 - l.runs : l.runs;
             TRY(import_count_node(self->r.importer));
-            graph_edge *slice =
-                ADD(e, "Gather", expansion_input(e, l.carried + i), expansion_int(e, at));
             l.arguments[l.carried + i] =
-                with_int(e, slice, "axis", setting(self, "scan_input_axes", i));
+                slice_of(self, l.carried + i, setting(self, "scan_input_axes", i), at);
         }
         TRY(run_once(&l, self));
     }

@@ -35,6 +35,7 @@ def test_products_and_activations():
     expect("FusedMatMul", [x.T, w.T], 0.37 * x @ w, transA=1, transB=1, alpha=0.37)
     stack = b.normal(3, 2, 4)
     expect("FusedMatMul", [stack, w], stack.swapaxes(0, 1) @ w, transBatchA=1)
+    expect("CDist", [x, Const(w.T)], np.linalg.norm(x[:, None] - w.T, axis=2), metric="euclidean")
     expect("Gelu", [z], gelu(z))
     expect("BiasGelu", [z, Const(bias)], gelu(z + bias))
     expect("FastGelu", [z], z * sigmoid(np.sqrt(8 / np.pi) * (z + 0.044715 * z**3)))

@@ -97,6 +97,43 @@ def test_scan_along_any_axis_in_either_direction():
     assert_close(found["backwards"], X.swapaxes(0, 1)[::-1])
 
 
+def scan(line, inputs, outputs, *steps):
+    return line, {"body": body(inputs, outputs, *steps), "num_scan_inputs": 1}
+
+
+def test_a_scan_that_keeps_its_state_has_any_length():
+    rows = RANDOM.normal(size=(17000, 4)).astype(np.float32)
+    gaps = "gaps = Sub h row", "same = Identity h"
+    found = answers(
+        scan(
+            "_ sums = Scan x rows",
+            "h row",
+            "same d",
+            *gaps,
+            ("d = ReduceSum gaps last", {"keepdims": 0}),
+        ),
+        scan(
+            "__ squares = Scan w x", "h row", "h d", "one_row = ReduceMean row", "d = Mul h one_row"
+        ),
+        scan(
+            "___ distances = Scan x w",
+            "h row",
+            "same d",
+            *gaps,
+            ("d = ReduceSumSquare gaps", {"axes": [2]}),
+        ),
+        outputs="sums squares distances",
+        shape=X.shape,
+        rows=rows,
+        last=[-1],
+    )
+    assert_close(found["sums"], X.sum(-1) - rows.sum(-1)[:, None, None])
+    assert_close(found["squares"], W * X.mean((1, 2), keepdims=True))
+    assert_close(found["distances"], ((X - W[:, None, None]) ** 2).sum(-1, keepdims=True))
+    over_batch = scan("y = Scan x", "row", "d", "d = Mul row w0")
+    assert_close(answers(over_batch, w0=W[0])["y"], X * W[0])
+
+
 def test_sequences():
     step = "piece = SequenceAt pieces i", "next = SequenceInsert h piece zero"
     found = answers(

@@ -86,6 +86,18 @@ static castor_status quick_gelu(graph *g, graph_node *node) {
     return FINISH(e, ADD(e, "Mul", node->in[0], gate));
 }
 
+/* skl2onnx writes this for distances, if it is asked to. */
+static castor_status distances(graph *g, graph_node *node) {
+    const formula *e = &(formula){g, node};
+    const char *metric = node_text(node, "metric", "sqeuclidean");
+    if (!name_listed("euclidean sqeuclidean", metric))
+        return FAIL(CASTOR_INVALID, "the metric \"%.40s\" is not supported", metric);
+    graph_edge *gaps =
+        ADD(e, "Sub", ADD(e, "Unsqueeze", node->in[0], INTS(e, 1)), node_input(node, 1));
+    graph_edge *squares = with_int(e, ADD(e, "ReduceSumSquare", gaps, INTS(e, 2)), "keepdims", 0);
+    return FINISH(e, strcmp(metric, "euclidean") == 0 ? ADD(e, "Sqrt", squares) : squares);
+}
+
 /* ---- Norms ---- */
 
 static graph_edge *with_epsilon(const formula *e, graph_edge *norm) {
@@ -151,6 +163,7 @@ static const op_row rows[] = {
     {ELEMENTWISE("FusedMatMul", 1, 2, fused_matmul), .domain = CONTRIB_DOMAIN,
      .rewrite = take_factor_out, .attributes = "transA transB transBatchA transBatchB",
      .private_attributes = "alpha"},
+    {CONTRIB("CDist", 2, 2, distances), .private_attributes = "metric"},
     {CONTRIB("Gelu", 1, 1, biased_gelu)},
     {CONTRIB("BiasGelu", 2, 2, biased_gelu)},
     {CONTRIB("FastGelu", 1, 2, biased_gelu), .variant = true},
