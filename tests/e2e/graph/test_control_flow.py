@@ -157,7 +157,7 @@ def test_sequences():
     assert_close(found["joined"], X[..., [0, 1, 2, 3, 3]])
 
 
-def test_a_size_that_was_not_foreseen_is_refused_by_its_job():
+def test_a_size_that_was_not_foreseen_is_refused_by_its_job(cluster):
     either = {"then_branch": body("", "a", "a = Neg x"), "else_branch": body("", "a", "a = Abs x")}
     lines = (
         "sizes = Shape x",
@@ -166,7 +166,9 @@ def test_a_size_that_was_not_foreseen_is_refused_by_its_job():
         ("y = If pair", either),
     )
     assert "takes another course" in refused(*lines)
-    assert_close(infer("model.onnx", {"x": X[:1]})[0]["y"], np.abs(X[:1]))
+    cluster.castor("model", "put", "either", "model.onnx")
+    assert "takes another course" in refusal("run", "either", "x.npy", *cluster.flags)
+    assert_close(infer("either", {"x": X[:1]}, *cluster.flags)[0]["y"], np.abs(X[:1]))
 
 
 def counted_by(source):

@@ -36,6 +36,9 @@ def test_dynamic_quantisation():
     x = on_dynamic_grid(b, 3, 6)
     for each in (x, x / 300, 1e3 * x, np.float32([2, 5.1]), np.float32([-5.1, -2]), 0 * x):
         b.expect("DynamicQuantizeLinear", [each], *dynamic(each))
+    halves = np.arange(255) + 0.5 - 100
+    close = np.float32(np.r_[-100, 155, halves - 1e-4, halves + 1e-4] / 37)
+    b.expect("DynamicQuantizeLinear", [close], *dynamic(close))
     b.expect("DynamicQuantizeLinear", [Const(x)], *dynamic(x))
     b.check()
 

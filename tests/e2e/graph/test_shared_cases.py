@@ -75,3 +75,11 @@ def test_trained_models(case):
     inputs = {name: x[:ROWS_OF_A_MODEL] for name, x in arrays_in(case).items()}
     expected = {name: y[:ROWS_OF_A_MODEL] for name, y in arrays_in(case / "expected").items()}
     assert_all_agree(infer(case / "model.onnx", inputs)[0], expected)
+
+
+@pytest.mark.skipif(not cases_in("faults/spec"), reason="the cases are not at hand")
+def test_corners_of_the_specification_on_a_cluster(cluster):
+    for case in cases_in("faults/spec"):
+        cluster.castor("model", "put", case.name, case / "model.onnx")
+        found, _ = infer(case.name, arrays_in(case), *cluster.flags)
+        assert_all_agree(found, arrays_in(case / "expected"))

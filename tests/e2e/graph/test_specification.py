@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 from bundle import ML, Bundle, Const, floats, ints
-from harness import assert_close, infer, node, port, refusal, save_model
+from harness import assert_close, castor, infer, node, port, refusal, save_model
 from test_operators import softmax, standardize
 
 
@@ -124,3 +124,10 @@ def test_pieces_that_only_look_like_a_norm():
     divide(centred(2), centred(1), None, along / size(across))
     divide("x", "x", (3, 3, 1, 1), x / size(x)[..., None])
     b.check()
+
+
+def test_a_cosine_beyond_one_fails_the_job():
+    b = Bundle()
+    b.expect("Acos", [np.float32([0.5, -1.01])], [0, 0])
+    np.save("x.npy", b.inputs["v0"])
+    assert castor("run", b.save(), "x.npy", "--no-check", status=None).returncode != 0

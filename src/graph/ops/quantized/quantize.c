@@ -44,6 +44,13 @@ static value *dequantize(op_context *op) {
     return op_shaped_like(v_cast(v_mul(levels, lined_up(op, 1)), dtype), op->in[0]);
 }
 
+/* Secret steps are clipped as the integers that they are, which saves rounding them again. */
+static value *saturated(value *steps, dtype_range ends, castor_dtype dtype) {
+    steps = steps && !steps->known ? v_cast(steps, CASTOR_INT64) : steps;
+    steps = v_clip(steps, ends.lowest, ends.highest);
+    return v_cast(v_within(steps, fmax(-ends.lowest, ends.highest)), dtype);
+}
+
 static value *quantize(op_context *op) {
     int64_t type = output_type(op, op->in[2] ? op->in[2]->dtype : CASTOR_UINT8);
     const narrow_type *narrow = narrow_type_of(type);
@@ -58,7 +65,16 @@ static value *quantize(op_context *op) {
     if (dtype_is_float(dtype))
         return conversion_to_narrow_float(op, steps, type);
     dtype_range ends = narrow ? (dtype_range){narrow->lowest, narrow->highest} : dtype_ends(dtype);
-    return v_cast(v_clip(steps, ends.lowest, ends.highest), dtype);
+    return saturated(steps, ends, dtype);
+}
+
+/* x / range, for an x within the range. Any error may move a value by a whole step, so that of the
+ * reciprocal is measured and taken off. */
+static value *part_of(value *x, value *range) {
+    value *inverse = v_div(op_number(range, 1), range);
+    value *part = v_mul_within(x, inverse, 1.1);
+    value *shortfall = v_offset(v_neg(v_mul_within(range, inverse, 1.1)), 1);
+    return v_add(part, v_mul(part, shortfall));
 }
 
 /* As in onnxruntime, a tensor of zeros has the scale 1. */
@@ -71,14 +87,12 @@ static value *dynamic_quantize(op_context *op) {
     range = numeric_as_stored(v_where(v_less(zero, range), range, op_number(x, STEPS)));
     value *scale = numeric_as_stored(v_div(range, op_number(x, STEPS))), *steps[] = {below, x};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        /* The range has more significant bits than a secret scale has. */
-        steps[i] = x->known ? v_div(steps[i], scale)
-                            : v_scale(v_within(v_div(steps[i], range), 1.001), STEPS);
+        steps[i] = x->known ? v_div(steps[i], scale) : v_scale(part_of(steps[i], range), STEPS);
         steps[i] = numeric_round(numeric_as_stored(steps[i]));
     }
     op->out[1] = scale;
     op->out[2] = v_cast(steps[0], CASTOR_UINT8);
-    return v_cast(v_clip(v_add(steps[1], steps[0]), 0, STEPS), CASTOR_UINT8);
+    return saturated(v_add(steps[1], steps[0]), dtype_ends(CASTOR_UINT8), CASTOR_UINT8);
 }
 
 static const op_row rows[] = {
