@@ -121,6 +121,36 @@ def test_attention():
     b.check()
 
 
+def test_group_query_attention():
+    b, expect = bundle()
+    expect = partial(expect, "GroupQueryAttention", num_heads=2, kv_num_heads=1)
+    q, (k, v), past, angles = (
+        b.normal(2, 3, 8),
+        b.normal(2, 2, 3, 4),
+        b.normal(2, 2, 1, 2, 4),
+        b.normal(9, 2),
+    )
+
+    def turned(x):
+        pairs = (x[..., :2] + 1j * x[..., 2:]) * np.exp(1j * angles[2:5])
+        return np.concatenate([pairs.real, pairs.imag], -1)
+
+    present = np.concatenate([past, [turned(k[:, None]), v[:, None]]], 3)
+    y = attend(turned(heads(q)), *present, -1e9 * np.triu(np.ones((3, 5)), 3))
+    rest = [
+        *past,
+        np.int32([4, 4]),
+        Const(np.int32(5)),
+        Const(np.cos(angles)),
+        Const(np.sin(angles)),
+    ]
+    expect([q, k, v, *rest], y, *present, do_rotary=1)
+    expect([np.concatenate([q, k, v], -1), None, None, *rest], y, do_rotary=1, scale=0.5)
+    b.check()
+    rest[2][0] = 3
+    assert "padding in a row" in b.refusal()
+
+
 def test_rotary_embedding():
     b, expect = bundle()
     x, angles = b.normal(2, 3, 8), b.normal(9, 2)

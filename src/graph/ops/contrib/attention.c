@@ -1,6 +1,7 @@
 /* onnxruntime's operators of attention. */
 #include "graph/ops/layers/attention.h"
 
+#include "arith/functions/spacing.h"
 #include "arith/indexing/lookup.h"
 #include "graph/ops/expansion.h"
 #include "graph/ops/quantized/layers.h"
@@ -8,6 +9,20 @@
 #define SCORING "mask_filter_value num_heads unidirectional"
 
 enum { QUERY, KEY, VALUE };
+
+/* The keys or values that follow their past, if the input for that is there. */
+static value *after_past(op_context *op, value *x, size_t part, size_t past_keys) {
+    value *past = part == QUERY ? NULL : op->in[past_keys + part - KEY];
+    return past ? v_append(past, x, 2) : x;
+}
+
+/* An input may hold another scale than the usual one. */
+static value *scores_of(op_context *op, value *const *parts, size_t scale) {
+    double usual = op->in[scale] ? 1 : 1 / sqrt((double)parts[QUERY]->shape.dims[3]);
+    value *queries = op->in[scale] ? v_mul(parts[QUERY], op->in[scale]) : parts[QUERY];
+    return attention_scores(op_shaped_like(queries, parts[QUERY]), parts[KEY], usual,
+                            op_float(op, "softcap", 0));
+}
 
 /* ---- MultiHeadAttention ---- */
 
@@ -45,12 +60,8 @@ static value *projected(op_context *op, size_t input, int64_t *offset) {
 static value *multi_head_attention(op_context *op) {
     int64_t offset = 0;
     value *parts[3];
-    for (size_t i = QUERY; i <= VALUE; i++) {
-        parts[i] = projected(op, i, &offset);
-        if (i != QUERY && op->in[PAST_KEY + i - KEY])
-            parts[i] = v_append(op->in[PAST_KEY + i - KEY], parts[i], 2);
-        op->out[i] = parts[i];
-    }
+    for (size_t i = QUERY; i <= VALUE; i++)
+        op->out[i] = parts[i] = after_past(op, projected(op, i, &offset), i, PAST_KEY);
     for (size_t i = 0; i < op->in_count; i++)
         op_mixes(op, i, i != BIAS, CASTOR_MAX_RANK);
     if (op_failed(op) || !op_rank(op, SCORE_BIAS, 4, 4))
@@ -59,11 +70,7 @@ static value *multi_head_attention(op_context *op) {
     bool causal = op_int(op, "unidirectional", 0);
     if (causal && past + parts[QUERY]->shape.dims[2] != parts[KEY]->shape.dims[2])
         return REFUSE(op, "unidirectional needs one new key for each query");
-    double usual = op->in[SCALE] ? 1 : 1 / sqrt((double)parts[QUERY]->shape.dims[3]);
-    value *queries = op->in[SCALE] ? v_mul(parts[QUERY], op->in[SCALE]) : parts[QUERY];
-    value *raw = op_shaped_like(queries, parts[QUERY])
-                     ? attention_scores(queries, parts[KEY], usual, 0)
-                     : NULL;
+    value *raw = scores_of(op, parts, SCALE);
     value *scores = op->in[SCORE_BIAS] ? v_add(raw, op->in[SCORE_BIAS]) : raw;
     if (raw && op->in[MASK]) {
         value *filter = op_number(raw, op_float(op, "mask_filter_value", -10000));
@@ -74,16 +81,17 @@ static value *multi_head_attention(op_context *op) {
     return attention_join_heads(attention_weigh(scores, parts[VALUE]));
 }
 
-/* A scale may have been learnt, so it becomes an input. One of 0 stands for the usual one. */
+/* A scale may have been learnt, so it becomes the last input. One of 0 stands for the usual one. */
 static graph_edge *given_scale(const formula *e) {
     double scale = node_float(e->node, "scale", 0);
     return scale == 0 ? NULL : expansion_number(e, "scale", scale);
 }
 
 static castor_status take_scale_in(graph *g, graph_node *node) {
-    if (node->in_count > SCALE)
-        return FAIL(CASTOR_INVALID, "a shared buffer for the past is not supported");
-    node_set_input(g, node, SCALE, given_scale(&(formula){g, node}));
+    size_t last = (size_t)node->row->max_inputs - 1;
+    if (node->in_count > last)
+        return FAIL(CASTOR_INVALID, "only its first %zu inputs are supported", last);
+    node_set_input(g, node, last, given_scale(&(formula){g, node}));
     return graph_status(g);
 }
 
@@ -158,6 +166,75 @@ static value *rotary_embedding(op_context *op) {
     return op->in[0]->shape.rank == 4 ? x : attention_join_heads(x);
 }
 
+/* ---- GroupQueryAttention ---- */
+
+enum {
+    OLD_KEYS = VALUE + 1,
+    OLD_VALUES,
+    LAST_POSITIONS,
+    TOTAL_LENGTH,
+    COSINE_TABLE,
+    SINE_TABLE,
+    GROUP_SCALE
+};
+
+/* With no keys and values of their own, the first input holds the heads of all three. */
+static value *group_part(op_context *op, size_t input) {
+    int64_t own = op_int(op, "num_heads", 0), shared = op_int(op, "kv_num_heads", 0);
+    if (!op_rank(op, input, 3, 3) || MIN(own, shared) < 1 || MAX(own, shared) > INT32_MAX ||
+        !op->in[KEY] != !op->in[VALUE])
+        return REFUSE(op, "its heads or its inputs are missing");
+    int64_t heads = input == QUERY ? own : shared;
+    if (op->in[KEY])
+        return attention_split_heads(op->in[input], heads);
+    int64_t first = input == QUERY ? 0 : own + (input == VALUE ? shared : 0);
+    return v_slice(attention_split_heads(op->in[QUERY], own + 2 * shared), 1, first, heads, 1);
+}
+
+static value *turned_from(op_context *op, value *x, int64_t position) {
+    if (!x || !op_int(op, "do_rotary", 0))
+        return x;
+    if (!op->in[COSINE_TABLE] || !op->in[SINE_TABLE] || !op_rank(op, COSINE_TABLE, 2, 2))
+        return REFUSE(op, "do_rotary needs its two tables");
+    value *cosines = v_slice(op->in[COSINE_TABLE], 0, position, x->shape.dims[2], 1);
+    value *sines = v_slice(op->in[SINE_TABLE], 0, position, x->shape.dims[2], 1);
+    return attention_rotate(x, v_unsqueeze(cosines, 0), v_unsqueeze(sines, 0),
+                            2 * op->in[COSINE_TABLE]->shape.dims[1],
+                            op_int(op, "rotary_interleaved", 0));
+}
+
+static value *unless_other(value *x, value *given, int64_t expected) {
+    if (!x || !given)
+        return x;
+    value *differs = v_not(v_equal(given, op_number(given, (double)expected)));
+    if (differs && differs->known && v_largest_magnitude(differs) > 0)
+        return builder_refuse(x->builder, "padding in a row or in the past is not supported");
+    return v_unless(x, differs);
+}
+
+static value *group_query_attention(op_context *op) {
+    if (!op_rank(op, OLD_KEYS, 4, 4))
+        return NULL;
+    int64_t past = op->in[OLD_KEYS] ? op->in[OLD_KEYS]->shape.dims[2] : 0;
+    value *parts[3];
+    for (size_t i = QUERY; i <= VALUE; i++) {
+        parts[i] = i == VALUE ? group_part(op, i) : turned_from(op, group_part(op, i), past);
+        op->out[i] = parts[i] = after_past(op, parts[i], i, OLD_KEYS);
+    }
+    for (size_t i = 0; i < op->in_count; i++)
+        op_mixes(op, i, i <= LAST_POSITIONS, CASTOR_MAX_RANK);
+    if (op_failed(op))
+        return NULL;
+    int64_t total = past + parts[QUERY]->shape.dims[2],
+            window = op_int(op, "local_window_size", -1);
+    if (total != parts[KEY]->shape.dims[2] || (window >= 0 && window < total))
+        return REFUSE(op, "it needs one new key for each query, and no more keys than its window");
+    value *scores = attention_hide_future(scores_of(op, parts, GROUP_SCALE), past);
+    value *y = attention_join_heads(attention_weigh(scores, parts[VALUE]));
+    return unless_other(unless_other(y, op->in[LAST_POSITIONS], total - 1), op->in[TOTAL_LENGTH],
+                        total);
+}
+
 #define PROJECTED SCORING " do_rotary past_present_share_buffer scale"
 
 static const op_row rows[] = {
@@ -170,6 +247,13 @@ static const op_row rows[] = {
      .note = "No do_rotary, shared buffer for the past, or mask of four axes."},
     {CONTRIB("QAttention", 5, 9, quantized_attention), .private_attributes = PROJECTED,
      .note = "As Attention."},
+    {OP("GroupQueryAttention", 1, 1, GROUP_SCALE + 1, group_query_attention),
+     .domain = CONTRIB_DOMAIN, .rewrite = take_scale_in, .private_attributes = "scale",
+     .max_outputs = 3,
+     .attributes = "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved softcap",
+     .steers = INPUT(LAST_POSITIONS) | INPUT(TOTAL_LENGTH), .rows = ROWS_KEPT,
+     .note = "The first nine inputs, and no more keys than a local window holds. Padding in a row "
+             "or in the past fails the job."},
     {OP("RotaryEmbedding", 1, 4, 4, rotary_embedding), .domain = CONTRIB_DOMAIN, .steers = INPUT(1),
      .attributes = "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
      .note = "No is_packed_batching."},
