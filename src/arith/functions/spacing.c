@@ -47,6 +47,6 @@ double v_largest_magnitude(value *x) {
     const double *data = v_data(distinct);
     double largest = 0;
     for (int64_t i = 0, count = data ? value_count(distinct) : 0; i < count; i++)
-        largest = fmax(largest, fabs(data[i]));
+        largest = isfinite(data[i]) ? fmax(largest, fabs(data[i])) : largest;
     return largest;
 }

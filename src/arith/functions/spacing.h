@@ -9,7 +9,7 @@
  * distance is never below the model's last bit. */
 value *v_spacing(value **inverse, value *x, int fraction_bits, int least_exponent);
 
-/* Of a known value. 0 if it is empty. */
+/* Among the finite elements of a known value. 0 if it has none. */
 double v_largest_magnitude(value *x);
 
 #endif

@@ -9,7 +9,8 @@
     "Unsqueeze Where"
 #define TAKE_ONE "Equal Greater GreaterOrEqual Less LessOrEqual Mul"
 
-/* 0 unless the edge holds known integers of 64 bits. */
+/* 0 unless the edge holds known integers of 64 bits. An infinity that was cast to them does
+ * not count: graphs make those where a Where will drop them. */
 static double reach_of(value *const *values, const graph_edge *edge) {
     value *x = edge ? values[edge->id] : NULL;
     bool wide = x && x->known && (x->dtype == CASTOR_INT64 || x->dtype == CASTOR_UINT64);

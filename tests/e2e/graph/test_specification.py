@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 from bundle import ML, Bundle, Const, floats, ints
-from harness import assert_close, castor, infer, node, port, refusal, save_model
+from harness import assert_close, infer, node, port, refusal, save_model
 from test_operators import softmax, standardize
 
 
@@ -130,4 +130,4 @@ def test_a_cosine_beyond_one_fails_the_job():
     b = Bundle()
     b.expect("Acos", [np.float32([0.5, -1.01])], [0, 0])
     np.save("x.npy", b.inputs["v0"])
-    assert castor("run", b.save(), "x.npy", "--no-check", status=None).returncode != 0
+    assert "left its range" in refusal("run", b.save(), "x.npy", "--no-check")

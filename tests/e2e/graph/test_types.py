@@ -120,6 +120,19 @@ def test_long_integers_are_exact():
     b.check()
 
 
+def test_an_infinity_that_is_cast_and_dropped_is_no_long_integer():
+    """T5 puts relative positions into buckets in this way."""
+    b = Bundle()
+    x = np.array([10, 20, 30])
+    (length,) = b.apply("Size", [x])
+    (steps,) = b.apply("Range", [Const(0), length, Const(1)])
+    (logarithms,) = b.apply("Log", b.apply("Cast", [steps], to=FLOAT))
+    (far,) = b.apply("Add", [*b.apply("Cast", [logarithms], to=onnx.TensorProto.INT64), Const(2)])
+    (buckets,) = b.apply("Where", [*b.apply("Less", [steps, Const(1)]), steps, far])
+    b.expect("Gather", [x, buckets], [10, 30, 30])
+    b.check()
+
+
 @pytest.mark.parametrize("op", ["ReduceSum", "ArgMax"])
 def test_what_needs_the_low_bits_of_long_integers_is_refused(op):
     b = Bundle()
