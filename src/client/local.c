@@ -165,6 +165,20 @@ static castor_status start(castor_local *self, key_pair *keys, const char *progr
     return CASTOR_OK;
 }
 
+static void stop(castor_local *self) {
+    for (size_t place = 0; place < COUNT_OF(self->daemons); place++)
+        if (self->daemons[place].process > 0)
+            kill(self->daemons[place].process, SIGKILL);
+    for (size_t place = 0; place < COUNT_OF(self->daemons); place++) {
+        if (self->daemons[place].process > 0) {
+            (void)TEMP_FAILURE_RETRY(waitpid(self->daemons[place].process, NULL, 0));
+            close(self->daemons[place].socket);
+        }
+    }
+    key_wipe(&self->user);
+    free(self);
+}
+
 castor_status castor_local_start(castor_local **out, const char *program, int parties,
                                  const char *const *devices, size_t device_count) {
     return castor_local_start_with(out, program, parties, devices, device_count, NULL);
@@ -200,24 +214,13 @@ castor_status castor_local_start_with(castor_local **out, const char *program, i
     if (status == CASTOR_OK)
         *out = self;
     else
-        castor_local_stop(self);
+        stop(self);
     return status;
 }
 
 void castor_local_stop(castor_local *self) {
-    if (!self || fork_inherited_network())
-        return;
-    for (size_t place = 0; place < COUNT_OF(self->daemons); place++)
-        if (self->daemons[place].process > 0)
-            kill(self->daemons[place].process, SIGKILL);
-    for (size_t place = 0; place < COUNT_OF(self->daemons); place++) {
-        if (self->daemons[place].process > 0) {
-            (void)TEMP_FAILURE_RETRY(waitpid(self->daemons[place].process, NULL, 0));
-            close(self->daemons[place].socket);
-        }
-    }
-    key_wipe(&self->user);
-    free(self);
+    if (self && !fork_inherited_network())
+        stop(self);
 }
 
 castor_status castor_client_open_local(castor_client **out, const castor_local *cluster) {
