@@ -65,11 +65,15 @@ Test(files, loading_stops_at_the_limit) {
 }
 
 Test(files, a_written_array_leaves_no_copy_in_memory) {
-    enum { COUNT = 100 };
+    /* The search is for more than the vector registers hold, which the loader may save on a stack.
+     */
+    enum { COUNT = 400, WANTED = 300 };
     static const volatile uint64_t inverted = ~(uint64_t)0x40c81cd6e631f8a1;
     castor_array array;
     cr_assert_eq(castor_array_zeros(&array, CASTOR_FLOAT64, SHAPE(COUNT)), CASTOR_OK);
-    uint64_t wanted[] = {inverted, inverted, inverted};
+    uint64_t wanted[WANTED];
+    for (int i = 0; i < WANTED; i++)
+        wanted[i] = inverted;
     for (int i = 0; i < COUNT; i++)
         memcpy(&array.values[i], &(uint64_t){~inverted}, sizeof(uint64_t));
     castor_files *files = NULL;
