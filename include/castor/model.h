@@ -6,7 +6,7 @@
 
 #include "castor/array.h"
 
-/* A public graph and secret weights. It never changes, so threads may share it. */
+/* A public graph and secret weights. Only calibration changes it, so threads may share it. */
 typedef struct castor_model castor_model;
 
 /* In a port's shape: a size, or a rank, that the model leaves open. */
@@ -25,7 +25,9 @@ enum {
     /* The parties see the weights, so products with them need no triples. */
     CASTOR_PUBLIC_WEIGHTS = 1,
     /* Loads a model even if it has unsupported operators. It can then only be inspected. */
-    CASTOR_ALLOW_UNSUPPORTED = 2
+    CASTOR_ALLOW_UNSUPPORTED = 2,
+    /* Loads a model even if a weight is beyond the default range, for castor_model_calibrate. */
+    CASTOR_WILL_CALIBRATE = 4
 };
 
 /* As `output_bits`: no fractional bits at all, so that float outputs are whole numbers. */
@@ -58,6 +60,13 @@ CASTOR_API castor_status castor_model_load(castor_model **out, const char *path,
 CASTOR_API castor_status castor_model_parse(castor_model **out, const void *bytes, size_t size,
                                             int frac_bits, unsigned flags);
 
+/* Gives each tensor a scale that suits the samples, and makes the model strict. The scales become
+ * public. `samples` has one array for each input, or several such sets, whose shapes may differ.
+ * Call it once, before the model is used, and then castor_model_check to see that the samples come
+ * out right. On failure the model stays uncalibrated. */
+CASTOR_API castor_status castor_model_calibrate(castor_model *self, const castor_array *samples,
+                                                size_t count);
+
 /* Wipes the weights. Accepts NULL. */
 CASTOR_API void castor_model_free(castor_model *self);
 
@@ -74,8 +83,8 @@ CASTOR_API const char *castor_model_node_type(const castor_model *self, size_t i
 CASTOR_API const char *castor_model_node_name(const castor_model *self, size_t index);
 
 /* Describes the model as a JSON object, which the caller frees: its inputs and outputs, its
- * unsupported operators, all that will be public, and the cost of each node among `parties`.
- * `shapes` has one shape for each input, or is NULL. Free sizes in either count as 1. */
+ * unsupported operators, all that will be public, its scales, and the cost of each node among
+ * `parties`. `shapes` has one shape for each input, or is NULL. Free sizes in either count as 1. */
 CASTOR_API castor_status castor_model_inspect(char **json, const castor_model *self,
                                               const castor_shape *shapes, int parties);
 

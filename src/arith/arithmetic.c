@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/scale.h"
@@ -22,6 +23,10 @@ static double times(double x, double y) {
     return x * y;
 }
 
+static double over(double x, double y) {
+    return x / y;
+}
+
 static double negative(double x) {
     return -x;
 }
@@ -39,35 +44,32 @@ static value *plus_zeros(value *x, value *zeros) {
     return v_expand(v_cast(x, joint_dtype(x, zeros)), &both.shape);
 }
 
-static value *assuming_limit(value *x) {
-    return x ? assumed_at(x, limit_of(x->builder, x->dtype)) : NULL;
-}
-
 value *v_add(value *x, value *y) {
     if (!x || !y)
         return NULL;
     if (both_known(x, y))
-        return known_zip(x, y, joint_dtype(x, y), plus);
+        return measured(known_zip(x, y, joint_dtype(x, y), plus), SIZE_SUM);
     if (is_number(x, 0) || is_number(y, 0))
         return x->known ? plus_zeros(y, x) : plus_zeros(x, y);
     aligned both = align_sum(x, y);
-    return assuming_limit(ring_combine(both.x, 1, both.y, 1, &both.result));
+    return in_range_of(ring_combine(both.x, 1, both.y, 1, &both.result), both.of);
 }
 
 value *v_sub(value *x, value *y) {
     if (!x || !y)
         return NULL;
     if (both_known(x, y))
-        return known_zip(x, y, joint_dtype(x, y), minus);
+        return measured(known_zip(x, y, joint_dtype(x, y), minus), SIZE_SUM);
     if (y->known)
         return v_add(x, v_neg(y));
     aligned both = align_sum(x, y);
-    bool no_larger = x->nonnegative && y->nonnegative && !x->known;
+    bool no_larger = x->nonnegative && y->nonnegative && !x->known &&
+                     !(is_calibrated(x) && (x->assumed || y->assumed));
     if (no_larger)
         both.result.bound = fmin(both.result.bound, fmax(x->bound, y->bound));
     both.result.nonnegative = false;
     value *difference = ring_combine(both.x, 1, both.y, -1, &both.result);
-    return no_larger ? difference : assuming_limit(difference);
+    return no_larger ? difference : in_range_of(difference, both.of);
 }
 
 value *v_neg(value *x) {
@@ -123,7 +125,7 @@ static value *product_up_to(value *x, value *y, double bound) {
         return NULL;
     castor_dtype dtype = joint_dtype(x, y);
     if (both_known(x, y))
-        return known_zip(x, y, dtype, times);
+        return measured(known_zip(x, y, dtype, times), SIZE_PRODUCT);
     pairing both;
     x = ready_to_magnify(x, y);
     y = x ? ready_to_magnify(y, x) : NULL;
@@ -137,8 +139,9 @@ static value *product_up_to(value *x, value *y, double bound) {
     description as = {dtype, x->frac + y->frac, bound, x == y || (x->nonnegative && y->nonnegative),
                       x->masked | y->masked};
     if (single_word(x) || single_word(y)) {
-        value *scaled = single_word(x) ? ring_times(y, *single_word(x), &as)
-                                       : ring_times(x, *single_word(y), &as);
+        value *number = single_word(x) ? x : y, *other = number == x ? y : x;
+        value *scaled =
+            with_size(ring_times(other, *single_word(number), &as), other->size * size_of(number));
         return v_expand(marked_rounded(scaled, x->rounded || y->rounded), &both.shape);
     }
     return marked_rounded(described(ring_multiply(x, y, bound), &as), y->rounded);
@@ -153,7 +156,10 @@ value *v_mul_assuming(value *x, value *y, double bound) {
 }
 
 value *v_mul(value *x, value *y) {
-    return x && y ? v_mul_assuming(x, y, limit_of(x->builder, joint_dtype(x, y))) : NULL;
+    if (!x || !y)
+        return NULL;
+    range of = range_of_product(x, y, 1);
+    return in_range_of(product_up_to(x, y, of.limit), of);
 }
 
 value *sum_within(value *x, int axis, double bound) {
@@ -169,7 +175,11 @@ value *sum_within(value *x, int axis, double bound) {
 }
 
 value *v_sum(value *x, int axis) {
-    return x ? assuming_limit(sum_within(x, axis, limit_of(x->builder, x->dtype))) : NULL;
+    if (!x)
+        return NULL;
+    /* An axis may be longer than it was in the samples. */
+    double limit = is_calibrated(x) ? INFINITY : limit_of(x->builder, x->dtype);
+    return assumed_at(sum_within(x, axis, limit), limit);
 }
 
 value *v_mean(value *x, int axis) {
@@ -178,8 +188,8 @@ value *v_mean(value *x, int axis) {
         return NULL;
     double count = (double)x->shape.dims[v_axis(x, axis)];
     if (x->known)
-        return v_div(sum, v_scalar(x->builder, real_dtype(x), count));
-    double bound = fmin(x->bound, x->builder->limit);
+        return known_zip(sum, v_scalar(x->builder, real_dtype(x), count), real_dtype(x), over);
+    double bound = is_calibrated(x) ? x->bound : fmin(x->bound, x->builder->limit);
     value *mean = product_up_to(sum, v_scalar(x->builder, real_dtype(x), 1 / count), bound);
     return x->assumed || x->bound > bound ? assumed_at(mean, bound) : mean;
 }

@@ -2,7 +2,7 @@
 #ifndef CASTOR_ARITH_BUILDER_H
 #define CASTOR_ARITH_BUILDER_H
 
-#include "arith/value.h"
+#include "arith/calibration/sizes.h"
 #include "base/saved_error.h"
 
 typedef struct alarm_test alarm_test;
@@ -16,6 +16,8 @@ struct builder {
     int frac_bits;           /* of a value that is about to be multiplied by a weight */
     int wide_bits;           /* of that product, and of inputs */
     double limit;
+    const inner_sizes *sizes; /* of the node in hand, if it is calibrated */
+    inner_sizes *measured;
     int32_t node;
     alarm_test *tests;
     released_output *released;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "arith/arithmetic.h"
+#include "arith/calibration/ranges.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
@@ -52,7 +53,9 @@ static double raised_unless_mask(double x, double floor) {
 static value *within_reach(value *x, value *secret, bool from_below, bool from_above) {
     if (!x->known)
         return x;
-    value *end = v_scalar(x->builder, x->dtype, floor(secret->bound) + 1);
+    double past =
+        is_calibrated(secret) && secret->bound < 1 ? 2 * secret->bound : floor(secret->bound) + 1;
+    value *end = v_scalar(x->builder, x->dtype, past);
     if (from_below)
         x = known_zip(x, v_neg(end), x->dtype, secret->masked ? raised_unless_mask : larger);
     return x && from_above ? known_zip(x, end, x->dtype, smaller) : x;
@@ -71,6 +74,7 @@ static value *gap(const aligned *both) {
         return NULL;
     description as = both->result;
     as.bound = as.nonnegative ? as.bound : both->x->bound + both->y->bound;
+    as.bound = fmax(as.bound, both->result.bound);
     as.nonnegative = false;
     return ring_combine(tested_beside(both->x, both->y), 1, tested_beside(both->y, both->x), -1,
                         &as);
@@ -137,7 +141,8 @@ value *v_where(value *condition, value *x, value *y) {
         x->known && y->known && both.x
             ? ring_constant(v_sub(admitted(x, INFINITY), admitted(y, INFINITY)), both.result.frac)
             : ring_combine(both.x, 1, both.y, -1, &both.result);
-    return ring_combine(ring_multiply(condition, change, 0), 1, both.y, 1, &both.result);
+    value *chosen = ring_combine(ring_multiply(condition, change, 0), 1, both.y, 1, &both.result);
+    return with_size(chosen, both.of.size);
 }
 
 /* y + (x - y) where that is positive; or if not `largest`, where it is negative. */
@@ -178,7 +183,7 @@ value *v_min(value *x, value *y) {
 }
 
 value *v_max_near(value *x, value *y) {
-    int frac = x ? x->builder->frac_bits : 0;
+    int frac = x && y ? MIN(rounded_frac(x), rounded_frac(y)) : 0;
     return larger_within(coarser_if_free(x, frac), coarser_if_free(y, frac), frac);
 }
 
@@ -200,7 +205,7 @@ value *largest_within(value *x, int axis, int frac) {
 }
 
 value *v_max_along(value *x, int axis) {
-    int frac = x ? x->builder->frac_bits : 0;
+    int frac = x ? rounded_frac(x) : 0;
     return largest_within(coarser_if_free(x, frac), axis, frac);
 }
 
@@ -224,19 +229,29 @@ value *v_abs(value *x) {
     return x && x->known ? known_map(x, x->dtype, fabs) : magnitude_within(x, EXACTLY, NULL);
 }
 
+/* The scale of a clipped x, at which its limits fit too. */
+static int clipped_frac(value *x, double lowest, double highest) {
+    if (!is_calibrated(x))
+        return x->builder->frac_bits;
+    double reach = fmax(isfinite(lowest) ? fabs(lowest) : 0, isfinite(highest) ? fabs(highest) : 0);
+    if (isfinite(lowest) && isfinite(highest) && reach > 0)
+        x = with_size(x, fmin(size_of(x), reach));
+    return x ? MIN(rounded_frac(x), finest_frac(fmax(x->bound, 2 * reach))) : 0;
+}
+
 /* For limits that x can pass, at least one of them finite. */
 static value *clip_secret(value *x, double lowest, double highest) {
-    int frac = x->builder->frac_bits, count = 0;
-    double limits[2] = {0}, reach = 0;
+    int frac = clipped_frac(x, lowest, highest), count = 0;
+    double limits[2] = {0}, reach = 0, slack = ldexp(1, x->builder->frac_bits - frac);
     for (int side = 0; side < 2; side++)
         if (isfinite(side ? highest : lowest)) {
             limits[count] = ldexp(rint(ldexp(side ? highest : lowest, frac)), -frac);
             reach = fmax(reach, fabs(limits[count++]));
         }
     description as = {x->dtype, frac, count == 2 ? reach : fmax(reach, x->bound), lowest >= 0, 0};
-    x = fitted(coarser_if_free(x, frac), finest_frac(fmax(x->bound, reach) + 1));
+    x = fitted(coarser_if_free(x, frac), finest_frac(fmax(x->bound, reach) + slack));
     x = x && x->frac < frac ? ring_at(x, frac) : x;
-    opening o = open_value(x, reach + 1);
+    opening o = open_value(x, reach + slack);
     masked_bits v = compare_with(&o, frac, limits, count);
     value *inside = select_between(&o, frac, -limits[0], &v, isfinite(lowest) ? 0 : NO_LIMIT,
                                    isfinite(highest) ? count - 1 : NO_LIMIT);
@@ -251,10 +266,10 @@ static value *clip_secret(value *x, double lowest, double highest) {
 value *v_clip(value *x, double lowest, double highest) {
     if (!x)
         return NULL;
-    builder *b = x->builder;
     /* A limit finer than the model's scale guards a division or a logarithm, and must hold. */
-    bool fine = lowest > 0 && lowest < ldexp(1, WEIGHT_FRAC_BITS / 2 - b->frac_bits);
-    if (x->known || fine || !dtype_is_float(x->dtype) || lowest > b->limit || highest < -b->limit) {
+    bool fine = lowest > 0 && lowest < ldexp(1, WEIGHT_FRAC_BITS / 2 - rounded_frac(x));
+    if (x->known || fine || !dtype_is_float(x->dtype) || lowest > v_limit(x) ||
+        highest < -v_limit(x)) {
         x = isinf(lowest) && lowest < 0 ? x : v_max(x, number_like(x, lowest));
         return isinf(highest) && highest > 0 ? x : v_min(x, number_like(x, highest));
     }
@@ -264,7 +279,7 @@ value *v_clip(value *x, double lowest, double highest) {
         return x;
     value *clipped = clip_secret(x, lowest, highest);
     return clipped && x->nonnegative && highest >= 0
-               ? bounded(clipped, fmin(clipped->bound, highest), true)
+               ? with_size(bounded(clipped, fmin(clipped->bound, highest), true), clipped->size)
                : clipped;
 }
 

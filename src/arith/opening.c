@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/known.h"
 #include "arith/ports/alarm.h"
 #include "arith/scale.h"
@@ -70,7 +71,8 @@ value *select_between(const opening *o, int frac, double offset, const masked_bi
     tensor_id shares = add_truncation(steps_of(o), &o->words, shift,
                                       (int64_t)fixed_encode(offset, frac), v, from, until);
     description as = {o->view->dtype, frac, o->view->bound + fabs(offset), false, 0};
-    return dealt_value(o, shares, as, fmax(ldexp(o->view->noise, -shift), shift > 0));
+    value *result = dealt_value(o, shares, as, fmax(ldexp(o->view->noise, -shift), shift > 0));
+    return with_size(result, o->view->size > 0 ? fmax(o->view->size, fabs(offset)) : 0);
 }
 
 value *select_all(const opening *o, int frac, double offset) {

@@ -1,6 +1,7 @@
 /* Matrix products and convolutions. */
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/scale.h"
@@ -34,7 +35,7 @@ static value *gemm(value *x, value *y, const castor_shape *shape, double bound) 
         params.b[i] = y->strides[i];
     }
     if (x->known)
-        return known_gemm(x, y, &params, shape);
+        return measured(known_gemm(x, y, &params, shape), SIZE_PRODUCT);
     step s = {.kind = STEP_GEMM};
     s.params.gemm = params;
     return ring_product(&s, x, y, shape, bound);
@@ -78,8 +79,10 @@ value *v_matmul_within(value *x, value *y, double bound) {
 }
 
 value *v_matmul(value *x, value *y) {
-    double limit = x && y ? limit_of(x->builder, joint_dtype(x, y)) : 0;
-    return assumed_at(v_matmul_within(x, y, limit), limit);
+    if (!x || !y)
+        return NULL;
+    range of = range_of_product(x, y, x->shape.rank ? (double)x->shape.dims[x->shape.rank - 1] : 1);
+    return in_range_of(v_matmul_within(x, y, of.limit), of);
 }
 
 /* Completes `c` from the operands' shapes, and gives the result's. */
@@ -116,8 +119,9 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
             shape_format(&images->shape).text, shape_format(&filters->shape).text);
     if (castor_shape_count(&shape) <= 0 || value_count(images) == 0 || value_count(filters) == 0)
         return known_zeros(images->builder, dtype, &shape);
-    double bound = limit_of(images->builder, dtype);
     double terms = (double)shape_span(&filters->shape, 1, shape.rank);
+    range of = range_of_product(images, filters, terms);
+    double bound = of.limit;
     if (!both_known(images, filters) && !align_product(&images, &filters, terms, &bound))
         return NULL;
     images = v_dense(images);
@@ -125,9 +129,8 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
     if (!images || !filters)
         return NULL;
     if (images->known)
-        return known_conv(images, filters, &c, &shape);
+        return measured(known_conv(images, filters, &c, &shape), SIZE_PRODUCT);
     step s = {.kind = STEP_CONV};
     s.params.conv = c;
-    return assumed_at(ring_product(&s, images, filters, &shape, bound),
-                      limit_of(images->builder, dtype));
+    return in_range_of(ring_product(&s, images, filters, &shape, bound), of);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/known.h"
 #include "arith/ports/alarm.h"
 #include "arith/view.h"
@@ -29,7 +30,7 @@ value *described(value *x, const description *as) {
 }
 
 value *bounded(value *x, double bound, bool nonnegative) {
-    x = marked_assumed(x, false);
+    x = with_size(marked_assumed(x, false), 0);
     return x ? described(x, &(description){x->dtype, x->frac, bound, nonnegative, 0}) : NULL;
 }
 
@@ -62,6 +63,13 @@ static value *also_from(value *result, value *y, double noise) {
     copy.near_masks |= y->near_masks;
     copy.noise = noise;
     return value_make(&copy);
+}
+
+/* The size of a result that is made of x and y, or 0 if neither has one. */
+static double joint_size(value *x, value *y, bool multiplied) {
+    if (x->size == 0 && y->size == 0)
+        return 0;
+    return multiplied ? size_of(x) * size_of(y) : fmax(size_of(x), size_of(y));
 }
 
 static double noise_times(value *x, uint64_t times) {
@@ -147,7 +155,8 @@ value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
     s->in[0] = x->tensor;
     s->in[1] = y ? y->tensor : s->in[1];
     value *moved = value_in(x, builder_step(x->builder, s, held), shape);
-    moved = y ? also_from(moved, y, fmax(x->noise, y->noise)) : moved;
+    if (y)
+        moved = with_size(also_from(moved, y, fmax(x->noise, y->noise)), joint_size(x, y, false));
     if (!moved || !x->mask)
         return moved;
     struct value weight = *moved;
@@ -194,6 +203,7 @@ value *ring_combine(value *x, int64_t x_times, value *y, int64_t y_times, const 
     fold_constant(&s, x->builder->draft, 1, s.params.combine.b_times);
     fold_constant(&s, x->builder->draft, 0, s.params.combine.a_times);
     value *sum = value_in(x, builder_step(x->builder, &s, holding_of_sum(x, y)), &both.distinct);
+    sum = with_size(sum, joint_size(x, y, false));
     return v_expand(marked_rounded(described(also_from(sum, y, noise), as), y->rounded),
                     &both.shape);
 }
@@ -235,7 +245,9 @@ value *ring_sum(value *x, int axis, double bound) {
     builder_step(x->builder, &s, holding_of(x));
     description as = {x->dtype, x->frac, bound, x->nonnegative, 0};
     double noise = x->noise * sqrt((double)x->shape.dims[back[axis]]);
-    return v_transpose(with_noise(described(value_in(x, s.out[0], &shape), &as), noise), back);
+    value *sum =
+        with_size(value_in(x, s.out[0], &shape), x->size * (double)x->shape.dims[back[axis]]);
+    return v_transpose(with_noise(described(sum, &as), noise), back);
 }
 
 value *as_factor(value *x) {
@@ -275,9 +287,10 @@ static int plainness(value *x) {
     return holding_of(x) == HELD_PUBLIC ? 2 : is_stored(x) && !x->mask;
 }
 
-/* The size of a factor's words, where a secret is taken to be about 1. */
+/* The size of a factor's words, where a secret is taken to be about 1 unless it is calibrated. */
 static double typical_word(value *x) {
-    return ldexp(holding_of(x) == HELD_PUBLIC ? x->bound : fmin(x->bound, 1), x->frac);
+    double typical = x->size > 0 ? size_of(x) / 4 : fmin(x->bound, 1);
+    return ldexp(holding_of(x) == HELD_PUBLIC ? x->bound : typical, x->frac);
 }
 
 value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound) {
@@ -293,7 +306,8 @@ value *ring_product(step *s, value *x, value *y, const castor_shape *shape, doub
     description as = {joint_dtype(x, y), x->frac + y->frac, bound, x->nonnegative && y->nonnegative,
                       0};
     double noise = fmax(x->noise * typical_word(y), y->noise * typical_word(x));
-    return described(also_from(value_in(x, s->out[0], shape), y, noise), &as);
+    value *product = with_size(value_in(x, s->out[0], shape), joint_size(x, y, true));
+    return described(also_from(product, y, noise), &as);
 }
 
 value *ring_multiply(value *x, value *y, double bound) {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/known.h"
 #include "arith/opening.h"
 #include "arith/ports/alarm.h"
@@ -30,6 +31,10 @@ double limit_of(const builder *b, castor_dtype dtype) {
     return dtype_is_float(dtype) ? b->limit : INTEGER_LIMIT;
 }
 
+double v_limit(value *x) {
+    return fmax(limit_of(x->builder, x->dtype), is_calibrated(x) ? x->bound : 0);
+}
+
 static int exact_frac(double number) {
     int exponent = 0;
     uint64_t digits = (uint64_t)ldexp(frexp(fabs(number), &exponent), 53);
@@ -46,12 +51,16 @@ value *admitted(value *x, double limit) {
     if (!result)
         return NULL;
     description as = {x->dtype, INT16_MIN, .nonnegative = true};
+    double size = ldexp(1, -MOST_SIZE_BITS); /* without the masks */
+    limit = is_calibrated(x) ? ldexp(1, MOST_SIZE_BITS) : limit;
     for (int64_t i = 0, count = value_count(result); i < count; i++) {
         out[i] = in[i];
         if (dtype_is_float(x->dtype) && in[i] <= PUBLIC_MASK_THRESHOLD &&
             in[i] < -x->builder->limit) {
             as.masked |= isinf(in[i]) ? MASKED_INFINITE : MASKED_FINITE;
             out[i] = fixed_mask_value(x->builder->frac_bits);
+        } else {
+            size = fmax(size, fabs(out[i]));
         }
         if (!(fabs(out[i]) <= limit + 1))
             return builder_refuse(x->builder, "a public value is NaN, or beyond the limit of %.0f",
@@ -61,11 +70,23 @@ value *admitted(value *x, double limit) {
         as.frac = out[i] == 0 ? as.frac : MAX(as.frac, exact_frac(out[i]));
     }
     as.frac = as.bound == 0 ? 0 : as.frac;
-    return v_expand(described(result, &as), &x->shape);
+    result = with_size(described(result, &as), as.masked && is_calibrated(x) ? size : 0);
+    return v_expand(result, &x->shape);
+}
+
+static bool has_free_scale(value *x) {
+    return x->free_frac && is_stored(x);
 }
 
 value *coarser_if_free(value *x, int frac) {
-    return x && x->input && frac < x->frac ? input_at_scale(x, frac) : x;
+    if (!x || x->known || frac >= x->frac)
+        return x;
+    if (!has_free_scale(x))
+        return x->input ? input_at_scale(x, frac) : x;
+    *x->free_frac = MIN(*x->free_frac, frac);
+    description as = description_of(x);
+    as.frac = frac;
+    return described(x, &as);
 }
 
 static value *rescaled(value *x, int frac) {
@@ -86,6 +107,9 @@ value *v_at_scale(value *x, int frac) {
         return x;
     if (frac <= x->frac)
         return rescaled(x, frac);
+    value *finer = is_calibrated(x) ? input_at_finer_scale(x, frac) : NULL;
+    if (finer)
+        return finer;
     return ring_at(x->bound > fixed_largest(frac) ? v_assume(x, fixed_largest(frac)) : x, frac);
 }
 
@@ -110,7 +134,8 @@ value *v_may_hold_mask(value *x) {
         return x;
     description as = description_of(x);
     as.masked = MASKED_INFINITE;
-    return described(x, &as);
+    /* A weight's size counts its masks, and says nothing of the rest. */
+    return with_size(described(x, &as), fmin(x->size, ldexp(1, SMALL_EXPONENT)));
 }
 
 static bool is_small(value *x) {
@@ -120,11 +145,15 @@ static bool is_small(value *x) {
 value *fitted(value *x, int most) {
     if (!x || x->known || x->frac <= most)
         return x;
+    if (is_calibrated(x))
+        return rescaled(x, most);
     int enough = is_small(x) ? WEIGHT_FRAC_BITS - MIN(exponent_of(x->bound), 0) : 0;
     return rescaled(x, MIN(most, MAX(enough, x->builder->frac_bits)));
 }
 
 static value *at_most(value *x, int most) {
+    if (x->known && is_calibrated(x))
+        return ring_constant(x, MIN(x->frac, most));
     if (x->known)
         return ring_constant(x, MIN(MAX(x->frac, 0), MIN(most, x->builder->wide_bits)));
     return fitted(x, most);
@@ -142,13 +171,22 @@ static aligned align(value *x, value *y, bool summed) {
     if (!x || !y)
         return none;
     double bound = summed ? fmin(x->bound + y->bound, limit) : fmax(x->bound, y->bound);
+    range of = {limit, 0};
+    if (b->sizes && dtype_is_float(dtype)) {
+        of = range_of_sum(x, y, summed);
+        /* The alarm goes by the bound, so one that is assumed must leave the result its room. */
+        bound = x->assumed || y->assumed ? of.limit
+                : summed                 ? x->bound + y->bound
+                                         : fmax(x->bound, y->bound);
+        of.limit = INFINITY;
+    }
     description as = {dtype, 0, bound, x->nonnegative && y->nonnegative, x->masked | y->masked};
     x = at_most(x, finest_frac(bound));
     y = at_most(y, finest_frac(bound));
     if (!x || !y)
         return none;
     as.frac = MAX(x->frac, y->frac);
-    return (aligned){x, y, as};
+    return (aligned){x, y, as, of};
 }
 
 aligned align_sum(value *x, value *y) {
@@ -164,10 +202,11 @@ static int factor_frac(value *known, value *other, int room) {
     int exponent = exponent_of(known->bound), wanted = FACTOR_BITS - exponent;
     value *distinct = v_distinct(known);
     if (distinct && value_count(distinct) > 1)
-        wanted = MAX(wanted, WEIGHT_FRAC_BITS);
+        wanted = is_calibrated(known) ? wanted + 3 : MAX(wanted, WEIGHT_FRAC_BITS);
     else if (room - other->frac >= LEAST_FACTOR_BITS - exponent)
         wanted = MIN(wanted, room - other->frac);
-    return MAX(MIN(wanted, known->frac), -other->frac);
+    wanted = MIN(wanted, known->frac);
+    return known->builder->sizes ? wanted : MAX(wanted, -other->frac);
 }
 
 static value *public_factor(value *known, value *other, int room) {
@@ -177,10 +216,23 @@ static value *public_factor(value *known, value *other, int room) {
     return ring_constant(&factor, frac);
 }
 
+/* Each operand's error counts times the other's size, so both keep as many significant bits. A
+ * weight leaves the other a few more, since that may spare it a rescale. */
+static int allotted_by_size(value *x, value *y, int room) {
+    enum { LEAD_BITS = 4 };
+    if (!dtype_is_float(x->dtype) || !dtype_is_float(y->dtype))
+        return dtype_is_float(x->dtype) ? room : 0;
+    int lead = LEAD_BITS * (is_stored(y) - is_stored(x));
+    return (int)floor((room + lead + logb(size_of(y)) - logb(size_of(x))) / 2);
+}
+
 /* x's part of `room` fractional bits, if both operands have more than their parts. */
 static int allotted(value *x, value *y, int room) {
-    if (is_stored(x) != is_stored(y))
-        return is_stored(x) ? x->frac : room - y->frac;
+    bool x_fixed = is_stored(x) && !has_free_scale(x), y_fixed = is_stored(y) && !has_free_scale(y);
+    if (x_fixed != y_fixed)
+        return x_fixed ? x->frac : room - y->frac;
+    if (is_calibrated(x) || is_calibrated(y))
+        return allotted_by_size(x, y, room);
     int lead = (WEIGHT_FRAC_BITS - x->builder->frac_bits) * (is_small(x) - is_small(y));
     return (room + lead) / 2;
 }
@@ -214,7 +266,7 @@ value *scaled_finely(value *x, double factor, double bound) {
     if (x->frac <= room - fine + FACTOR_BITS - LEAST_FACTOR_BITS || low == 0)
         return NULL;
     description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->masked};
-    return marked_rounded(ring_combine(described(v_at_scale(x, room - coarse), &as), high,
-                                       described(rescaled(x, room - fine), &as), low, &as),
-                          true);
+    value *product = ring_combine(described(v_at_scale(x, room - coarse), &as), high,
+                                  described(rescaled(x, room - fine), &as), low, &as);
+    return with_size(marked_rounded(product, true), x->size * factor);
 }

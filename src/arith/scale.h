@@ -4,7 +4,7 @@
 #ifndef CASTOR_ARITH_SCALE_H
 #define CASTOR_ARITH_SCALE_H
 
-#include "arith/ring.h"
+#include "arith/calibration/ranges.h"
 
 enum { MASKED_FINITE = 1, MASKED_INFINITE = 2 };
 
@@ -26,13 +26,15 @@ value *admitted(value *x, double limit);
  * next operation need not rescale again. */
 value *fitted(value *x, int most);
 
-/* x at a coarser scale if that is free, as it is for an input; and else x. */
+/* x at a coarser scale if that is free, as it is for an input or a weight that is not yet stored;
+ * and else x. */
 value *coarser_if_free(value *x, int frac);
 
 /* Two operands, each a secret or a constant, whose scales are at most that of their result. */
 typedef struct {
     value *x, *y; /* both NULL after a failure */
     description result;
+    range of;
 } aligned;
 
 aligned align_sum(value *x, value *y);

@@ -7,9 +7,9 @@
  * builder and returns NULL, and an operation on NULL returns NULL, so a formula needs no checks
  * until its end. Operations broadcast as NumPy does. Axes may count from the end.
  *
- * A result is a float if an operand is. Secret floats must stay within fixed_limit and secret
- * integers within INTEGER_LIMIT; booleans are the integers 0 and 1. Whatever no output needs
- * costs nothing, and independent operations share their rounds. */
+ * A result is a float if an operand is. Secret floats must stay within fixed_limit, unless
+ * they are calibrated, and secret integers within INTEGER_LIMIT; booleans are the integers 0 and 1.
+ * Whatever no output needs costs nothing, and independent operations share their rounds. */
 #ifndef CASTOR_ARITH_VALUE_H
 #define CASTOR_ARITH_VALUE_H
 
@@ -39,6 +39,9 @@ typedef const struct value {
     bool assumed;    /* nothing proves the bound, so the range alarm tests it there */
     bool near_masks; /* it may be as large as a mask constant by design */
     double noise;    /* an estimate of its error, in last bits */
+    /* In a calibrated plan: see arith/calibration/sizes.h. */
+    double size;    /* about its largest magnitude in the samples, or 0 if that is its bound */
+    int *free_frac; /* of a weight whose scale is being chosen */
 } value;
 
 /* ---- Builders ---- */
@@ -146,6 +149,9 @@ value *v_within(value *x, double bound);
 /* The same with no promise. The range alarm fails the job past the bound, and doubts it past about
  * 2^-8 of that. Sums and products assume the limit of their type in this way. */
 value *v_assume(value *x, double bound);
+
+/* The magnitude that x is taken never to exceed. */
+double v_limit(value *x);
 
 /* x, and the job fails if any element of `fault` is true. A known one is refused. */
 value *v_unless(value *x, value *fault);

@@ -16,6 +16,8 @@ int model_file_load(castor_model **out, const call *self, const char *path, unsi
         options.output_bits = CASTOR_WHOLE_OUTPUTS;
     if (call_has(self, &option_public_weights))
         options.flags |= CASTOR_PUBLIC_WEIGHTS;
+    if (call_has(self, &option_calibrate))
+        options.flags |= CASTOR_WILL_CALIBRATE;
     const char **names = must(calloc((size_t)self->given_count + 1, sizeof *names));
     for (int i = 0; i < self->given_count; i++)
         if (self->given[i].option == &option_public)
@@ -25,4 +27,11 @@ int model_file_load(castor_model **out, const call *self, const char *path, unsi
     int status = checked(castor_model_load_with(out, path, &options));
     free(names);
     return status;
+}
+
+int model_file_calibrate(castor_model *model, const call *self, const inputs *samples) {
+    if (!call_has(self, &option_calibrate))
+        return 0;
+    progress("calibrating");
+    return checked(castor_model_calibrate(model, samples->arrays, samples->count));
 }

@@ -29,3 +29,5 @@ const option option_public = {.name = "public",
                               .repeats = true};
 const option option_strict = {.name = "strict",
                               .help = "fail a job that would warn about its ranges"};
+const option option_calibrate = {.name = "calibrate",
+                                 .help = "take each tensor's scale from the inputs given"};

@@ -43,6 +43,7 @@ castor_status node_evaluate(value **values, uint32_t mixed[OP_MIXED_INPUTS], bui
                      node->row,
                      node->opset,
                      g->frac_bits,
+                     g->calibrated,
                      .in_count = node->in_count,
                      .out_count = node->out_count};
     TRY(node_blame(node, run_operator(values, &op)));
@@ -83,11 +84,20 @@ static void add_constant(lowering *self, const castor_model *model, const graph_
     if (!edge || edge->kind != EDGE_CONSTANT || self->values[edge->id])
         return;
     const castor_array *array = &edge->constant;
-    self->values[edge->id] =
-        edge->secrecy == SECRECY_PUBLIC
-            ? v_known(self->builder, array->dtype, &array->shape, array->values)
-            : v_weight(self->builder, edge->weight, array->dtype, &array->shape, edge->frac,
-                       model->public_weights);
+    value *x = edge->secrecy == SECRECY_PUBLIC
+                   ? v_known(self->builder, array->dtype, &array->shape, array->values)
+                   : v_weight(self->builder, edge->weight, array->dtype, &array->shape, edge->frac,
+                              model->public_weights);
+    int *frac = self->weight_fracs ? &self->weight_fracs[edge->weight] : NULL;
+    self->values[edge->id] = model->graph->calibrated ? v_weight_of_size(x, edge->size, frac) : x;
+}
+
+/* An operator on integers may use floats inside, but counts on their default scale. */
+static bool has_floats(const lowering *self, const graph_node *node) {
+    for (size_t i = 0; i < node->in_count; i++)
+        if (node->in[i] && dtype_is_float(self->values[node->in[i]->id]->dtype))
+            return true;
+    return node->out[0] && node->out[0]->size > 0;
 }
 
 static castor_status add_node(lowering *self, const castor_model *model, size_t label) {
@@ -95,11 +105,16 @@ static castor_status add_node(lowering *self, const castor_model *model, size_t 
     builder_label(self->builder, (int32_t)label);
     for (size_t i = 0; i < node->in_count; i++)
         add_constant(self, model, node->in[i]);
+    bool calibrated = model->graph->calibrated && has_floats(self, node);
+    builder_calibrate(self->builder, calibrated ? &node->sizes : NULL);
     TRY(node_evaluate(self->values, self->mixed[label], self->builder, model->graph, node));
     TRY(node_fit_integers(self->values, self->builder, node));
-    for (size_t i = 0; i < node->out_count; i++)
-        if (node->out[i])
-            self->values[node->out[i]->id] = value_as_stored(self->values[node->out[i]->id]);
+    for (size_t i = 0; i < node->out_count; i++) {
+        const graph_edge *edge = node->out[i];
+        value *x = edge ? value_as_stored(self->values[edge->id]) : NULL;
+        if (x)
+            self->values[edge->id] = calibrated ? v_of_size(x, edge->size) : x;
+    }
     return node_blame(node, builder_status(self->builder));
 }
 
@@ -122,28 +137,48 @@ static castor_status add_output(lowering *self, const castor_model *model, size_
     return builder_status(self->builder);
 }
 
-castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,
+static castor_status lower(lowering *out, const castor_model *model, const castor_shape *shapes,
                            size_t memory_limit) {
+    static const inner_sizes no_sizes;
     const graph *g = model->graph;
-    *out = (lowering){0};
     TRY(graph_require_supported(g));
     TRY(model_accepts(model, shapes, g->input_count));
     TRY(builder_create(&out->builder, g->frac_bits, memory_limit));
     out->values = builder_alloc(out->builder, g->edge_count, sizeof(value *));
     out->mixed = builder_alloc(out->builder, model->node_count, sizeof *out->mixed);
     TRY(builder_status(out->builder));
-    for (size_t i = 0; i < g->input_count; i++)
-        out->values[g->inputs[i].edge->id] =
-            v_input(out->builder, (int32_t)i, g->inputs[i].port.dtype, &shapes[i]);
+    for (size_t i = 0; i < g->input_count; i++) {
+        const graph_port *input = &g->inputs[i];
+        out->values[input->edge->id] =
+            v_input_of_size(out->builder, (int32_t)i, input->port.dtype, &shapes[i],
+                            g->calibrated ? input->edge->size : 0);
+    }
     TRY(builder_status(out->builder));
     for (size_t label = 0; label < model->node_count; label++)
         TRY(add_node(out, model, label));
+    builder_calibrate(out->builder, g->calibrated ? &no_sizes : NULL);
     for (size_t i = 0; i < g->output_count; i++) {
         castor_status status = add_output(out, model, i);
         if (status != CASTOR_OK)
             return FAIL(status, "output '%s': %s", g->outputs[i].port.name, castor_error());
     }
     return CASTOR_OK;
+}
+
+castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,
+                           size_t memory_limit) {
+    *out = (lowering){0};
+    return lower(out, model, shapes, memory_limit);
+}
+
+castor_status lowering_weight_fracs(int *fracs, const castor_model *model,
+                                    const castor_shape *shapes) {
+    for (size_t i = 0; i < model->weight_count; i++)
+        fracs[i] = model->weights[i]->frac;
+    lowering trial = {.weight_fracs = fracs};
+    castor_status status = lower(&trial, model, shapes, 0);
+    builder_free(trial.builder);
+    return status;
 }
 
 castor_status model_lower(plan **out, const castor_model *self, const castor_shape *shapes,

@@ -25,10 +25,15 @@ typedef struct {
     builder *builder;
     value **values;                     /* by edge; NULL for one that is not used */
     uint32_t (*mixed)[OP_MIXED_INPUTS]; /* by label */
+    int *weight_fracs;                  /* see lowering_weight_fracs */
 } lowering;
 
 /* Free out->builder in any case. */
 castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,
                            size_t memory_limit);
+
+/* For each weight of a calibrated model, the finest scale at which no node needs to rescale it. */
+castor_status lowering_weight_fracs(int *fracs, const castor_model *model,
+                                    const castor_shape *shapes);
 
 #endif

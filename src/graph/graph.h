@@ -5,6 +5,7 @@
 #ifndef CASTOR_GRAPH_GRAPH_H
 #define CASTOR_GRAPH_GRAPH_H
 
+#include "arith/calibration/sizes.h"
 #include "base/region.h"
 #include "base/shape.h"
 #include "castor/model.h"
@@ -34,6 +35,7 @@ typedef struct graph_edge {
     edge_kind kind;
     graph_node *producer; /* of a result */
     size_t uses;          /* by nodes and outputs, as of the last graph_prune */
+    double size; /* of a secret float in a calibrated graph: see arith/calibration/sizes.h */
 
     /* Of a constant. Only the owner has the values of a secret one. */
     castor_array constant;
@@ -65,6 +67,7 @@ struct graph_node {
     graph_edge **in, **out;    /* an optional one that is left out is NULL */
     size_t in_count, out_count;
     graph_attribute *attributes;
+    inner_sizes sizes; /* in a calibrated graph */
 };
 
 typedef struct {

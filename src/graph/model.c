@@ -46,20 +46,25 @@ int64_t model_weight_words(const castor_model *self, size_t index) {
 
 castor_status model_encode_weight(uint64_t *words, const castor_model *self, size_t index,
                                   size_t first, size_t count) {
+    const graph *g = self->graph;
     const graph_edge *edge = self->weights[index];
     if (!edge->constant.values)
         return FAIL(CASTOR_INVALID, "only the model's owner has its weights");
     castor_array part = {edge->constant.dtype, *SHAPE((int64_t)count),
                          edge->constant.values + first};
     bool whole = (int64_t)count == model_weight_words(self, index);
-    castor_status status = fixed_encode_weight(words, whole ? &edge->constant : &part, edge->frac,
-                                               self->graph->frac_bits);
+    castor_status status =
+        fixed_encode_weight(words, whole ? &edge->constant : &part, edge->frac, g->frac_bits,
+                            g->calibrated ? edge->size : fixed_limit(g->frac_bits));
     if (status == CASTOR_OK)
         return CASTOR_OK;
+    bool too_large = !g->calibrated && dtype_is_float(edge->constant.dtype) &&
+                     fixed_largest_weight(&part, g->frac_bits) > fixed_limit(g->frac_bits);
+    const char *advice = too_large ? ", unless the model is calibrated (--calibrate)" : "";
     if (whole)
-        return FAIL(status, "weight '%s': %s", edge->name, castor_error());
-    return FAIL(status, "weight '%s', counting from its element %zu: %s", edge->name, first,
-                castor_error());
+        return FAIL(status, "weight '%s': %s%s", edge->name, castor_error(), advice);
+    return FAIL(status, "weight '%s', counting from its element %zu: %s%s", edge->name, first,
+                castor_error(), advice);
 }
 
 castor_status model_encode_weights(const castor_model *self, weight_taker take, void *context) {
@@ -85,9 +90,11 @@ castor_status model_encode_weights(const castor_model *self, weight_taker take, 
 }
 
 static castor_status split(castor_model **out, graph *g, unsigned flags) {
-    if (flags & ~(unsigned)(CASTOR_PUBLIC_WEIGHTS | CASTOR_ALLOW_UNSUPPORTED))
+    if (flags &
+        ~(unsigned)(CASTOR_PUBLIC_WEIGHTS | CASTOR_ALLOW_UNSUPPORTED | CASTOR_WILL_CALIBRATE))
         return FAIL(CASTOR_INVALID, "unknown flags %#x", flags);
     TRY(graph_status(g));
+    g->to_calibrate = flags & CASTOR_WILL_CALIBRATE;
     graph_prune(g);
     if (graph_is_supported(g))
         TRY(graph_run_passes(g));
@@ -95,8 +102,10 @@ static castor_status split(castor_model **out, graph *g, unsigned flags) {
         return graph_require_supported(g);
     castor_model *self = NULL;
     TRY(model_index(&self, g, flags & CASTOR_PUBLIC_WEIGHTS));
+    self->has_weights = true;
     /* So that a weight out of range is refused on loading, not halfway through an upload. */
-    TRY(model_encode_weights(self, NULL, NULL));
+    if (!(flags & CASTOR_WILL_CALIBRATE))
+        TRY(model_encode_weights(self, NULL, NULL));
     *out = self;
     return CASTOR_OK;
 }

@@ -11,6 +11,7 @@ enum { MODEL_FORMAT_VERSION = 2, MODEL_MAX_PACKED_BYTES = 64 << 20 };
 struct castor_model {
     graph *graph;
     bool public_weights;
+    bool has_weights;     /* it is the owner's, and not unpacked */
     graph_edge **weights; /* in the order of their first use */
     size_t weight_count;
     graph_node **nodes; /* by the labels of a plan's steps */

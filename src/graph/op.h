@@ -20,6 +20,7 @@ typedef struct {
     const graph_node *node;
     const op_row *row;
     int opset, frac_bits;
+    bool calibrated;
     /* One that is left out is NULL, up to the row's max_inputs. A variadic row has no gaps. */
     value *const *in;
     size_t in_count;

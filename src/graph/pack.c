@@ -121,6 +121,22 @@ static castor_status pack_port(PublicPort **out, packer *self, const graph_port 
     return CASTOR_OK;
 }
 
+static castor_status pack_sizes(packer *self, const castor_model *model) {
+    PublicSizes *sizes = self->message.sizes = new_message(self, &public_sizes__descriptor);
+    uint8_t *edges = region_alloc(&self->memory, self->edge_count + 1, 1);
+    uint8_t *nodes = region_alloc(&self->memory, model->node_count, SIZE_KINDS);
+    if (!sizes || !edges || !nodes)
+        return CASTOR_NO_MEMORY;
+    for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next)
+        if (self->numbers[edge->id])
+            edges[self->numbers[edge->id]] = size_code(edge->size);
+    for (size_t i = 0; i < model->node_count * SIZE_KINDS; i++)
+        nodes[i] = size_code(model->nodes[i / SIZE_KINDS]->sizes.of[i % SIZE_KINDS]);
+    sizes->edges = (ProtobufCBinaryData){self->edge_count + 1, edges};
+    sizes->nodes = (ProtobufCBinaryData){model->node_count * SIZE_KINDS, nodes};
+    return CASTOR_OK;
+}
+
 static castor_status pack_graph(packer *self, const castor_model *model) {
     const graph *g = model->graph;
     PublicGraph *message = &self->message;
@@ -152,7 +168,7 @@ static castor_status pack_graph(packer *self, const castor_model *model) {
         TRY(pack_node(self, node));
     for (size_t i = 0; i < g->output_count; i++)
         TRY(pack_port(&message->outputs[message->n_outputs++], self, &g->outputs[i]));
-    return CASTOR_OK;
+    return g->calibrated ? pack_sizes(self, model) : CASTOR_OK;
 }
 
 static castor_status serialise(uint8_t **bytes, size_t *size, const PublicGraph *message) {

@@ -106,7 +106,7 @@ static bool carry_through_reshape(const tracer *self, edge_rows *out, const grap
 }
 
 /* Whether one input's rows reach the output apart. Sets out->run for the first secret one. */
-static bool carry(const tracer *self, edge_rows *out, bool *settled, size_t label,
+static bool carry(const tracer *self, edge_rows *out, bool *has_run, size_t label,
                   const graph_node *node, size_t input) {
     const edge_rows *in = &self->edges[node->in[input]->id];
     uint32_t mixed = self->trials[TRIALS - 1].mixed[label][MIN(input, OP_MIXED_INPUTS - 1)];
@@ -116,9 +116,9 @@ static bool carry(const tracer *self, edge_rows *out, bool *settled, size_t labe
         return false;
     if (value_in(self, 0, node->in[input])->known)
         return true;
-    if (!*settled)
+    if (!*has_run)
         out->run = in->run;
-    *settled = true;
+    *has_run = true;
     return out->run == in->run;
 }
 
@@ -189,7 +189,7 @@ static bool trace_secret(tracer *self, size_t label, const graph_node *node,
         return true;
     if (!parameters_hold(self, node))
         return false;
-    bool fed = false, settled = false;
+    bool fed = false, has_run = false;
     for (size_t i = 0; i < node->in_count; i++) {
         if (!computes_with(node, i) || self->edges[node->in[i]->id].axis == NO_AXIS)
             continue;
@@ -197,7 +197,7 @@ static bool trace_secret(tracer *self, size_t label, const graph_node *node,
             return false;
         if (node->row->rows == ROWS_RESHAPED)
             return carry_through_reshape(self, out, node, edge);
-        if (!carry(self, out, &settled, label, node, i))
+        if (!carry(self, out, &has_run, label, node, i))
             return false;
         fed = true;
     }

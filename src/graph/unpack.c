@@ -51,7 +51,9 @@ static castor_status unpack_constant(unpacker *self, const PublicTensor *tensor)
         return CASTOR_OK;
     }
     TRY(describe_tensor(&array, tensor));
-    if (tensor->frac < 0 || tensor->frac > (dtype_is_float(array.dtype) ? USABLE_BITS : 0))
+    bool real = dtype_is_float(array.dtype);
+    int shift = real && self->g->calibrated ? 2 * MOST_SIZE_BITS : 0;
+    if (tensor->frac < -shift || tensor->frac > (real ? USABLE_BITS + shift : 0))
         return MALFORMED("a weight's scale");
     edge_set_constant(self->g, edge, &array, SECRECY_SECRET);
     edge->frac = tensor->frac;
@@ -132,6 +134,18 @@ static castor_status make_room(unpacker *self, const PublicGraph *source) {
     return graph_status(self->g);
 }
 
+static castor_status unpack_sizes(unpacker *self, const PublicSizes *sizes, size_t node_count) {
+    bool valid =
+        sizes->edges.len == self->edge_count && sizes->nodes.len == node_count * SIZE_KINDS;
+    for (size_t i = 1; valid && i < self->edge_count; i++)
+        valid = size_from_code(&self->edges[i]->size, sizes->edges.data[i]);
+    const uint8_t *code = sizes->nodes.data;
+    for (graph_node *node = self->g->first; node; node = node->next)
+        for (int kind = 0; valid && kind < SIZE_KINDS; kind++)
+            valid = size_from_code(&node->sizes.of[kind], *code++);
+    return valid ? CASTOR_OK : MALFORMED("the list of scales");
+}
+
 static castor_status unpack_graph(graph *g, const PublicGraph *source) {
     unpacker self = {.g = g};
     castor_port port;
@@ -139,6 +153,7 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
         return MALFORMED("the outputs' scale");
     g->output_bits = (int)source->output_bits;
     g->strict = source->strict;
+    g->calibrated = source->sizes != NULL;
     TRY(make_room(&self, source));
     for (size_t i = 0; i < source->n_inputs; i++) {
         TRY(unpack_port(&port, source->inputs[i]));
@@ -157,6 +172,8 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
         graph_add_output(g, &port, self.edges[number]);
     }
     TRY(graph_status(g));
+    if (source->sizes)
+        TRY(unpack_sizes(&self, source->sizes, source->n_nodes));
     graph_prune(g);
     return graph_validate(g);
 }

@@ -39,19 +39,30 @@ static castor_status refuse(double value, int64_t at, const castor_shape *shape,
                     isnan(value) ? "NaN" : "infinite");
     if (value >= lowest && value <= highest)
         return FAIL(CASTOR_INVALID, "the value at %s is not a whole number", where.text);
-    return FAIL(CASTOR_INVALID, "the value at %s is out of range: it must be from %.0f to %.0f",
+    return FAIL(CASTOR_INVALID, "the value at %s is out of range: it must be from %.10g to %.10g",
                 where.text, lowest, highest);
 }
 
+static double unless_mask(double weight, int frac_bits) {
+    return weight <= MASK_THRESHOLD ? fixed_mask_value(frac_bits) : weight;
+}
+
+double fixed_largest_weight(const castor_array *weight, int frac_bits) {
+    double largest = 0;
+    for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++) {
+        double magnitude = fabs(unless_mask(weight->values[i], frac_bits));
+        largest = magnitude > largest && isfinite(magnitude) ? magnitude : largest;
+    }
+    return largest;
+}
+
 castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, int frac,
-                                  int frac_bits) {
+                                  int frac_bits, double limit) {
     bool real = dtype_is_float(weight->dtype);
-    double limit = fmin(real ? fixed_limit(frac_bits) : INTEGER_LIMIT, fixed_largest(frac));
+    limit = fmin(real ? limit : INTEGER_LIMIT, fixed_largest(frac));
     double unit = ldexp(1, frac);
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++) {
-        double value = weight->values[i];
-        if (real && value <= MASK_THRESHOLD)
-            value = fixed_mask_value(frac_bits);
+        double value = real ? unless_mask(weight->values[i], frac_bits) : weight->values[i];
         if (!(fabs(value) <= limit))
             return refuse(value, i, &weight->shape, -limit, limit);
         words[i] = nearest_word(value * unit);

@@ -33,9 +33,13 @@ double fixed_mask_value(int frac_bits);
 uint64_t fixed_encode(double value, int frac);
 
 /* Encodes a weight. Mask constants are replaced; anything else out of range is refused by its
- * position. `frac` is the weight's own scale and `frac_bits` the model's. */
+ * position. `frac` is the weight's own scale and `frac_bits` the model's. Floats must be within
+ * `limit`. */
 castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, int frac,
-                                  int frac_bits);
+                                  int frac_bits, double limit);
+
+/* The largest finite magnitude in a weight of floats, once its mask constants are replaced. */
+double fixed_largest_weight(const castor_array *weight, int frac_bits);
 
 /* Encodes the values of an input port, or refuses the first that is NaN, out of range or not a
  * whole number where it must be, by its position. `words` may be NULL, to check only. */

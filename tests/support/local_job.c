@@ -105,9 +105,9 @@ static void load_weights(role *self, int index) {
     cr_assert_eq(weight_set_create(&self->weights, self->device, &layout), CASTOR_OK);
     for (size_t i = 0; layout.has_values && i < setup->weight_count; i++) {
         uint64_t *words = region_alloc(&self->result->memory, (size_t)counts[i], 8);
-        cr_assert_eq(
-            fixed_encode_weight(words, &setup->weights[i], setup->weight_frac, DEFAULT_FRAC_BITS),
-            CASTOR_OK);
+        cr_assert_eq(fixed_encode_weight(words, &setup->weights[i], setup->weight_frac,
+                                         DEFAULT_FRAC_BITS, fixed_limit(DEFAULT_FRAC_BITS)),
+                     CASTOR_OK);
         weight_mask(self->device, words, (size_t)counts[i], i, 0, all, masks);
         cr_assert_eq(weight_set_write(self->weights, self->device, i, 0, words, (size_t)counts[i]),
                      CASTOR_OK);

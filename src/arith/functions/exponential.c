@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "arith/arithmetic.h"
+#include "arith/calibration/ranges.h"
 #include "arith/compare.h"
 #include "arith/functions/power.h"
 #include "arith/indexing/arrange.h"
@@ -21,8 +22,8 @@ static value *ready_for_table(value *x) {
     if (!x)
         return NULL;
     int least = x->builder->frac_bits;
-    x = fitted(v_cast(x, real_dtype(x)),
-               finest_frac(fmin(x->bound, x->builder->limit) + TABLE_REACH));
+    double bound = is_calibrated(x) ? x->bound : fmin(x->bound, x->builder->limit);
+    x = fitted(v_cast(x, real_dtype(x)), finest_frac(bound + TABLE_REACH));
     return x && x->frac < least ? ring_at(x, least) : x;
 }
 
@@ -41,9 +42,9 @@ static value *exponential(value *x, exponential_params table, int frac, double b
     return v_unflat(result, o.view);
 }
 
-value *v_exp(value *x) {
-    if (!x || x->known)
-        return x ? known_map(x, real_dtype(x), exp) : NULL;
+static value *exp_within_limit(value *x) {
+    if (!x)
+        return NULL;
     builder *b = x->builder;
     /* Eight blocks of 4, of which the last holds the logarithm of the limit. */
     int last = (int)ceil(exponent_of(b->limit) * M_LN2 / 4);
@@ -54,6 +55,20 @@ value *v_exp(value *x) {
                                 .factor_frac = b->frac_bits};
     return exponential(ready_for_table(x), table, b->wide_bits, b->limit,
                        x->bound > exponent_of(b->limit) / 2.0);
+}
+
+value *v_exp(value *x) {
+    enum { NOISE_LAST_BITS = 1 << 18 };
+    if (!x || x->known)
+        return x ? measured(known_map(x, real_dtype(x), exp), SIZE_EXPONENTIAL) : NULL;
+    double size = x->builder->sizes ? node_size(x, SIZE_EXPONENTIAL) : 0;
+    if (size == 0)
+        return exp_within_limit(clipped_if_huge(x));
+    /* e^x = 2^shift e^(x - shift ln 2) */
+    int shift = x->builder->wide_bits - frac_for_size(size);
+    x = v_offset(clipped_if_huge(v_cast(x, real_dtype(x))), -shift * M_LN2);
+    value *result = times_power_of_two(exp_within_limit(x), shift);
+    return with_noise(with_size(result, size), NOISE_LAST_BITS);
 }
 
 /* A row less something from its maximum to one above that, and the exponentials of the result. */
@@ -77,16 +92,13 @@ static shifted_rows shift_known(value *x, int axis) {
     return rows;
 }
 
-static shifted_rows shift_rows(value *x, int axis) {
+static shifted_rows shift_secret(value *x, int axis) {
     enum { TERM_FRAC = 29 };
     static const exponential_params table = {
         .block_bits = 3, .blocks = 4, .lowest = -3, .entry_frac = 39, .factor_frac = 22};
     shifted_rows rows = {0};
-    axis = v_axis(x, axis);
-    if (axis < 0)
+    if (!x)
         return rows;
-    if (x->known)
-        return shift_known(x, axis);
     /* Any shift would do, so the maximum may be rough: its levels lose less than 1 together. */
     int levels = ceil_log2((uint64_t)x->shape.dims[axis]);
     x = ready_for_table(x);
@@ -99,7 +111,22 @@ static shifted_rows shift_rows(value *x, int axis) {
     rows.below = ring_combine(x, 1, rows.top, -1, &as);
     rows.terms = exponential(rows.below, table, TERM_FRAC, 1.001, false);
     rows.total = sum_within(rows.terms, axis, INFINITY);
-    rows.below = v_assume(rows.below, fmin(x->builder->limit, fixed_largest(x->frac)));
+    rows.below = v_assume(rows.below, fmin(v_limit(x), fixed_largest(x->frac)));
+    return rows;
+}
+
+static shifted_rows shift_rows(value *x, int axis) {
+    axis = v_axis(x, axis);
+    if (axis < 0)
+        return (shifted_rows){0};
+    if (x->known)
+        return shift_known(x, axis);
+    if (!is_huge(x))
+        return shift_secret(x, axis);
+    value *top = largest_within(x, axis, x->frac), *below = v_sub(x, top);
+    shifted_rows rows = shift_secret(clipped_if_huge(below), axis);
+    rows.below = v_sub(below, rows.top);
+    rows.top = v_add(top, rows.top);
     return rows;
 }
 

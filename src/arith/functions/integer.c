@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "arith/arithmetic.h"
+#include "arith/calibration/ranges.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
@@ -78,8 +79,11 @@ static value *cast_known(value *x, castor_dtype dtype) {
 }
 
 value *v_cast(value *x, castor_dtype dtype) {
-    if (!x || x->known)
-        return x ? cast_known(x, dtype) : NULL;
+    if (!x)
+        return NULL;
+    if (x->known)
+        return dtype_is_float(x->dtype) ? cast_known(x, dtype)
+                                        : measured(cast_known(x, dtype), SIZE_SUM);
     if (dtype == CASTOR_BOOL) {
         if (x->dtype == CASTOR_BOOL || (x->frac <= 0 && x->nonnegative && x->bound <= 1))
             return bounded(typed(x, dtype), 1, true);
@@ -87,7 +91,16 @@ value *v_cast(value *x, castor_dtype dtype) {
     }
     if (!dtype_is_float(dtype))
         return typed(dtype_is_float(x->dtype) ? truncated(x) : x, dtype);
+    if (is_calibrated(x))
+        return typed(x, dtype);
     double limit = x->builder->limit;
+    if (x->builder->sizes && x->bound > limit) {
+        range of = range_of_size(x, fmax(node_size(x, SIZE_SUM), 1));
+        limit = fmax(limit, of.limit);
+        x = with_size(x, node_size(x, SIZE_SUM));
+        if (!x)
+            return NULL;
+    }
     if (input_narrow(x, -limit, limit) && !x->assumed)
         return v_within(typed(x, dtype), limit);
     return x->bound > limit ? v_assume(typed(x, dtype), limit) : typed(x, dtype);

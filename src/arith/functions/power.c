@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "arith/arithmetic.h"
+#include "arith/calibration/ranges.h"
 #include "arith/compare.h"
 #include "arith/known.h"
 #include "arith/opening.h"
@@ -142,9 +143,26 @@ static double least_exact(value *x) {
     return ldexp(x->noise * EXACT_ENOUGH, -x->frac);
 }
 
+/* How low a function of x reaches: by default `bits` below the model's last bit. */
+static double lowest_for(value *x, int bits) {
+    enum { SAMPLES_EXTRA_BITS = 4 };
+    if (!is_calibrated(x))
+        return below_last_bit(x, bits);
+    double lowest = ldexp(size_of(x), -SIGNIFICANT_BITS - bits), seen = node_size(x, SIZE_DIVISOR);
+    return seen > 0 ? fmin(lowest, ldexp(seen, -SAMPLES_EXTRA_BITS)) : lowest;
+}
+
+/* `least`, unless the samples went as low as that: a check has shown that they come out right. */
+static double short_of_samples(value *x, double least) {
+    double seen = is_calibrated(x) ? node_size(x, SIZE_DIVISOR) : 0;
+    return seen > 0 ? fmin(least, seen / 2) : least;
+}
+
 static value *doubted_if_small(value *result, value *x) {
-    return x ? doubted_below(result, x, fmax(least_exact(x), below_last_bit(x, -EXACT_BITS)), false)
-             : NULL;
+    if (!x)
+        return NULL;
+    double floor = is_calibrated(x) ? lowest_for(x, 0) : below_last_bit(x, -EXACT_BITS);
+    return doubted_below(result, x, short_of_samples(x, fmax(least_exact(x), floor)), false);
 }
 
 static value *as_real(value *x) {
@@ -155,7 +173,7 @@ static double inverse(double x) {
     return 1 / x;
 }
 
-static double inverse_root(double x) {
+double inverse_root(double x) {
     return 1 / sqrt(x);
 }
 
@@ -163,9 +181,28 @@ static double quotient(double x, double y) {
     return x / y;
 }
 
+static value *of_known_divisor(value *x, double (*function)(double)) {
+    return x ? known_map(measured(x, SIZE_DIVISOR), real_dtype(x), function) : NULL;
+}
+
+/* Far below its size, a root is no doubt: it errs by less than the root of its argument's noise. */
+static value *calibrated_sqrt(value *x) {
+    if (!x)
+        return NULL;
+    double lowest = lowest_for(x, ROOT_EXTRA_BITS), least = least_exact(x), size = size_of(x);
+    double inexact = short_of_samples(x, 4 * least * least / size);
+    value *result = doubted_below(root(x, lowest, 1, 1), x, inexact > lowest ? inexact : 0, true);
+    if (!result)
+        return NULL;
+    double noise = fmax(sqrt(least) / EXACT_ENOUGH, sqrt(lowest));
+    return with_size(with_noise(result, ldexp(noise, result->frac)), sqrt(size));
+}
+
 value *v_sqrt(value *x) {
     if (!x || x->known)
-        return x ? known_map(x, real_dtype(x), sqrt) : NULL;
+        return of_known_divisor(x, sqrt);
+    if (x->builder->sizes)
+        return calibrated_sqrt(as_real(x));
     double lowest = below_last_bit(x, ROOT_EXTRA_BITS), least = least_exact(x);
     x = as_real(x);
     /* A root's own error is below 2^-10 from a quarter of the square of that. */
@@ -178,16 +215,20 @@ value *v_sqrt(value *x) {
 
 value *v_rsqrt(value *x) {
     if (!x || x->known)
-        return x ? known_map(x, real_dtype(x), inverse_root) : NULL;
+        return of_known_divisor(x, inverse_root);
     x = as_real(x);
-    return x ? doubted_if_small(rsqrt_from(x, below_last_bit(x, ROOT_EXTRA_BITS), 1), x) : NULL;
+    if (!x)
+        return NULL;
+    double seen = is_calibrated(x) ? node_size(x, SIZE_DIVISOR) : 0;
+    value *result = doubted_if_small(rsqrt_from(x, lowest_for(x, ROOT_EXTRA_BITS), 1), x);
+    return with_size(result, seen > 0 ? 1 / sqrt(seen) : 0);
 }
 
 value *v_log(value *x) {
     if (!x || x->known)
-        return x ? known_map(x, real_dtype(x), log) : NULL;
+        return of_known_divisor(x, log);
     x = as_real(x);
-    return x ? doubted_if_small(log_from(x, ldexp(1, -x->builder->wide_bits)), x) : NULL;
+    return x ? doubted_if_small(log_from(x, lowest_for(x, WEIGHT_FRAC_BITS)), x) : NULL;
 }
 
 /* x times a vector of exact factors, as a result within `bound`. */
@@ -201,11 +242,11 @@ static value *times_factors(value *x, value *factors, const octaves *of, double 
 
 /* No one scale holds both 1/y and x exactly enough, so x is divided by 4^j first: with all its bits
  * where that magnifies it, and with few where it shrinks. */
-static value *divide(value *x, value *y, double lowest, value *sign) {
+static value *divide(value *x, value *y, double lowest, value *sign, double limit) {
     octaves of = find_octaves(y, lowest);
     if (!of.x.view || !x)
         return NULL;
-    double limit = x->builder->limit, bound = fmin(x->bound * ldexp(1, -2 * of.lowest), 4 * limit);
+    double bound = fmin(x->bound * ldexp(1, -2 * of.lowest), 4 * limit);
     piecewise grow = powers(&of, -2, of.lowest, MIN(of.highest, 0));
     piecewise shrink = powers(&of, -2, 1, MAX(of.highest, 0));
     value *shrinks = NULL, *down = piecewise_of(&of.x, &of.reached, &grow, &shrink, &shrinks);
@@ -228,19 +269,37 @@ static value *divide(value *x, value *y, double lowest, value *sign) {
     return scaled && scaled->assumed ? marked_assumed(quotient, true) : assumed_at(quotient, limit);
 }
 
+/* Both are first scaled so that y's range lies evenly around 1, where `divide` splits it. */
+static value *calibrated_divide(value *x, value *y, double lowest, value *sign) {
+    value *top = admitted(x, INFINITY);
+    if (!top || !y)
+        return NULL;
+    range of = range_of_quotient(top, y);
+    lowest = fmax(lowest, ldexp(1, -MIN(y->frac, finest_frac(y->bound))));
+    int shift = -2 * ((floor_log4(lowest) + floor_log4(fmax(y->bound, lowest))) / 2);
+    value *quotient = divide(admitted(times_power_of_two(x, shift), INFINITY),
+                             times_power_of_two(y, shift), ldexp(lowest, shift), sign, of.limit);
+    return with_size(quotient, of.size);
+}
+
 value *v_div(value *x, value *y) {
     if (!x || !y)
         return NULL;
     castor_dtype dtype = dtype_is_float(x->dtype) ? x->dtype : real_dtype(y);
     if (both_known(x, y))
-        return known_zip(x, y, dtype, quotient);
+        return measured(known_zip(x, measured(y, SIZE_DIVISOR), dtype, quotient), SIZE_QUOTIENT);
     if (y->known)
         return v_mul(v_cast(x, dtype), known_map(y, CASTOR_FLOAT64, inverse));
-    double lowest = below_last_bit(y, DIVISOR_EXTRA_BITS);
+    y = v_cast(y, dtype);
+    if (!y)
+        return NULL;
+    double lowest = lowest_for(y, DIVISOR_EXTRA_BITS);
     value *sign = NULL;
-    y = magnitude_within(v_cast(y, dtype), MARGIN_BITS - ilogb(lowest), &sign);
+    y = magnitude_within(y, MARGIN_BITS - ilogb(lowest), &sign);
+    if (is_calibrated(y))
+        return doubted_if_small(calibrated_divide(v_cast(x, dtype), y, lowest, sign), y);
     x = x->known ? admitted(x, x->builder->limit) : v_cast(x, dtype);
     if (x && x->known && x->bound <= 1)
         return v_mul(doubted_if_small(signed_reciprocal(y, lowest, sign, 1), y), x);
-    return doubted_if_small(divide(x, y, lowest, sign), y);
+    return x ? doubted_if_small(divide(x, y, lowest, sign, x->builder->limit), y) : NULL;
 }

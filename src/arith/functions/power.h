@@ -9,4 +9,6 @@ value *reciprocal_from(value *x, double lowest, double gain); /* gain / x, for a
 value *rsqrt_from(value *x, double lowest, double gain);      /* gain / sqrt(x) */
 value *log_from(value *x, double lowest);
 
+double inverse_root(double x);
+
 #endif

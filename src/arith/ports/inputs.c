@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "arith/calibration/ranges.h"
 #include "arith/known.h"
 #include "arith/scale.h"
 #include "arith/view.h"
@@ -52,13 +53,29 @@ value *v_share(builder *b, int32_t index, castor_dtype dtype, const castor_shape
     return port_value(b, &port);
 }
 
-value *v_input(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape) {
-    value *x = v_share(b, index, dtype, shape, dtype_is_float(dtype) ? b->wide_bits : 0);
-    if (!x || x->known)
-        return x;
+value *v_input_of_size(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape,
+                       double size) {
+    if (castor_shape_count(shape) <= 0)
+        return known_zeros(b, dtype, shape);
+    plan_port port = typed_port(b, index, dtype, shape, dtype_is_float(dtype) ? b->wide_bits : 0);
+    size = dtype_is_float(dtype) ? size : 0;
+    if (size > 0) {
+        port.frac = frac_for_size(size);
+        port.highest = fixed_largest(port.frac);
+        port.lowest = -port.highest;
+    }
+    add_input(b, &port);
+    value *x = port_value(b, &port);
+    if (!x)
+        return NULL;
     struct value input = *x;
     input.input = b->draft->input_count;
+    input.size = size;
     return value_make(&input);
+}
+
+value *v_input(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape) {
+    return v_input_of_size(b, index, dtype, shape, 0);
 }
 
 value *input_at_scale(value *x, int frac) {
@@ -75,6 +92,20 @@ value *input_at_scale(value *x, int frac) {
     view.tensor = view.input <= draft->input_count ? draft->inputs[view.input - 1].tensor
                                                    : add_input(x->builder, &port);
     return value_make(&view);
+}
+
+value *input_at_finer_scale(value *x, int frac) {
+    const plan_port *port = x->input ? &x->builder->draft->inputs[x->input - 1] : NULL;
+    if (!port || !dtype_is_float(port->dtype))
+        return NULL;
+    double limit = fixed_largest(port->frac + frac - x->frac);
+    x = v_within(input_at_scale(x, frac), fixed_largest(frac));
+    if (x) {
+        plan_port *finer = &x->builder->draft->inputs[x->input - 1];
+        finer->lowest = fmax(finer->lowest, -limit);
+        finer->highest = fmin(finer->highest, limit);
+    }
+    return x;
 }
 
 bool input_narrow(value *x, double lowest, double highest) {

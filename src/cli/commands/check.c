@@ -43,30 +43,36 @@ static void print_outputs(const json_t *outputs) {
     table_print(rows, stdout);
 }
 
-static void print_report(const call *self, const char *text) {
+/* Returns whether a job would be doubtful. */
+static bool print_report(const call *self, const char *text) {
     progress_clear();
+    json_t *report = must(json_loads(text, 0, NULL));
     if (call_has(self, &option_json)) {
         puts(text);
     } else {
-        json_t *report = must(json_loads(text, 0, NULL));
         print_nodes(json_object_get(report, "nodes"));
         putchar('\n');
         print_outputs(json_object_get(report, "outputs"));
-        json_decref(report);
     }
     fflush(stdout);
+    bool doubtful = json_is_true(json_object_get(report, "doubtful"));
+    json_decref(report);
+    return doubtful;
 }
 
-static int check_inputs(const call *self, const castor_model *model, inputs *given) {
+static int check_inputs(const call *self, castor_model *model, inputs *given) {
     STEP(inputs_read(given, model, self->operands + 1, self->operand_count - 1));
+    STEP(model_file_calibrate(model, self, given));
     progress("running the plan in the clear");
     char *text = NULL;
     castor_status outcome = castor_model_check(&text, model, given->arrays, given->count);
-    if (text)
-        print_report(self, text);
+    bool doubtful = text && print_report(self, text);
     wipe_and_free(text);
     STEP(checked(outcome));
     note("no node overflows, and every output is within the margin");
+    if (doubtful)
+        note("warning: a job would still be doubtful, since a value comes near the end of its "
+             "range or is too small to be exact; add --calibrate");
     return 0;
 }
 
@@ -88,9 +94,9 @@ const command check_command = {
     .summary = "Try a model's fixed-point arithmetic on sample inputs",
     .details = "Runs the plan in the clear beside float64, on this host alone, and prints each\n"
                "node's largest value, its error, and the bits by which it could still grow.\n"
-               "Exits 2, naming the node, on overflow or too much error. A cluster cannot see\n"
-               "an overflow, so check a model on typical inputs before you store it.",
+               "Exits 2, naming the node, on overflow or too much error. A job on a cluster\n"
+               "cannot name it, so check a model on typical inputs before you store it.",
     .example = "castor check model.onnx input.npy",
-    .options = {MODEL_FILE_OPTIONS, &option_json},
+    .options = {MODEL_FILE_OPTIONS, &option_strict, &option_json},
     .run = run_check,
 };

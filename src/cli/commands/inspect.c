@@ -110,6 +110,21 @@ static void print_secrecy(const json_t *report, bool all) {
     json_decref(scalars);
 }
 
+static void print_scales(const json_t *scales) {
+    if (json_array_size(scales) == 0)
+        return;
+    puts("Also public: these powers of two, which bound what the samples and the weights held.\n");
+    table *rows = table_new("scale of|what|>bound");
+    for (size_t i = 0; i < json_array_size(scales); i++) {
+        const json_t *scale = json_array_get(scales, i);
+        table_cell(rows, "%s", text_at(scale, "name"));
+        table_cell(rows, "%s", text_at(scale, "of"));
+        table_cell(rows, "2^%d", (int)json_integer_value(json_object_get(scale, "exponent")));
+    }
+    table_print(rows, stdout);
+    putchar('\n');
+}
+
 static void cost_cells(table *rows, const json_t *cost, const char *memory_key) {
     const json_t *sent = json_object_get(cost, "party_bytes");
     json_int_t most = 0;
@@ -154,6 +169,7 @@ static void print_report(const json_t *report, bool all) {
     bool costs = json_is_object(json_object_get(report, "cost"));
     if (supported) {
         print_secrecy(report, all);
+        print_scales(json_object_get(report, "scales"));
         print_nodes(json_object_get(report, "nodes"), costs, all ? SIZE_MAX : SHOWN_VALUES);
     }
     if (costs) {
@@ -183,9 +199,11 @@ static int inspect(const call *self, const castor_model *model, const castor_sha
     return 0;
 }
 
-static int inspect_for_inputs(const call *self, const castor_model *model) {
+static int inspect_for_inputs(const call *self, castor_model *model) {
     inputs given = {0};
     int status = inputs_read(&given, model, self->operands + 1, self->operand_count - 1);
+    if (status == 0)
+        status = model_file_calibrate(model, self, &given);
     castor_shape *shapes = must(calloc(given.count + 1, sizeof *shapes));
     for (size_t i = 0; status == 0 && i < given.count; i++)
         shapes[i] = given.arrays[i].shape;
@@ -199,8 +217,9 @@ static int inspect_for_inputs(const call *self, const castor_model *model) {
 static int run_inspect(const call *self) {
     castor_model *model = NULL;
     STEP(model_file_load(&model, self, self->operands[0], CASTOR_ALLOW_UNSUPPORTED));
-    int status =
-        self->operand_count > 1 ? inspect_for_inputs(self, model) : inspect(self, model, NULL);
+    int status = self->operand_count > 1 || call_has(self, &option_calibrate)
+                     ? inspect_for_inputs(self, model)
+                     : inspect(self, model, NULL);
     castor_model_free(model);
     return status;
 }

@@ -8,11 +8,27 @@
 #include "cli/output/table.h"
 #include "cli/remote.h"
 
+/* A model that gets its own samples wrong is not worth storing. */
+static int calibrate(castor_model *model, const call *self) {
+    inputs samples = {0};
+    int status = inputs_read(&samples, model, self->operands + 2, self->operand_count - 2);
+    if (status == 0)
+        status = model_file_calibrate(model, self, &samples);
+    if (status == 0) {
+        progress("checking the samples");
+        status = checked(castor_model_check(NULL, model, samples.arrays, samples.count));
+    }
+    inputs_free(&samples);
+    return status == 0 && remote_interrupted() ? give_up("cancelled") : status;
+}
+
 static int put_model(castor_client *client, const call *self) {
     const char *name = self->operands[0];
     castor_model *model = NULL;
     STEP(model_file_load(&model, self, self->operands[1], 0));
-    int status = checked(castor_client_put(client, name, model));
+    int status = call_has(self, &option_calibrate) ? calibrate(model, self) : 0;
+    if (status == 0)
+        status = checked(castor_client_put(client, name, model));
     castor_model_free(model);
     if (status == 0)
         note("stored %s, with %s weights", name,
@@ -76,6 +92,8 @@ static int list_models(castor_client *client, const call *self) {
 }
 
 static int run_put(const call *self) {
+    if (self->operand_count > 2 && !call_has(self, &option_calibrate))
+        return refuse("unexpected argument '%s'; samples need --calibrate", self->operands[2]);
     return remote_do(self, put_model);
 }
 
@@ -89,13 +107,15 @@ static int run_remove(const call *self) {
 
 const command model_put_command = {
     .name = "model put",
-    .operands = "NAME MODEL.onnx",
+    .operands = "NAME MODEL.onnx [SAMPLE...]",
     .least = 2,
-    .most = 2,
+    .most = ANY_NUMBER,
     .summary = "Store a model on a cluster, or replace one of yours",
     .details = "The weights leave this host only as shares. Every daemon stores the model, or\n"
-               "none does. NAME is made of A-Za-z0-9._- and does not end in .onnx.",
-    .example = "castor model put digits model.onnx --cluster cluster.ini --key admin.key",
+               "none does. NAME is made of A-Za-z0-9._- and does not end in .onnx.\n"
+               "--calibrate takes the scales from the SAMPLEs, which are given as for 'run'.",
+    .example = "castor model put digits model.onnx --cluster cluster.ini --key admin.key\n"
+               "castor model put risk risk.onnx --calibrate patients.csv",
     .options = {&option_cluster, &option_key, MODEL_FILE_OPTIONS, &option_strict},
     .run = run_put,
 };

@@ -143,6 +143,7 @@ static int prepare_local(run *self) {
                     "by name"));
     STEP(model_file_load(&self->model, self->call, self->call->operands[0], 0));
     STEP(take_inputs(self));
+    STEP(model_file_calibrate(self->model, self->call, &self->inputs));
     STEP(check_and_start(self));
     STEP(remote_open_local(&self->client, self->cluster));
     return checked(castor_client_put(self->client, LOCAL_NAME, self->model));

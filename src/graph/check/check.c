@@ -1,4 +1,4 @@
-/* Rehearses a model's plan in the clear beside float64, a slice of the batch at a time. */
+/* Simulates a model's plan in the clear beside float64, a slice of the batch at a time. */
 #include "graph/check/check.h"
 
 #include <math.h>
@@ -8,11 +8,9 @@
 #include "base/util.h"
 #include "graph/check/json.h"
 #include "graph/check/reference.h"
+#include "graph/check/slices.h"
 #include "plan/fixed.h"
 #include "runtime/simulation.h"
-
-/* The float64 results of all nodes are kept while a slice is checked. */
-enum { SLICE_ELEMENTS = 1 << 24 };
 
 typedef struct {
     findings found;
@@ -22,10 +20,8 @@ typedef struct {
     const castor_array *inputs;
 
     /* Of the slice in hand. */
-    castor_shape *shapes;
-    castor_array *slice;
     const double **slice_values;
-    lowering lowered;
+    const lowering *lowered;
     plan *plan;
     reference exact;
 } checker;
@@ -33,14 +29,14 @@ typedef struct {
 /* ---- Comparing ---- */
 
 /* The plan holds a stand-in for a mask constant, with or without a score added to it. */
-static bool is_mask(double exact) {
-    return exact <= PUBLIC_MASK_THRESHOLD * 0.99;
+static bool is_mask(const finding *tensor, double exact) {
+    return exact <= PUBLIC_MASK_THRESHOLD * 0.99 && exact < -tensor->limit;
 }
 
 static void measure_size(finding *out, const double *exact, int64_t count, bool skip_masks) {
     double largest = out->largest;
     for (int64_t i = 0; i < count; i++)
-        if (!(fabs(exact[i]) <= largest) && !(skip_masks && is_mask(exact[i]))) {
+        if (!(fabs(exact[i]) <= largest) && !(skip_masks && is_mask(out, exact[i]))) {
             out->unusable |= !isfinite(exact[i]);
             largest = isfinite(exact[i]) ? fabs(exact[i]) : largest;
         }
@@ -52,7 +48,7 @@ static void measure_error(finding *out, const double *got, const double *exact, 
     double error = out->error;
     for (int64_t i = 0; i < count; i++)
         if (fabs(got[i] - exact[i]) > error && isfinite(exact[i]) &&
-            !(skip_masks && is_mask(exact[i])))
+            !(skip_masks && is_mask(out, exact[i])))
             error = fabs(got[i] - exact[i]);
     out->error = error;
     out->seen = true;
@@ -87,12 +83,11 @@ static void survey_result(checker *self, size_t label, const graph_edge *edge) {
     if (!found || !finding_is_secret(found))
         return;
     const double *exact = self->exact.values[edge->id];
-    int64_t count = castor_shape_count(&self->lowered.values[edge->id]->shape);
+    int64_t count = castor_shape_count(&self->lowered->values[edge->id]->shape);
     measure_size(found, exact, count, found->real);
     found->outgrown |= found->whole && !dtype_holds(found->dtype, exact, count);
-    double limit = found->real ? fixed_limit(self->found.model->graph->frac_bits) : INTEGER_LIMIT;
     if (found->largest > 0)
-        note_headroom(self, (int32_t)label, log2(limit / found->largest));
+        note_headroom(self, (int32_t)label, log2(found->limit / found->largest));
 }
 
 static void survey(checker *self) {
@@ -104,21 +99,19 @@ static void survey(checker *self) {
 
 /* ---- One slice ---- */
 
-static void drop_plan(checker *self) {
-    builder_free(self->lowered.builder);
-    plan_free(self->plan);
-    self->lowered.builder = NULL;
-    self->plan = NULL;
-}
-
 static void mark(checker *self, const graph_edge *edge) {
-    value *x = edge ? self->lowered.values[edge->id] : NULL;
+    value *x = edge ? self->lowered->values[edge->id] : NULL;
     if (!x || x->known)
         return;
     finding *found = &self->found.edges[edge->id];
     found->dtype = x->dtype;
     found->real = dtype_is_float(x->dtype);
     found->whole = !found->real;
+    const graph *g = self->found.model->graph;
+    found->limit = found->real ? fixed_limit(g->frac_bits) : INTEGER_LIMIT;
+    if (found->real && g->calibrated && !x->near_masks)
+        found->limit =
+            fmax(x->bound, edge->size > 0 ? fixed_largest(frac_for_size(edge->size)) : 0);
 }
 
 /* A secret of which only the shape is read is never computed, so its range does not matter. */
@@ -138,45 +131,14 @@ static void mark_needed(checker *self) {
 
 static castor_status make_plan(checker *self) {
     const castor_model *model = self->found.model;
-    drop_plan(self);
-    TRY(lowering_run(&self->lowered, model, self->shapes, 0));
+    plan_free(self->plan);
+    self->plan = NULL;
     mark_needed(self);
     for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next)
         if (edge->kind == EDGE_RESULT && finding_is_secret(&self->found.edges[edge->id]))
-            v_probe(self->lowered.values[edge->id], (int32_t)edge->id);
-    return builder_finish(&self->plan, self->lowered.builder);
+            v_probe(self->lowered->values[edge->id], (int32_t)edge->id);
+    return builder_finish(&self->plan, self->lowered->builder);
 }
-
-/* Takes the whole batch if `rows` is 0. */
-static castor_status take_slice(checker *self, int64_t first, int64_t rows) {
-    bool resized = !self->plan || (rows && self->shapes[0].dims[0] != rows);
-    for (size_t i = 0; i < self->found.model->graph->input_count; i++) {
-        castor_array *part = &self->slice[i];
-        *part = self->inputs[i];
-        if (rows) {
-            part->shape.dims[0] = rows;
-            part->values += first * shape_span(&part->shape, 1, part->shape.rank);
-        }
-        self->shapes[i] = part->shape;
-        self->slice_values[i] = part->values;
-    }
-    return resized ? make_plan(self) : CASTOR_OK;
-}
-
-static castor_status check_slice(checker *self) {
-    castor_status status =
-        reference_run(&self->exact, self->found.model, &self->lowered, self->slice);
-    simulation with = {self->weights, self->slice_values, note_headroom,
-                       note_probe,    note_output,        .context = self};
-    if (status == CASTOR_OK) {
-        survey(self);
-        status = plan_simulate(self->plan, self->cpu, &with);
-    }
-    reference_free(&self->exact);
-    return status;
-}
-
-/* ---- The whole batch ---- */
 
 /* On the whole arrays, so that a position in the message is the user's own. */
 static castor_status check_inputs(const checker *self) {
@@ -210,33 +172,30 @@ static castor_status load_weights(checker *self) {
     return model_encode_weights(model, store_weight, self);
 }
 
-/* The plan's largest tensor stands for what an operator needs inside, such as a tree's paths. */
-static int64_t rows_at_once(const checker *self) {
-    int64_t elements = 1;
-    for (size_t i = 0; i < self->plan->probe_count; i++)
-        elements += castor_shape_count(&self->plan->probes[i].shape);
-    for (size_t i = 0; i < self->plan->tensor_count; i++)
-        if (self->plan->tensors[i].source == FROM_STEP)
-            elements = MAX(elements, 8 * self->plan->tensors[i].count);
-    return MAX(SLICE_ELEMENTS / elements, 1);
+static castor_status check_slice(void *context, const slice *part) {
+    checker *self = context;
+    self->lowered = &part->lowered;
+    if (part->rebuilt)
+        TRY(make_plan(self));
+    if (!self->cpu) {
+        TRY(check_inputs(self));
+        TRY(load_weights(self));
+    }
+    for (size_t i = 0; i < self->found.model->graph->input_count; i++)
+        self->slice_values[i] = part->arrays[i].values;
+    castor_status status =
+        reference_run(&self->exact, self->found.model, self->lowered, part->arrays, NULL);
+    simulation with = {self->weights, self->slice_values, note_headroom, note_probe, note_output,
+                       self,          &self->found.alarm};
+    if (status == CASTOR_OK) {
+        survey(self);
+        status = plan_simulate(self->plan, self->cpu, &with);
+    }
+    reference_free(&self->exact);
+    return status;
 }
 
-static castor_status check_batch(checker *self) {
-    const castor_model *model = self->found.model;
-    bool sliced = model->graph->input_count && self->shapes[0].rank &&
-                  self->shapes[0].dims[0] > 1 && model_rows_independent(model, self->shapes);
-    int64_t all_rows = sliced ? self->shapes[0].dims[0] : 0;
-    TRY(take_slice(self, 0, sliced));
-    TRY(check_inputs(self));
-    TRY(load_weights(self));
-    if (!sliced)
-        return check_slice(self);
-    for (int64_t first = 0, rows = rows_at_once(self); first < all_rows; first += rows) {
-        TRY(take_slice(self, first, MIN(rows, all_rows - first)));
-        TRY(check_slice(self));
-    }
-    return CASTOR_OK;
-}
+/* ---- The whole batch ---- */
 
 static castor_status prepare(checker *self, size_t input_count) {
     const castor_model *model = self->found.model;
@@ -245,22 +204,17 @@ static castor_status prepare(checker *self, size_t input_count) {
     self->found.edges = region_alloc(memory, g->edge_count, sizeof(finding));
     self->found.outputs = region_alloc(memory, g->output_count, sizeof(finding));
     self->found.headroom = region_alloc(memory, model->node_count, sizeof(double));
-    self->shapes = region_alloc(memory, input_count, sizeof *self->shapes);
-    self->slice = region_alloc(memory, input_count, sizeof *self->slice);
     self->slice_values = region_alloc(memory, input_count, sizeof *self->slice_values);
-    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->shapes ||
-        !self->slice || !self->slice_values)
+    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->slice_values)
         return CASTOR_NO_MEMORY;
     for (size_t label = 0; label < model->node_count; label++)
         self->found.headroom[label] = INFINITY;
-    for (size_t i = 0; i < input_count; i++)
-        self->shapes[i] = self->inputs[i].shape;
-    return model_accepts(model, self->shapes, input_count);
+    return CASTOR_OK;
 }
 
 static castor_status check(char **json, checker *self, size_t input_count) {
     TRY(prepare(self, input_count));
-    TRY(check_batch(self));
+    TRY(slices_visit(self->found.model, self->inputs, input_count, check_slice, self));
     castor_status outcome = findings_judge(&self->found);
     if (json)
         TRY(json_finish(json, findings_json(&self->found, outcome == CASTOR_OK)));
@@ -273,7 +227,7 @@ castor_status castor_model_check(char **json, const castor_model *self, const ca
         *json = NULL;
     checker work = {.found.model = self, .inputs = inputs};
     castor_status status = check(json, &work, input_count);
-    drop_plan(&work);
+    plan_free(work.plan);
     weight_set_free(work.weights, work.cpu);
     backend_close(work.cpu);
     region_free(&work.memory);

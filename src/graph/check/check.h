@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "graph/model.h"
+#include "runtime/simulation.h"
 
 /* One tensor of the plan against float64. */
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     bool unusable; /* in float64 it holds a NaN or an infinity */
     bool outgrown; /* it holds an integer that its type cannot, where ONNX would wrap around */
     castor_dtype dtype;
+    double limit; /* on its magnitude */
     double largest, error;
 } finding;
 
@@ -26,9 +28,11 @@ typedef struct {
     const castor_model *model;
     finding *edges, *outputs;
     double *headroom; /* by node: the fewest bits to spare, or infinity if nothing was measured */
+    alarm_state alarm;
 } findings;
 
-/* Fails with CASTOR_INVALID, naming the node, on overflow or too much error. */
+/* Fails with CASTOR_INVALID, naming the node, on overflow, too much error, or a doubt about a
+ * strict model. */
 castor_status findings_judge(const findings *self);
 
 json_t *findings_json(const findings *self, bool passed);

@@ -1,5 +1,6 @@
 /* Judging what a check has found, and finding the node to blame. */
 #include <math.h>
+#include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
@@ -17,6 +18,13 @@
 static double allowed_error(const findings *self, const finding *tensor) {
     int fewer = MAX(DEFAULT_FRAC_BITS - self->model->graph->frac_bits, 0);
     return tensor->real ? ldexp(USABLE_SHARE * MARGIN, fewer) * MAX(tensor->largest, 1) : 0;
+}
+
+/* So does whoever asks for coarse outputs. */
+static double allowed_in_output(const findings *self, const finding *output) {
+    int bits = self->model->graph->output_bits;
+    bool coarse = output->real && bits < DEFAULT_OUTPUT_BITS;
+    return allowed_error(self, output) + (coarse ? ldexp(0.5, -bits) : 0);
 }
 
 static bool is_wrong(const findings *self, const finding *tensor) {
@@ -56,9 +64,14 @@ static bool only_ties_differ(const findings *self) {
     return decides;
 }
 
-/* An error this large is no rounding: something inside the node has wrapped around. */
+/* An error this large is no rounding. If the alarm has gone off, something inside the node has
+ * wrapped around. */
 static bool is_wild(const finding *tensor) {
     return tensor->real && tensor->error > MAX(tensor->largest, 1);
+}
+
+static const char *advice(const findings *self) {
+    return self->model->graph->calibrated ? "" : "; --calibrate would fit the scales to them";
 }
 
 static castor_status blame_range(const findings *self, const graph_node *node) {
@@ -70,9 +83,9 @@ static castor_status blame_range(const findings *self, const graph_node *node) {
                                      "it overflows on these inputs: integers must stay within %.0f",
                                      INTEGER_LIMIT));
     return node_blame(node, FAIL(CASTOR_INVALID,
-                                 "it overflows on these inputs: values must stay within %.0f and "
-                                 "within the operator's own range, which fewer --frac-bits widen",
-                                 fixed_limit(self->model->graph->frac_bits)));
+                                 "it overflows on these inputs: values must stay within %.10g and "
+                                 "within the operator's own range%s",
+                                 found.limit, advice(self)));
 }
 
 /* What follows a NaN or a wild value is likely to overflow too, so the first such node is named. */
@@ -86,22 +99,49 @@ static castor_status blame_overflow(const findings *self, size_t label) {
     return blame_range(self, self->model->nodes[first]);
 }
 
+/* Whether a node that has gone wrong on operands that are right is one that jumps. */
+static bool flips_tie(const findings *self, const graph_node *node) {
+    return node_finding(self, node).whole || strncmp(node->type, "Tree", 4) == 0 ||
+           node_is(node, "Ceil Floor Hardmax Mod QuantizeLinear Round Shrink Sign ThresholdedRelu");
+}
+
 /* The first node that goes wrong, or else the one that gives the output. */
 static castor_status blame_error(const findings *self, size_t output) {
     const graph_port *port = &self->model->graph->outputs[output];
     const graph_node *inexact = NULL;
     for (const graph_node *node = self->model->graph->first; node; node = node->next) {
         finding found = node_finding(self, node);
-        if (found.unusable || is_wild(&found))
+        if (found.unusable)
             return blame_range(self, node);
         if (!inexact && is_wrong(self, &found))
             inexact = node;
     }
+    if (inexact && flips_tie(self, inexact))
+        return node_blame(inexact, FAIL(CASTOR_INVALID,
+                                        "on these inputs it decides between values that tie within "
+                                        "their rounding, and output '%s' depends on which way",
+                                        port->port.name));
     castor_status status =
-        FAIL(CASTOR_INVALID, "output '%s' would %s on these inputs", port->port.name,
-             self->outputs[output].unusable ? "be infinite" : "lose too much precision");
+        self->outputs[output].unusable
+            ? FAIL(CASTOR_INVALID, "output '%s' would be infinite on these inputs", port->port.name)
+            : FAIL(CASTOR_INVALID, "output '%s' would lose too much precision on these inputs%s",
+                   port->port.name, advice(self));
     inexact = inexact ? inexact : port->edge->producer;
     return inexact ? node_blame(inexact, status) : status;
+}
+
+/* The alarm itself does not say where. */
+static castor_status blame_alarm(const findings *self) {
+    for (size_t label = 0; label < self->model->node_count; label++) {
+        finding found = node_finding(self, self->model->nodes[label]);
+        if (found.unusable || (self->alarm.failed && is_wild(&found)))
+            return blame_range(self, self->model->nodes[label]);
+    }
+    return FAIL(CASTOR_INVALID, "on these inputs a value %s%s",
+                self->alarm.failed ? "would leave its range"
+                                   : "would come near the end of its range, or be too small to be "
+                                     "exact, which a strict model refuses",
+                advice(self));
 }
 
 static castor_status judge_types(const findings *self, const graph_node *node) {
@@ -122,12 +162,15 @@ castor_status findings_judge(const findings *self) {
             return blame_overflow(self, label);
         TRY(judge_types(self, self->model->nodes[label]));
     }
+    if (self->alarm.failed)
+        return blame_alarm(self);
     for (size_t i = 0; i < self->model->graph->output_count; i++) {
         const finding *output = &self->outputs[i];
-        if (is_wrong(self, output) && (output->real || !only_ties_differ(self)))
+        bool wrong = output->unusable || output->error > allowed_in_output(self, output);
+        if (wrong && (output->real || !only_ties_differ(self)))
             return blame_error(self, i);
     }
-    return CASTOR_OK;
+    return self->alarm.doubtful && self->model->graph->strict ? blame_alarm(self) : CASTOR_OK;
 }
 
 static json_t *with_finding(json_t *object, const finding *found) {
@@ -150,10 +193,11 @@ json_t *findings_json(const findings *self, bool passed) {
     }
     for (size_t i = 0; i < g->output_count; i++) {
         json_t *output = json_pack("{s:o, s:f}", "name", json_name(g->outputs[i].port.name),
-                                   "allowed_error", allowed_error(self, &self->outputs[i]));
+                                   "allowed_error", allowed_in_output(self, &self->outputs[i]));
         json_array_append_new(outputs, with_finding(output, &self->outputs[i]));
     }
-    return json_pack("{s:b, s:o, s:i, s:o, s:o}", "passed", passed, "problem",
+    return json_pack("{s:b, s:b, s:o, s:i, s:o, s:o}", "passed", passed, "doubtful",
+                     self->alarm.doubtful, "problem",
                      passed ? json_null() : json_name(castor_error()), "frac_bits", g->frac_bits,
                      "nodes", nodes, "outputs", outputs);
 }

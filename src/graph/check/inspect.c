@@ -1,4 +1,5 @@
 /* Describing a model: its ports, all that will be public, and what a run will cost. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/status.h"
@@ -85,6 +86,38 @@ static json_t *constants_json(const graph *g, edge_secrecy secrecy) {
         if (secrecy == SECRECY_PUBLIC)
             json_object_set_new(tensor, "values", values_json(array));
         json_array_insert_new(list, 0, tensor);
+    }
+    return list;
+}
+
+static void add_scale(json_t *list, const char *name, const char *of, double size) {
+    if (size > 0)
+        json_array_append_new(list, json_pack("{s:o, s:s, s:i}", "name", json_name(name), "of", of,
+                                              "exponent", ilogb(size)));
+}
+
+static json_t *scales_json(const castor_model *self) {
+    static const char *const kinds[SIZE_KINDS] = {[SIZE_SUM] = "sums",
+                                                  [SIZE_PRODUCT] = "products",
+                                                  [SIZE_QUOTIENT] = "quotients",
+                                                  [SIZE_EXPONENTIAL] = "exponentials",
+                                                  [SIZE_VARIANCE] = "variances",
+                                                  [SIZE_LEAST_VARIANCE] = "least variance",
+                                                  [SIZE_DIVISOR] = "least divisor"};
+    const graph *g = self->graph;
+    json_t *list = json_array();
+    if (!g->calibrated)
+        return list;
+    for (size_t i = 0; i < g->input_count; i++)
+        add_scale(list, g->inputs[i].port.name, "input", g->inputs[i].edge->size);
+    for (size_t i = 0; i < self->weight_count; i++)
+        add_scale(list, self->weights[i]->name, "weight", self->weights[i]->size);
+    for (const graph_node *node = g->first; node; node = node->next) {
+        for (int kind = 0; kind < SIZE_KINDS; kind++)
+            add_scale(list, node->name, kinds[kind], node->sizes.of[kind]);
+        for (size_t i = 0; i < node->out_count; i++)
+            if (node->out[i])
+                add_scale(list, node->name, "result", node->out[i]->size);
     }
     return list;
 }
@@ -189,6 +222,8 @@ castor_status castor_model_inspect(char **json, const castor_model *self,
         constants_json(g, SECRECY_SECRET), "nodes", nodes_json(self), "cost", "problem");
     json_object_set_new(report, "output_bits", json_integer(g->output_bits));
     json_object_set_new(report, "strict", json_boolean(g->strict));
+    json_object_set_new(report, "calibrated", json_boolean(g->calibrated));
+    json_object_set_new(report, "scales", scales_json(self));
     region memory = {0};
     castor_status status = predict(report, &memory, self, shapes, parties);
     region_free(&memory);

@@ -38,14 +38,17 @@ static bool borrow_known(reference *self, const lowering *lowered, const graph_n
     return all;
 }
 
-static castor_status run_nodes(reference *self, value **values, const lowering *lowered) {
-    for (const graph_node *node = self->graph->first; node; node = node->next) {
+static castor_status run_nodes(reference *self, value **values, const castor_model *model,
+                               const lowering *lowered, inner_sizes *sizes) {
+    for (size_t label = 0; label < model->node_count; label++) {
+        const graph_node *node = model->nodes[label];
         bool known = borrow_known(self, lowered, node);
         TRY(builder_status(lowered->builder));
         if (known)
             continue;
         builder *b = NULL;
         TRY(builder_create(&b, self->graph->frac_bits, 0));
+        builder_measure(b, sizes ? &sizes[label] : NULL);
         castor_status status = run_node(self, values, b, lowered, node);
         builder_free(b);
         TRY(status);
@@ -54,7 +57,7 @@ static castor_status run_nodes(reference *self, value **values, const lowering *
 }
 
 castor_status reference_run(reference *out, const castor_model *model, const lowering *lowered,
-                            const castor_array *inputs) {
+                            const castor_array *inputs, inner_sizes *sizes) {
     const graph *g = model->graph;
     *out = (reference){g, calloc(g->edge_count, sizeof *out->values),
                        calloc(g->edge_count, sizeof *out->results)};
@@ -65,7 +68,7 @@ castor_status reference_run(reference *out, const castor_model *model, const low
         out->values[edge->id] = edge->constant.values;
     for (size_t i = 0; i < g->input_count; i++)
         out->values[g->inputs[i].edge->id] = inputs[i].values;
-    return run_nodes(out, values, lowered);
+    return run_nodes(out, values, model, lowered, sizes);
 }
 
 void reference_free(reference *self) {

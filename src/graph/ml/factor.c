@@ -1,7 +1,6 @@
 #include "graph/ml/factor.h"
 
 #include "graph/ml/ml.h"
-#include "plan/fixed.h"
 
 /* With 16 fractional bits, the parts have 4, 22 and 40, and meet features of 36, 18 and 0. */
 static int part_scale(int part, int frac_bits) {
@@ -33,13 +32,11 @@ void factor_store(graph *g, graph_node *node, size_t first, const char *name,
     node_set_input(g, node, first + FACTOR_PARTS - 1, rest);
 }
 
-value *factor_apply(op_context *op, value *x, size_t first,
-                    value *(*product)(value *x, value *y, double bound)) {
-    double limit = fixed_limit(op->frac_bits);
+value *factor_apply(op_context *op, value *x, size_t first, value *(*product)(value *x, value *y)) {
     value *sum = NULL;
     for (int part = 0; part < FACTOR_PARTS; part++) {
         int scale = ml_finest_scale(op->frac_bits) - part_scale(part, op->frac_bits);
-        value *term = product(v_at_scale(x, scale), op->in[first + (size_t)part], limit);
+        value *term = product(ml_at_scale(op, x, scale), op->in[first + (size_t)part]);
         sum = part ? v_add(sum, term) : term;
     }
     return sum;

@@ -14,8 +14,7 @@ void factor_store(graph *g, graph_node *node, size_t first, const char *name,
                   const castor_array *factors);
 
 /* The product of x and the factors whose parts are the inputs from `first` on. `product` is
- * v_mul_within or v_matmul_within. */
-value *factor_apply(op_context *op, value *x, size_t first,
-                    value *(*product)(value *x, value *y, double bound));
+ * v_mul or v_matmul. */
+value *factor_apply(op_context *op, value *x, size_t first, value *(*product)(value *x, value *y));
 
 #endif

@@ -14,7 +14,7 @@ static value *scores(op_context *op) {
     if (any_rank)
         op_mixes(op, IN_X, op->in[IN_X]->shape.rank - 1, CASTOR_MAX_RANK);
     value *x = any_rank ? op->in[IN_X] : ml_samples(op);
-    value *sums = factor_apply(op, x, IN_COEFFICIENTS, v_matmul_within);
+    value *sums = factor_apply(op, x, IN_COEFFICIENTS, v_matmul);
     if (!op_rank(op, IN_COEFFICIENTS, 2, 2))
         return NULL;
     return op_shaped_like(v_add(sums, op->in[IN_INTERCEPTS]), sums);

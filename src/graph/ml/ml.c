@@ -27,6 +27,10 @@ int ml_finest_scale(int frac_bits) {
     return WEIGHT_FRAC_BITS + frac_bits;
 }
 
+value *ml_at_scale(const op_context *op, value *x, int frac) {
+    return op->calibrated ? x : v_at_scale(x, frac);
+}
+
 graph_edge *ml_secret(graph *g, const char *name, const castor_shape *shape, const double *values) {
     graph_edge *edge = graph_add_constant(g, name, CASTOR_FLOAT32, shape, values, SECRECY_SECRET);
     if (edge)

@@ -42,6 +42,9 @@ bool ml_is_table(const graph *g, const graph_edge *edge);
 /* The most fractional bits that a value in range can have: 40 by default. */
 int ml_finest_scale(int frac_bits);
 
+/* x at a scale that suits the default range. A calibrated x keeps its own. */
+value *ml_at_scale(const op_context *op, value *x, int frac);
+
 /* Input 0 as floats of [samples][features]. */
 value *ml_samples(op_context *op);
 

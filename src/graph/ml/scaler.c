@@ -11,8 +11,8 @@ value *scaler_function(op_context *op) {
     value *x = op->in[SCALER_X];
     x = dtype_is_float(x->dtype) ? x : v_cast(x, CASTOR_FLOAT32);
     value *centred =
-        v_sub(v_at_scale(x, ml_finest_scale(op->frac_bits) - 2), op->in[SCALER_OFFSET]);
-    return factor_apply(op, centred, SCALER_FACTOR, v_mul_within);
+        v_sub(ml_at_scale(op, x, ml_finest_scale(op->frac_bits) - 2), op->in[SCALER_OFFSET]);
+    return factor_apply(op, centred, SCALER_FACTOR, v_mul);
 }
 
 /* Two bits short of the finest scale, a difference of two values in range still fits. */

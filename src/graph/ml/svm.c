@@ -19,8 +19,8 @@ static value *decisions(op_context *op) {
     if (kernel != LINEAR && (!op->in[IN_SHIFTS] || !op->in[IN_DUALS]))
         return REFUSE(op, "the kernel lacks its coefficients");
     value *x = ml_samples(op);
-    x = kernel == RBF ? v_at_scale(x, op->frac_bits + 2) : x;
-    value *sums = factor_apply(op, x, IN_VECTORS, v_matmul_within);
+    x = kernel == RBF ? ml_at_scale(op, x, op->frac_bits + 2) : x;
+    value *sums = factor_apply(op, x, IN_VECTORS, v_matmul);
     if (kernel == LINEAR)
         return op_shaped_like(v_add(sums, op->in[IN_RHO]), sums);
     sums = v_add(sums, op->in[IN_SHIFTS]);

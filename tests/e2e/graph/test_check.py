@@ -199,3 +199,29 @@ def test_an_integer_overflow_gives_the_limit_of_integers():
     save(nodes, dtype=np.int64)
     assert check([[0, 1, 2, 60000]])["passed"]
     assert_refused([[0, 1, 2, 70000]], "node 'square'", f"integers must stay within {2**32}")
+
+
+def test_a_flipped_tie_is_not_called_an_overflow():
+    nodes = [
+        node("Mul", ["x", "w"], ["a"]),
+        node("Greater", ["a", "zeros"], ["above"], name="decides"),
+        node("Where", ["above", "zeros", "high"], ["y"]),
+    ]
+    weights = {"w": np.ones(4), "zeros": np.zeros(4), "high": np.full(4, 900)}
+    save(nodes, {name: array.astype(np.float32) for name, array in weights.items()})
+    assert_refused([[1, 1e-12, 2, 3]], "node 'decides'", "tie")
+    assert "overflow" not in refusal("check", "model.onnx", "x.npy")
+
+
+def test_it_says_whether_a_job_would_be_doubtful():
+    save_mlp("model.onnx")
+    assert not check(X)["doubtful"]
+    assert check(X * 100000)["doubtful"]
+    assert "--calibrate" in castor("check", "model.onnx", "x.npy").stderr
+    assert "strict" in refusal("check", "model.onnx", "x.npy", "--strict")
+    assert not check(X * 100000, "--calibrate")["doubtful"]
+
+
+def test_coarse_outputs_are_no_error():
+    save_mlp("model.onnx")
+    assert 0.01 < check(X, "--output-bits", 2)["outputs"][0]["error"] < 0.126

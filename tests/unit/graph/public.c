@@ -115,6 +115,31 @@ Test(public, the_owners_choices_are_stored) {
     free(seen.bytes);
 }
 
+Test(public, only_the_owner_calibrates_and_only_once) {
+    castor_model *model = make_model(1, 1), *stored = NULL;
+    castor_shape shape = castor_model_input(model, 0)->shape;
+    shape.dims[0] = shape.dims[0] == CASTOR_FREE ? 2 : shape.dims[0];
+    castor_array sample;
+    SUCCEEDS(castor_array_zeros(&sample, CASTOR_FLOAT32, &shape));
+    sample.values[0] = 1e9;
+    cr_expect_eq(castor_model_calibrate(NULL, &sample, 1), CASTOR_INVALID);
+    cr_expect_eq(castor_model_calibrate(model, &sample, 0), CASTOR_INVALID);
+    castor_array misshapen = {CASTOR_FLOAT32, *SHAPE(1), sample.values};
+    cr_expect_eq(castor_model_calibrate(model, &misshapen, 1), CASTOR_INVALID);
+    cr_expect(!model->graph->calibrated && !model->graph->strict);
+    SUCCEEDS(castor_model_calibrate(model, (castor_array[]){sample, sample}, 2));
+    cr_expect_eq(castor_model_calibrate(model, &sample, 1), CASTOR_INVALID);
+
+    view seen = view_of(model);
+    SUCCEEDS(model_unpack(&stored, seen.bytes, seen.size));
+    cr_expect(stored->graph->calibrated && stored->graph->strict);
+    cr_expect_eq(stored->graph->inputs[0].edge->size, 0x1p32);
+    cr_expect_eq(castor_model_calibrate(stored, &sample, 1), CASTOR_INVALID);
+    expect_same(&seen, stored);
+    castor_array_free(&sample);
+    free(seen.bytes);
+}
+
 Test(public, a_graph_that_is_cut_off_is_refused) {
     view seen = view_of(make_model(1, 1));
     for (size_t size = 0; size < seen.size; size++) {

@@ -2,7 +2,6 @@
 #include "graph/ops/elementwise/activation.h"
 
 #include "graph/ops/family.h"
-#include "plan/fixed.h"
 
 /* Below this, Mish is under 1e-5. */
 #define MISH_CUTOFF (-14.0)
@@ -96,12 +95,12 @@ static bool is_known_or_absent(value *x) {
     return !x || x->known;
 }
 
-static value *clip_between(op_context *op, value *x, double lowest, double highest) {
+static value *clip_between(value *x, double lowest, double highest) {
     if (!x)
         return NULL;
     /* Exporters write the ends of the type for "no bound". A secret cannot reach them. */
     bool real = dtype_is_float(x->dtype);
-    double reach = x->known ? INFINITY : real ? fixed_limit(op->frac_bits) : INTEGER_LIMIT;
+    double reach = x->known ? INFINITY : v_limit(x);
     lowest = lowest < -reach ? -INFINITY : lowest;
     highest = highest > reach ? INFINITY : highest;
     if (real)
@@ -116,7 +115,7 @@ static value *clip(op_context *op) {
     value *high = is_known_or_absent(op->in[2]) ? NULL : op->in[2];
     double highest = high ? INFINITY : op_input_float(op, 2, op_float(op, "max", INFINITY));
     double lowest = low ? -INFINITY : op_input_float(op, 1, op_float(op, "min", -INFINITY));
-    x = clip_between(op, low ? v_max(x, low) : x, fmin(lowest, highest), highest);
+    x = clip_between(low ? v_max(x, low) : x, fmin(lowest, highest), highest);
     return high ? v_min(x, high) : x;
 }
 

@@ -202,7 +202,8 @@ static graph_edge *hidden(const formula *f, size_t input, const graph_edge *scal
     double number = within_reach(f, input, scalar);
     if (!dtype_is_float(dtype))
         return stored(g, scalar, dtype, number, 0);
-    return APPLY(f, "Shares", stored(g, scalar, dtype, number, g->frac_bits + WEIGHT_FRAC_BITS));
+    int frac = WEIGHT_FRAC_BITS + (g->to_calibrate ? 0 : g->frac_bits);
+    return APPLY(f, "Shares", stored(g, scalar, dtype, number, frac));
 }
 
 static void hide_inputs(const formula *f, bool near_softmax) {
