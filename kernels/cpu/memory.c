@@ -7,7 +7,7 @@
 #include "kernels/cpu/internal.h"
 
 /* From this size on, memory is a mapping of its own, which goes back to the system when freed. */
-enum { MAPPED_BYTES = 256 << 10, ALIGNMENT = 64, GRAIN_BYTES = 1 << 20 };
+enum { MAPPED_BYTES = 256 << 10, ALIGNMENT = 64, GRAIN_BYTES = 1 << 20, POPULATED_BYTES = 8 << 20 };
 
 static void *map(size_t bytes) {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -26,12 +26,14 @@ castor_status cpu_reserve(void **out, size_t bytes) {
     return CASTOR_OK;
 }
 
-/* As on a GPU, the memory is there when this returns, so no step stalls on a page fault. */
+/* As on a GPU, the memory is there when this returns, so no step stalls on a page fault. It
+ * comes in pieces, since each call keeps all other threads from mapping memory: a link's reader
+ * that waited for gigabytes would take its peer for silent. */
 castor_status cpu_alloc(backend *self, void **out, size_t bytes) {
     (void)self;
     TRY(cpu_reserve(out, bytes));
-    if (bytes >= MAPPED_BYTES)
-        madvise(*out, bytes, MADV_POPULATE_WRITE);
+    for (size_t at = 0; bytes >= MAPPED_BYTES && at < bytes; at += POPULATED_BYTES)
+        madvise((uint8_t *)*out + at, MIN(bytes - at, POPULATED_BYTES), MADV_POPULATE_WRITE);
     return CASTOR_OK;
 }
 
