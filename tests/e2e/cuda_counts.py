@@ -4,7 +4,7 @@
 
 prints the counts of two parties and a dealer, on a double of an H100's size. With `-o DIR` among
 the inputs, it also writes the job's outputs. The counts do not depend on any value, so
-CUDA_DOUBLE_FAULT=idle gives the same ones much sooner, with wrong outputs.
+CUDA_DOUBLE_FAULT=idle gives the same ones much sooner, with no right output.
 """
 
 import os
@@ -50,12 +50,19 @@ def settled_counts(cluster):
     return latest
 
 
+def run_job(cluster, inputs):
+    """An idle double's values raise the range alarm, which the client reads after the job."""
+    done = cluster.castor("run", "counted", *inputs, status=None, timeout=JOB_SECONDS)
+    idle = os.environ.get("CUDA_DOUBLE_FAULT") == "idle"
+    assert done.returncode == 0 or (idle and "left its range" in done.stderr), done.stderr
+
+
 def count_job(cluster, model, *inputs):
     """Each daemon's counts for a model's second job, which finds the weights on the device."""
     cluster.castor("model", "put", "counted", model, timeout=JOB_SECONDS)
-    cluster.castor("run", "counted", *inputs, timeout=JOB_SECONDS)
+    run_job(cluster, inputs)
     before = settled_counts(cluster)
-    cluster.castor("run", "counted", *inputs, timeout=JOB_SECONDS)
+    run_job(cluster, inputs)
     return {
         role: {field: after[field] - before[role][field] for field in FIELDS}
         for role, after in settled_counts(cluster).items()

@@ -115,6 +115,19 @@ def test_a_party_waits_once_a_round_and_the_dealer_runs_ahead():
     assert deep["dealer"]["waits"] < deep["dealer"]["copies"] / 4
 
 
+def test_an_idle_double_counts_what_a_working_one_does(monkeypatch):
+    np.save("x.npy", weights(1100, 4))
+    save_mlp("m.onnx", sizes=(4, 64, 16))
+    counts = []
+    for fault in "", "idle":
+        monkeypatch.setenv("CUDA_DOUBLE_FAULT", fault)
+        with Cluster(f"cluster-{fault}") as cluster:
+            cluster.start("--device", "cuda")
+            counts.append(count_job(cluster, "m.onnx", "x.npy"))
+    assert counts[0] == counts[1]
+    assert counts[0]["dealer"]["blas_calls"] > 0
+
+
 @pytest.mark.parametrize("pace", ["", "quick"])
 def test_streams_that_pass_through_the_rings_many_times(monkeypatch, pace):
     """Four parties also sum an opening in slices."""
