@@ -7,8 +7,10 @@
 /* A stored weight as shares, which a product may rescale as it does any other value. */
 value *v_shares(value *x);
 
-/* x with no more fractional bits than a sum with `like` has room for, and no fewer than that. */
-value *v_as_fine_as(value *x, value *like);
+/* x * (whole + first + next / 2^FACTOR_PART_BITS), where `first` and `next` are below 1 and have
+ * that many fractional bits. Each part meets x with as many bits as their product has room for. */
+enum { FACTOR_PART_BITS = 20 };
+value *v_mul_by_parts(value *x, value *whole, value *first, value *next);
 
 /* Says that a factor of x was rounded, so that Floor and casts allow for that. */
 value *v_inexact(value *x);

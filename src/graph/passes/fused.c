@@ -102,17 +102,12 @@ enum { SCALE_X, SCALE_FACTOR, SCALE_LOW, SCALE_WHOLE };
 
 static value *times_parts(value *x, void *context) {
     value *const *in = ((op_context *)context)->in;
-    value *product = v_mul(x, in[SCALE_FACTOR]);
-    if (in[SCALE_LOW] && in[SCALE_WHOLE] && product) {
-        value *low = v_scale(v_mul(x, in[SCALE_LOW]), ldexp(1, -SCALE_PART_BITS));
-        product = v_add(v_mul(x, in[SCALE_WHOLE]), product);
-        product = product ? v_add(product, v_as_fine_as(low, product)) : NULL;
-    }
-    return v_inexact(product);
+    return v_inexact(in[SCALE_LOW] && in[SCALE_WHOLE]
+                         ? v_mul_by_parts(x, in[SCALE_WHOLE], in[SCALE_FACTOR], in[SCALE_LOW])
+                         : v_mul(x, in[SCALE_FACTOR]));
 }
 
-/* x times a secret scalar. That may come in parts: its first fractional bits, its next ones scaled
- * up, and its whole part. Each meets x with as many bits as their product has room for. */
+/* x times a secret scalar, which may come in parts. */
 static value *scale(op_context *op) {
     return v_keeping_masks(op->in[SCALE_X], times_parts, op);
 }

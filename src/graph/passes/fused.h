@@ -9,9 +9,6 @@
 /* The opset of every node that the passes make, in any domain. */
 enum { FUSED_OPSET = 20 };
 
-/* Of each of the two fractional parts of Scale's factor. */
-enum { SCALE_PART_BITS = 20 };
-
 /* NULL past the end. */
 const op_row *fused_row_at(size_t index);
 

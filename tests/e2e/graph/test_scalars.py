@@ -191,6 +191,9 @@ def test_a_secret_scalar_is_right_at_any_size():
         b.expect("Div", [x / s, Const(1 / s)], x)
     for s in 3.3e-10, 7.7e-6:
         b.expect("Log", b.apply("Add", [np.zeros(3), Const(s)]), np.full(3, np.log(s)))
+    small = np.geomspace(2e-3, 1, 9)
+    (squares,) = b.apply("Mul", [b.name_of(small)] * 2)
+    b.expect("Log", b.apply("Div", [squares, Const(1.7)]), np.log(small**2 / 1.7))
     b.expect("Less", [x, Const(1.234e9)], x < 1e9)
     b.expect("Clip", [x, Const(-1.234e9), Const(5.678e11)], x)
     days = np.arange(-40.0, 40)

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "arith/functions/scalar.h"
 #include "base/status.h"
 #include "graph/passes/formula.h"
-#include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/secrecy/round.h"
 #include "plan/fixed.h"
@@ -171,10 +171,10 @@ static graph_edge *scaled(const formula *f, graph_edge *x, const graph_edge *sca
     if (f->g->to_calibrate)
         return APPLY(f, "Scale", x, stored(g, scalar, dtype, factor, WEIGHT_FRAC_BITS));
     /* Rounding towards zero keeps each part's product within the whole one. */
-    double whole = trunc(factor), rest = ldexp(factor - whole, SCALE_PART_BITS);
+    double whole = trunc(factor), rest = ldexp(factor - whole, FACTOR_PART_BITS);
     return APPLY(f, "Scale", x,
-                 stored(g, scalar, dtype, ldexp(trunc(rest), -SCALE_PART_BITS), SCALE_PART_BITS),
-                 stored(g, scalar, dtype, rest - trunc(rest), SCALE_PART_BITS),
+                 stored(g, scalar, dtype, ldexp(trunc(rest), -FACTOR_PART_BITS), FACTOR_PART_BITS),
+                 stored(g, scalar, dtype, rest - trunc(rest), FACTOR_PART_BITS),
                  stored(g, scalar, CASTOR_INT64, whole, 0));
 }
 
