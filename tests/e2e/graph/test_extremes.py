@@ -21,13 +21,20 @@ class Formulas(Bundle):
 
     def check_on(self, cluster):
         cluster.castor("model", "put", "m", self.save())
-        found, _ = infer("m", self.inputs, *cluster.flags)
+        found, stats = infer("m", self.inputs, *cluster.flags)
         wrong = [
             f"{name}: {found[name]!r} is not {expected!r}"
             for name, expected in self.expected.items()
             if not agree(found[name], expected, MARGIN)
         ]
         assert not wrong, "\n".join(wrong)
+        assert not stats["doubtful"]
+
+    def fails_on(self, cluster):
+        cluster.castor("model", "put", "m", self.save())
+        for name, x in self.inputs.items():
+            np.save(f"{name}.npy", x)
+        return refusal("run", "m", *(f"{name}={name}.npy" for name in self.inputs), *cluster.flags)
 
 
 def log_softmax(x):
@@ -88,6 +95,20 @@ def test_masks_as_people_write_them(cluster):
     prior = stay * np.arange(1.0, 7)
     f.gives(f("Softmax", f("Add", s, f("Log", prior))), (p := expected * prior) / p.sum(1)[:, None])
     f.check_on(cluster)
+
+
+def test_a_large_factor_of_tiny_values_is_not_taken_for_a_mask(cluster):
+    f = Formulas()
+    f.gives(f("Exp", f("Neg", f("Mul", np.array([1e-9, 2e-9]), 1e9))), np.exp([-1, -2]))
+    assert "range" in f.fails_on(cluster)
+
+
+def test_the_maximum_of_a_wholly_masked_row_is_doubted(cluster):
+    f = Formulas()
+    scores = f("Sub", f.normal(2, 3), f("Mul", np.array([[0.0], [1]]), 1e9))
+    f.gives(f("ReduceMax", scores, axes=[1]), [[0], [-1e9]])
+    cluster.castor("model", "put", "m", f.save())
+    assert infer("m", f.inputs, *cluster.flags)[1]["doubtful"]
 
 
 def test_logarithms_and_roots_of_probabilities(cluster):
@@ -167,6 +188,14 @@ def test_nan_and_infinities_that_the_graph_replaces(cluster):
     f.check_on(cluster)
 
 
+@pytest.mark.parametrize("x", [-1.0, 0.0])
+def test_a_nan_or_an_infinity_that_is_left_fails_the_job(cluster, x):
+    f = Formulas()
+    log = f("Log", np.array([2, x]))
+    f.gives(f("Where", f("IsNaN" if x == 0 else "IsInf", log), 0, log), [0, 0])
+    assert "range" in f.fails_on(cluster)
+
+
 @pytest.mark.parametrize("huge", [3.4028234e38, -3.4028234e38, np.inf, 1e9])
 def test_a_huge_constant_may_be_there_if_it_is_never_selected(cluster, huge):
     f = Formulas()
@@ -176,6 +205,8 @@ def test_a_huge_constant_may_be_there_if_it_is_never_selected(cluster, huge):
     f.gives(nan_to_num(f, f("Div", given, x * 2), 0.0, huge, -huge), [0.5] * 3)
     f.gives(f("Where", f("Less", given, 4), given, huge), x)
     f.check_on(cluster)
+    f.inputs[given] = np.float32([-2, 0.5, 5])
+    assert "range" in f.fails_on(cluster)
 
 
 @pytest.mark.parametrize(
