@@ -22,6 +22,14 @@ value *v_keeping_masks(value *x, value *(*f)(value *x, void *context), void *con
     return described(result, &as);
 }
 
+value *v_near_masks(value *x) {
+    if (!x || x->known)
+        return x;
+    struct value copy = *x;
+    copy.near_masks = true;
+    return value_make(&copy);
+}
+
 value *v_doubted_if_masked(value *largest, value *scores) {
     if (!largest || !scores || scores->known || !scores->masked)
         return scores ? largest : NULL;

@@ -7,6 +7,9 @@
 /* f(x), for an f that multiplies by a positive number of any size. Masks in x stay as they are. */
 value *v_keeping_masks(value *x, value *(*f)(value *x, void *context), void *context);
 
+/* Says that x may be as large as a mask, which the range alarm then does not doubt. */
+value *v_near_masks(value *x);
+
 /* `largest`, a maximum of `scores`, with a doubt if it is only the stand-in for a mask. */
 value *v_doubted_if_masked(value *largest, value *scores);
 

@@ -129,12 +129,18 @@ static value *where_never(op_context *op) {
     return v_unless(v_where(chosen, zeros, op->in[2]), chosen);
 }
 
+static value *near_masks(op_context *op) {
+    return v_near_masks(op->in[0]);
+}
+
 /* Input 0, which is a maximum of input 1 that an output may show. */
 static value *shown_maximum(op_context *op) {
     return v_doubted_if_masked(op->in[0], op->in[1]);
 }
 
 static const op_row rows[] = {
+    {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_masks,
+     .rows = ROWS_KEPT},
     {"ShownMaximum", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = shown_maximum,
      .shape_only = INPUT(1), .rows = ROWS_KEPT},
     {"Unless", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = unless,

@@ -293,27 +293,51 @@ static void guard_selection(const formula *f, unsigned fate) {
         formula_finish(f, APPLY(f, "WhereNever", APPLY(f, "Not", in[0]), in[2], in[1]));
 }
 
-castor_status graph_settle_masks(graph *g) {
+/* ---- The passes ---- */
+
+static void settle(const formula *f, unsigned fate) {
+    graph_node *node = f->node;
+    if (fate & POLARITY)
+        publish_mask(f);
+    if (node_is(node, "Log") && (fate & POLARITY) == LOW_MASKS)
+        mask_by_logarithm(f, fate);
+    else if (node_is(node, "ArgMin ReduceMin") && node_is(node->in[0]->producer, "Neg"))
+        turn_minimum(f);
+    else if (node_is(node, "ReduceLogSumExp ReduceMax") && fate & SHOWN)
+        guard_maximum(f);
+    else if (fate & POLARITY)
+        turn_masks(f, fate & POLARITY);
+    if (node_is(node, "Where") && node->out[0] && node->out[0]->producer == node)
+        guard_selection(f, fate);
+}
+
+/* A mask that is a weight is known by its place and its shape: a matrix that is added to scores. */
+static void allow_stored_masks(const formula *f, unsigned fate) {
+    for (size_t i = 0; i < f->node->in_count; i++) {
+        graph_edge *weight = f->node->in[i];
+        if (!weight || weight->secrecy != SECRECY_SECRET || node_is(f->node, "Mul Div") ||
+            !dtype_is_float(weight->constant.dtype) || fate_of_input(f->node, i, fate) != LOW_MASKS)
+            continue;
+        const castor_shape *shape = &weight->constant.shape;
+        if (shape->rank >= 2 && shape->dims[shape->rank - 1] > 1 &&
+            shape->dims[shape->rank - 2] > 1)
+            f->node->in[i] = APPLY(f, "NearMasks", weight);
+    }
+}
+
+static castor_status visit_with_fates(graph *g, void (*visit)(const formula *f, unsigned fate)) {
     uint8_t *fates = calloc(g->edge_count, sizeof *fates);
     if (!fates)
         return FAIL_NO_MEMORY();
     find_fates(fates, g);
-    for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next) {
-        formula f = {g, node};
-        unsigned fate = node->out[0] ? fates[node->out[0]->id] : 0;
-        if (fate & POLARITY)
-            publish_mask(&f);
-        if (node_is(node, "Log") && (fate & POLARITY) == LOW_MASKS)
-            mask_by_logarithm(&f, fate);
-        else if (node_is(node, "ArgMin ReduceMin") && node_is(node->in[0]->producer, "Neg"))
-            turn_minimum(&f);
-        else if (node_is(node, "ReduceLogSumExp ReduceMax") && fate & SHOWN)
-            guard_maximum(&f);
-        else if (fate & POLARITY)
-            turn_masks(&f, fate & POLARITY);
-        if (node_is(node, "Where") && node->out[0] && node->out[0]->producer == node)
-            guard_selection(&f, fate);
-    }
+    for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next)
+        visit(&(formula){g, node}, node->out[0] ? fates[node->out[0]->id] : 0);
     free(fates);
     return graph_status(g);
+}
+
+castor_status graph_settle_masks(graph *g) {
+    TRY(visit_with_fates(g, settle));
+    graph_prune(g);
+    return visit_with_fates(g, allow_stored_masks);
 }
