@@ -63,9 +63,9 @@ struct op_row {
     const char *attributes;         /* these are public */
     const char *private_attributes; /* for the rewrite alone, and dropped after it */
 
-    uint32_t publics;    /* must be known: shapes, axes, pads, scales, exponents */
-    uint32_t steers;     /* positions or masks: may be secret, but constants here are public */
-    uint32_t biases;     /* constants here are secret at any rank: biases, quantisation scales */
+    uint32_t publics; /* must be known: shapes, axes, pads, scales, exponents */
+    uint32_t steers;  /* positions or masks: may be secret, but whole constants here are public */
+    uint32_t learnt;  /* constants here are secret even if round, and may steer no shape */
     uint32_t shape_only; /* the values are never read, only the shape or the type */
     op_rows rows;
 

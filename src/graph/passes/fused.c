@@ -157,7 +157,7 @@ static const op_row rows[] = {
     {"Normalize", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 3, .function = normalize,
      .attributes = "axes centred_axes epsilon", .shape_only = INPUTS_FROM(1), .rows = ROWS_KEPT},
     {"ChannelAffine", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = channel_affine,
-     .biases = INPUT(2), .rows = ROWS_LEADING},
+     .learnt = INPUT(2), .rows = ROWS_LEADING},
     {"Assume", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = OP_VARIADIC, .function = assume,
      .attributes = "values", .publics = INPUTS_FROM(1), .rows = ROWS_KEPT},
 };

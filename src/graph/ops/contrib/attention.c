@@ -240,7 +240,7 @@ static value *group_query_attention(op_context *op) {
 static const op_row rows[] = {
     {OP("MultiHeadAttention", 1, 3, SCALE + 1, multi_head_attention), .rewrite = take_scale_in,
      .private_attributes = "scale", .domain = CONTRIB_DOMAIN, .max_outputs = 3,
-     .attributes = SCORING, .steers = INPUT(MASK), .biases = INPUT(BIAS), .rows = ROWS_KEPT,
+     .attributes = SCORING, .steers = INPUT(MASK), .learnt = INPUT(BIAS), .rows = ROWS_KEPT,
      .note = "Queries, keys and values apart. No shared buffer for the past."},
     {CONTRIB("Attention", 2, 6, projected_attention),
      .private_attributes = PROJECTED " qkv_hidden_sizes rotary_embedding_dim",

@@ -122,7 +122,7 @@ static value *clip(op_context *op) {
 static const op_row rows[] = {
     {UNARY("Relu", 6, relu)},
     {ELEMENTWISE("LeakyRelu", 6, 1, leaky_relu), .attributes = "alpha"},
-    {BINARY("PRelu", 7, parametric_relu), .biases = INPUT(1)},
+    {BINARY("PRelu", 7, parametric_relu), .learnt = INPUT(1)},
     {ELEMENTWISE("ThresholdedRelu", 10, 1, thresholded_relu), .attributes = "alpha"},
     {OP("Clip", 6, 1, 3, clip), .attributes = "max min", .rows = ROWS_KEPT},
     {ELEMENTWISE("Elu", 6, 1, elu), .attributes = "alpha"},

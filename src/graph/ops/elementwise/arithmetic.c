@@ -122,8 +122,7 @@ static const op_row rows[] = {
      .note = "Secret integers must be within the range of floats."},
     {ELEMENTWISE("Mod", 10, 2, modulo), .attributes = "fmod", .note = "As Div."},
     {BINARY("Pow", 7, power), .steers = INPUT(1), .rewrite = publish_exponent,
-     .note = "A base of integers needs a public exponent, so a constant one is public if the base "
-             "is an integer input of the model."},
+     .note = "A base of integers needs a constant exponent, which is public if it is whole."},
     {UNARY("Neg", 6, v_neg)},
     {UNARY("Abs", 6, v_abs)},
     {UNARY("Sign", 9, sign)},

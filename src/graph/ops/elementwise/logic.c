@@ -68,9 +68,10 @@ static const op_row rows[] = {
     {BINARY("BitwiseOr", 18, bitwise_or), .note = "As BitwiseAnd."},
     {BINARY("BitwiseXor", 18, bitwise_xor), .note = "As BitwiseAnd."},
     {ELEMENTWISE("Where", 9, 3, where), .steers = INPUT(0)},
-    {UNARY("IsNaN", 9, is_nan), .note = "False for every secret."},
+    {UNARY("IsNaN", 9, is_nan),
+     .note = "See [models](models.md#nan-infinities-and-huge-constants)."},
     {ELEMENTWISE("IsInf", 10, 1, is_inf), .attributes = "detect_negative detect_positive",
-     .note = "False for every secret."},
+     .note = "As IsNaN."},
 };
 
 const op_family logic_family = {"Comparisons and logic", rows, COUNT_OF(rows)};

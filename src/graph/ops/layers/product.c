@@ -232,7 +232,7 @@ static value *einsum(op_context *op) {
 
 static const op_row rows[] = {
     {OP("MatMul", 1, 2, 2, matmul), .rewrite = linear_recognize, .rows = ROWS_KEPT},
-    {OP("Gemm", 7, 2, 3, gemm), .attributes = "alpha beta transA transB", .biases = INPUT(2),
+    {OP("Gemm", 7, 2, 3, gemm), .attributes = "alpha beta transA transB", .learnt = INPUT(2),
      .rows = ROWS_KEPT},
     {OP("Einsum", 12, 1, OP_VARIADIC, einsum), .attributes = "equation",
      .note = "Up to 16 inputs, multiplied from left to right."},

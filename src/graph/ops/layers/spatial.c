@@ -225,10 +225,10 @@ static value *global_pool(op_context *op) {
     OP(op_name, opset, 1, 1, op_function), .rows = ROWS_LEADING
 
 static const op_row rows[] = {
-    {OP("Conv", 1, 2, 3, conv), .attributes = CONV_ATTRIBUTES, .biases = INPUT(2),
+    {OP("Conv", 1, 2, 3, conv), .attributes = CONV_ATTRIBUTES, .learnt = INPUT(2),
      .rows = ROWS_LEADING, .note = "1-D to 3-D."},
     {OP("ConvTranspose", 1, 2, 3, conv_transpose),
-     .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .biases = INPUT(2),
+     .attributes = WINDOW_ATTRIBUTES " group output_padding output_shape", .learnt = INPUT(2),
      .rows = ROWS_LEADING, .note = "1-D to 3-D."},
     {OP("Col2Im", 18, 3, 3, col2im), .attributes = "dilations pads strides",
      .publics = INPUTS_FROM(1), .rows = ROWS_LEADING, .note = "1-D to 3-D."},

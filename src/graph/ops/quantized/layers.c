@@ -213,7 +213,7 @@ static castor_status packed_matmul(graph *g, graph_node *node) {
     return FINISH(e, expansion_plus(e, ADD(e, "MatMul", node->in[0], w), node_input(node, BIAS)));
 }
 
-#define INTEGER_PRODUCT(op_name) OP(op_name, 10, 2, 4, integer_product), .biases = INPUTS_FROM(0)
+#define INTEGER_PRODUCT(op_name) OP(op_name, 10, 2, 4, integer_product), .learnt = INPUTS_FROM(0)
 
 static const op_row rows[] = {
     {INTEGER_PRODUCT("MatMulInteger")},

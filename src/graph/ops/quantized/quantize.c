@@ -97,14 +97,14 @@ static value *dynamic_quantize(op_context *op) {
 
 static const op_row rows[] = {
     {OP("DequantizeLinear", 10, 2, 3, dequantize), .attributes = "axis block_size output_dtype",
-     .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
+     .learnt = INPUTS_FROM(0), .rows = ROWS_KEPT},
     {OP("QuantizeLinear", 10, 2, 3, quantize),
-     .attributes = "axis block_size output_dtype saturate", .biases = INPUTS_FROM(0),
+     .attributes = "axis block_size output_dtype saturate", .learnt = INPUTS_FROM(0),
      .rows = ROWS_KEPT, .note = "A value very near half a step may round either way."},
     {OP("DequantizeLinear", 1, 2, 3, dequantize), .domain = CONTRIB_DOMAIN, .attributes = "axis",
-     .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
+     .learnt = INPUTS_FROM(0), .rows = ROWS_KEPT},
     {OP("QuantizeLinear", 1, 2, 3, quantize), .domain = CONTRIB_DOMAIN,
-     .attributes = "axis output_dtype", .biases = INPUTS_FROM(0), .rows = ROWS_KEPT},
+     .attributes = "axis output_dtype", .learnt = INPUTS_FROM(0), .rows = ROWS_KEPT},
     {OP("DynamicQuantizeLinear", 11, 1, 1, dynamic_quantize), .max_outputs = 3,
      .note = "As QuantizeLinear. The scale is the whole batch's, so the batch is never cut."},
 };

@@ -48,7 +48,7 @@ static const op_row rows[] = {
     {OP("ConstantOfShape", 9, 1, 1, constant_of_shape), .attributes = "value", .publics = INPUT(0)},
     {OP("Range", 11, 3, 3, range), .publics = INPUTS_FROM(0)},
     {OP("EyeLike", 9, 1, 1, eye_like), .attributes = "dtype k", .shape_only = INPUT(0)},
-    {OP("NonZero", 9, 1, 1, non_zero), .publics = INPUT(0), .biases = INPUT(0)},
+    {OP("NonZero", 9, 1, 1, non_zero), .publics = INPUT(0), .learnt = INPUT(0)},
 };
 
 const op_family generator_family = {"Making tensors", rows, COUNT_OF(rows)};

@@ -71,7 +71,7 @@ static void trace_sources(edge_facts *facts, const graph *g) {
 
 /* Integers that become floats are quantised weights, whatever they go on to steer. */
 static bool makes_floats(const graph_node *node) {
-    return node->row->biases || node_is(node, "CastLike") || node_casts_to_float(node);
+    return node->row->learnt || node_is(node, "CastLike") || node_casts_to_float(node);
 }
 
 /* What a node asks of the inputs that it computes with. Steering passes back only through work on
@@ -118,7 +118,7 @@ static unsigned input_need(const edge_facts *facts, const graph_node *node, size
                            unsigned passed) {
     if (inputs_have(node->row->shape_only, input))
         return 0;
-    bool weight = inputs_have(node->row->biases, input);
+    bool weight = inputs_have(node->row->learnt, input);
     if (weight && node->out[0] && facts[node->out[0]->id].chosen)
         return NEED_DATA;
     if (inputs_have(node->row->publics, input))
@@ -203,7 +203,7 @@ static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned 
     const castor_array *array = &edge->constant;
     if (by->need & NEED_PUBLIC)
         return SECRECY_PUBLIC;
-    if (array->dtype == CASTOR_TEXT || (by->node && inputs_have(by->node->row->biases, by->input)))
+    if (array->dtype == CASTOR_TEXT || (by->node && inputs_have(by->node->row->learnt, by->input)))
         return SECRECY_SECRET;
     bool real = dtype_is_float(array->dtype), steers = by->need == NEED_STEERING;
     if (array->shape.rank == 0) {
