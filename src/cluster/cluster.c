@@ -25,6 +25,12 @@ const cluster_member *cluster_find(const cluster_file *self, const uint8_t publi
     return daemon ? daemon : find(self->users, self->user_count, public_key);
 }
 
+bool cluster_allows(const cluster_member *member, unsigned rights) {
+    if (member->role == ROLE_USER)
+        return member->rights & rights;
+    return rights & (member->role == ROLE_DEALER ? RIGHT_DEALER : RIGHT_PARTY);
+}
+
 const cluster_member *cluster_daemon(const cluster_file *self, int role) {
     return &self->daemons[role == ROLE_DEALER ? self->parties : role];
 }

@@ -6,7 +6,8 @@
 
 enum { CLUSTER_DIGEST_BYTES = 32, MAX_USERS = 4096 };
 
-enum { RIGHT_OWNER = 1, RIGHT_CLIENT = 2 };
+/* A user has the rights that the file gives it, and a daemon that of its role. */
+enum { RIGHT_OWNER = 1, RIGHT_CLIENT = 2, RIGHT_PARTY = 1 << 8, RIGHT_DEALER = 1 << 9 };
 
 /* One section of the file. */
 typedef net_peer cluster_member;
@@ -34,6 +35,9 @@ void cluster_free(cluster_file *self);
 
 /* The holder of a key, or NULL for a stranger. */
 const cluster_member *cluster_find(const cluster_file *self, const uint8_t public_key[KEY_BYTES]);
+
+/* Whether `member` has any of `rights`. */
+bool cluster_allows(const cluster_member *member, unsigned rights);
 
 /* `role` is a party's index or ROLE_DEALER. */
 const cluster_member *cluster_daemon(const cluster_file *self, int role);

@@ -10,8 +10,7 @@ enum { MAX_TRANSACTIONS = 32 };
 /* Idle connections give way to jobs, well before one key has as many as the listener allows. */
 enum { MAX_JOBS_AND_IDLE = 2 * MAX_IDLE };
 
-/* Beside the users' rights, which these must not overlap. */
-enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT, FROM_PARTY = 1 << 8, FROM_DEALER = 1 << 9 };
+enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT };
 
 typedef enum { AT_ANY, AT_LEADER, AT_PARTY, AT_DEALER } served_at;
 typedef enum { ON_NEW = 1, ON_KEPT = 2 } connection_kind;
@@ -40,9 +39,9 @@ static const service services[] = {
     {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_removal},
     {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, ON_NEW | ON_KEPT, WORK_JOB, serve_party_job},
     {BODY(RUN), "run models", RIGHT_CLIENT, AT_PARTY, ON_KEPT, WORK_JOB, serve_party_job},
-    {BODY(JOIN), "join jobs", FROM_PARTY, AT_DEALER, ON_NEW, WORK_JOB, serve_dealer_join},
-    {BODY(BOOKING), "join jobs", FROM_PARTY, AT_DEALER, ON_KEPT, WORK_JOB, serve_booking},
-    {BODY(INQUIRY), "resolve uploads", FROM_PARTY | FROM_DEALER, AT_LEADER, ON_NEW, WORK_BRIEF,
+    {BODY(JOIN), "join jobs", RIGHT_PARTY, AT_DEALER, ON_NEW, WORK_JOB, serve_dealer_join},
+    {BODY(BOOKING), "join jobs", RIGHT_PARTY, AT_DEALER, ON_KEPT, WORK_JOB, serve_booking},
+    {BODY(INQUIRY), "resolve uploads", RIGHT_PARTY | RIGHT_DEALER, AT_LEADER, ON_NEW, WORK_BRIEF,
      serve_inquiry},
 };
 
@@ -65,10 +64,7 @@ static castor_status authorise(castor_daemon *daemon, const cluster_member *call
     /* A reload may have come since the handshake. */
     cluster_member now = {0};
     bool known = daemon_identify(daemon, &now, caller->public_key);
-    unsigned rights = now.role == ROLE_USER     ? now.rights
-                      : now.role == ROLE_DEALER ? FROM_DEALER
-                                                : FROM_PARTY;
-    if (known && (rights & wanted->callers))
+    if (known && cluster_allows(&now, wanted->callers))
         return CASTOR_OK;
     return FAIL(CASTOR_DENIED, "%s %s may not %s",
                 caller->role == ROLE_USER ? "user" : "the key of", caller->name, wanted->action);
