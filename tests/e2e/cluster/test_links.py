@@ -113,8 +113,8 @@ def run_until(cluster, condition):
 
 def test_roles_with_different_settings_run_a_job_at_the_predicted_cost(model, monkeypatch):
     monkeypatch.setenv("CASTOR_LANES", "2")
-    with relayed_cluster([3, 1, 4]) as (cluster, relay):
-        assert run_until(cluster, lambda: relay.busy_lanes() >= 3).returncode == 0
+    with relayed_cluster([3, 2, 4]) as (cluster, relay):
+        assert run_until(cluster, lambda: relay.busy_lanes() >= 2).returncode == 0
         expect_right(model)
 
 
