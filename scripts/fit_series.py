@@ -1,7 +1,7 @@
-"""Fit the series of src/arith/functions/series.h, and write them to src/arith/functions/series.c as integers.
+"""Fit the series of src/arith/functions/series.h, and write them to series.c as integers.
 
 Parties must agree on every bit of a coefficient, so the table is committed and never built.
-Each function gets the fewest harmonics that meet its tolerance: a harmonic costs the dealer 12 bytes.
+Each function gets the fewest harmonics that meet its tolerance: each costs the dealer 12 bytes.
 """
 
 import math

@@ -5,9 +5,9 @@
 #include "protocol/product.h"
 
 #define USING(params) (offsetof(step_params, words) + sizeof(params))
-#define LINEAR(name) #name, FAMILY_LINEAR, USING(name##_params), describe_##name, 0
-#define PRODUCT(name, params) #name, FAMILY_PRODUCT, USING(params), describe_##name, 0
-#define DEALT(name) #name, FAMILY_DEALT, USING(name##_params), describe_##name, ELEMENT_##name
+#define LINEAR(name) #name, FAMILY_LINEAR, 0, USING(name##_params), describe_##name
+#define PRODUCT(name, params) #name, FAMILY_PRODUCT, 0, USING(params), describe_##name
+#define DEALT(name) #name, FAMILY_DEALT, ELEMENT_##name, USING(name##_params), describe_##name
 
 const step_type step_types[STEP_KINDS] = {
     [STEP_COMBINE] = {LINEAR(combine)},
@@ -17,7 +17,7 @@ const step_type step_types[STEP_KINDS] = {
     [STEP_MULTIPLY] = {PRODUCT(multiply, walk)},
     [STEP_GEMM] = {PRODUCT(gemm, gemm_params)},
     [STEP_CONV] = {PRODUCT(conv, conv_params)},
-    [STEP_OPEN] = {"open", FAMILY_OPEN, USING(opening_params), describe_open, ELEMENT_mask},
+    [STEP_OPEN] = {"open", FAMILY_OPEN, ELEMENT_mask, USING(opening_params), describe_open},
     [STEP_RESHARE] = {DEALT(reshare)},
     [STEP_DIGITS] = {DEALT(digits)},
     [STEP_MERGE] = {DEALT(merge)},

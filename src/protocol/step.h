@@ -109,10 +109,10 @@ typedef enum {
 typedef struct {
     const char *name;
     step_family family;
-    size_t param_bytes; /* how much of step_params it uses */
+    element_kernel kernel; /* the parties' half */
+    size_t param_bytes;    /* how much of step_params it uses */
     /* False if a parameter is out of range. The parameters may come from anyone. */
     bool (*describe)(step_description *out, const step *s);
-    element_kernel kernel; /* the parties' half */
 } step_type;
 
 /* Where a protocol adds its steps. */
