@@ -60,6 +60,9 @@ static void watched_prg(backend *device, void *out, size_t bytes, const uint8_t 
         next[0] = stream;
         next[1] = offset + bytes;
     }
+    if (for_job && seed[0] == setup->honest && stream + 1 == setup->flipped_stream)
+        for (size_t i = 0; i < bytes; i++)
+            ((uint8_t *)out)[i] ^= 0x80;
     bool known = setup->coalition && seed[1] != FOR_PAIR && seed[0] != setup->honest;
     if (known || (for_job && setup->masks == MASKS_ZERO))
         memset(out, 0, bytes);

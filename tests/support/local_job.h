@@ -26,6 +26,8 @@ typedef struct {
      * things look to a coalition once it has taken away all that it knows. */
     bool coalition;
     int honest;
+    /* Unless 0, one more than the stream of `honest` in which each byte's top bit is flipped. */
+    uint64_t flipped_stream;
     const double *inputs[LOCAL_PORTS]; /* by plan_port.index */
     const castor_array *weights;
     size_t weight_count;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Cluster, save_mlp, wait_until
+from harness import Cluster, node, port, save_mlp, save_model, wait_until
 from jobs import ROWS, assert_runs, put
 
 
@@ -107,3 +107,17 @@ def test_a_store_of_format_version_1_still_runs(tmp_path):
         weights = np.arange(12).reshape(4, 3) / 4 - 1
         for model in models:
             assert_runs(cluster.flags, model["name"], np.maximum(ROWS @ weights + [1, -1, 0.5], 0))
+
+
+def test_equal_weights_are_stored_under_unrelated_masks(cluster):
+    """A mask that served twice, in two weights or within one, would repeat a word of the file."""
+    size = 400
+    layers = [node("MatMul", [a, f"w{a}"], [b]) for a, b in ("xa", "ab", "by")]
+    weights = {f"w{a}": np.full((size, size), 0.37, np.float32) for a in "xab"}
+    for number, weight in enumerate(weights.values()):
+        weight[0, 0] = number
+    ports = [port("x", ["n", size])], [port("y", ["n", size])]
+    cluster.castor("model", "put", "same", save_model("same.onnx", layers, *ports, weights))
+    stored = (cluster.folder / "party1" / "same.model").read_bytes()
+    words = np.frombuffer(stored[-3 * size * size * 8 :], np.uint64)
+    assert len(np.unique(words)) == len(words)

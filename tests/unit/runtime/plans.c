@@ -12,7 +12,7 @@ TestSuite(plans, .timeout = 300);
 
 Test(plans, a_run_costs_what_was_predicted_and_allocates_nothing) {
     static const int parties[] = {2, 3, 8};
-    plan *p = sample_plan();
+    plan *p = sample_plan(SAMPLE_ROWS);
     uint64_t between_two = 0;
     for (size_t i = 0; i < COUNT_OF(parties); i++) {
         plan_cost total, nodes[3];
@@ -36,7 +36,7 @@ Test(plans, a_run_costs_what_was_predicted_and_allocates_nothing) {
 }
 
 Test(plans, the_same_formula_gives_the_same_plan_and_it_survives_the_wire) {
-    plan *p = sample_plan(), *twin = sample_plan(), *copy = NULL;
+    plan *p = sample_plan(SAMPLE_ROWS), *twin = sample_plan(SAMPLE_ROWS), *copy = NULL;
     uint8_t hashes[2][PLAN_HASH_BYTES], *bytes = NULL;
     size_t size = 0;
     cr_assert_eq(plan_hash(hashes[0], p), CASTOR_OK);
@@ -59,7 +59,7 @@ Test(plans, the_same_formula_gives_the_same_plan_and_it_survives_the_wire) {
 }
 
 Test(plans, a_step_that_would_leave_its_tensors_is_refused) {
-    plan *p = sample_plan();
+    plan *p = sample_plan(SAMPLE_ROWS);
     for (size_t i = 0; i < p->step_count; i++) {
         step *s = &p->steps[i];
         int64_t *count = &p->tensors[s->out[0] ? s->out[0] : s->out[1]].count;

@@ -99,7 +99,7 @@ static local_result watched_run(const plan *p, local_setup *setup, int honest, u
 
 Test(privacy, a_coalition_sees_only_noise_whatever_the_secrets_are) {
     static const int cases[][2] = {{2, 0}, {2, 1}, {3, 1}, {5, 4}};
-    plan *p = sample_plan();
+    plan *p = sample_plan(SAMPLE_ROWS);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         local_result runs[2];
         for (int extreme = 0; extreme < 2; extreme++) {
@@ -120,8 +120,52 @@ Test(privacy, a_coalition_sees_only_noise_whatever_the_secrets_are) {
     plan_free(p);
 }
 
+/* Flipping the top bit of each byte of a mask changes each byte that it is added to or XORed with.
+ */
+static void assert_every_byte_changes(const plan *p, local_setup setup, const local_result *run,
+                                      const step *s, int from, size_t first) {
+    local_result flipped = local_run(p, &setup);
+    size_t bytes = 0;
+    const uint8_t *before = pipes_sent(run->network, from, !setup.honest, &bytes);
+    const uint8_t *after = pipes_sent(flipped.network, from, !setup.honest, &bytes);
+    for (size_t i = 0; i < step_stream_bytes(s); i++)
+        if (before[first + i] == after[first + i])
+            cr_assert_fail("byte %zu of step %td (%s) is not under that step's own mask", i,
+                           s - p->steps, type_of(s)->name);
+    local_result_free(&flipped);
+}
+
+/* No statistics: a single bare byte fails. The rows are odd, so that tensors end in partial rows.
+ */
+Test(privacy, every_byte_that_a_party_is_sent_is_under_a_mask_of_its_own_step) {
+    plan *p = sample_plan(67);
+    for (int honest = 0; honest < 2; honest++) {
+        local_setup setup = sample_setup(2, 1, 2, 0.5);
+        setup.honest = honest;
+        local_result run = local_run(p, &setup);
+        size_t from_party = 0, from_dealer = 0, bytes = 0;
+        for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
+            if (step_stream_bytes(s) == 0)
+                continue;
+            int recipient = (int)(setup.flipped_stream++ % 2);
+            if (s->kind != STEP_OPEN && recipient == honest)
+                continue;
+            size_t *sent = s->kind == STEP_OPEN ? &from_party : &from_dealer;
+            assert_every_byte_changes(p, setup, &run, s,
+                                      s->kind == STEP_OPEN ? honest : ROLE_DEALER, *sent);
+            *sent += step_stream_bytes(s);
+        }
+        pipes_sent(run.network, honest, !honest, &bytes);
+        cr_assert_eq(bytes, from_party);
+        pipes_sent(run.network, ROLE_DEALER, !honest, &bytes);
+        cr_assert_eq(bytes, from_dealer);
+        local_result_free(&run);
+    }
+    plan_free(p);
+}
+
 Test(privacy, the_checks_catch_masks_that_are_zero_or_reused) {
-    plan *p = sample_plan();
+    plan *p = sample_plan(SAMPLE_ROWS);
     local_setup setup = sample_setup(2, 0, 0, 0);
     setup.masks = MASKS_ZERO;
     local_result zero = watched_run(p, &setup, 1, 1);
@@ -146,7 +190,7 @@ Test(privacy, the_checks_catch_masks_that_are_zero_or_reused) {
 
 /* A client who is also the dealer knows every seed but the pairs'. */
 Test(privacy, output_shares_are_hidden_by_seeds_that_the_dealer_never_has) {
-    plan *p = sample_plan();
+    plan *p = sample_plan(SAMPLE_ROWS);
     local_setup setup = sample_setup(3, 1, 2, 0.5);
     local_result first = local_run(p, &setup);
     setup.pair_seed++;

@@ -6,11 +6,11 @@
 #include "plan/fixed.h"
 #include "plan/plan.h"
 
-plan *sample_plan(void) {
+plan *sample_plan(int64_t rows) {
     builder *b = NULL;
     cr_assert_eq(builder_create(&b, DEFAULT_FRAC_BITS, 0), CASTOR_OK);
-    value *x = v_input(b, 0, CASTOR_FLOAT32, SHAPE(SAMPLE_ROWS, SAMPLE_COLUMNS));
-    value *index = v_input(b, 1, CASTOR_INT64, SHAPE(SAMPLE_ROWS));
+    value *x = v_input(b, 0, CASTOR_FLOAT32, SHAPE(rows, SAMPLE_COLUMNS));
+    value *index = v_input(b, 1, CASTOR_INT64, SHAPE(rows));
     value *w = v_weight(b, 0, CASTOR_FLOAT32, SHAPE(SAMPLE_COLUMNS, SAMPLE_COLUMNS),
                         WEIGHT_FRAC_BITS, false);
     conv_params pointwise = {

@@ -1,5 +1,5 @@
 /* A plan with every kind of step, for an input of [SAMPLE_ROWS][SAMPLE_COLUMNS] floats, an input of
- * SAMPLE_ROWS indices, and a square weight. */
+ * as many indices, and a square weight. It may be made for fewer rows. */
 #ifndef CASTOR_TESTS_UNIT_RUNTIME_SAMPLE_H
 #define CASTOR_TESTS_UNIT_RUNTIME_SAMPLE_H
 
@@ -7,7 +7,7 @@
 
 enum { SAMPLE_ROWS = 1024, SAMPLE_COLUMNS = 8 };
 
-plan *sample_plan(void);
+plan *sample_plan(int64_t rows);
 
 /* Every float input is `x`, every index `index`, and the weight is `w` times the identity. The
  * values last until the next call. */
