@@ -128,6 +128,6 @@ def test_pieces_that_only_look_like_a_norm():
 
 def test_a_cosine_beyond_one_fails_the_job():
     b = Bundle()
-    b.expect("Acos", [np.float32([0.5, -1.01])], [0, 0])
+    b.expect("Acos", [np.float32([0.5, -1.01])], [0.0, 0.0])
     np.save("x.npy", b.inputs["v0"])
     assert "left its range" in refusal("run", b.save(), "x.npy", "--no-check")
