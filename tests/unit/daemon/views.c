@@ -204,19 +204,22 @@ Test(views, all_but_one_of_the_shares_of_zeros_look_random) {
 }
 
 /* y = a + b, so that a party's share of y is the sum of its input shares and its share of zero. */
-static void put_sum(rig *cluster, int64_t width) {
+/* Each party negates its shares of two inputs. With nothing to round or test, none is opened. */
+static void put_negations(rig *cluster, int64_t width) {
+    static const char *const names[][2] = {{"a", "minus_a"}, {"b", "minus_b"}};
     graph *source = NULL;
     castor_model *model = NULL;
     MUST(graph_create(&source, 16));
-    castor_port port = {"a", CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
-    graph_edge *operands[2] = {graph_add_input(source, &port)};
-    port.name = "b";
-    operands[1] = graph_add_input(source, &port);
-    port.name = "y";
-    graph_add_output(source, &port,
-                     graph_add_node(source, NULL, "", "Add", 17, operands, 2, 1)->out[0]);
+    source->output_bits = 40;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        castor_port port = {names[i][0], CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
+        graph_edge *x = graph_add_input(source, &port);
+        port.name = names[i][1];
+        graph_add_output(source, &port,
+                         graph_add_node(source, NULL, "", "Neg", 17, &x, 1, 1)->out[0]);
+    }
     MUST(model_from_graph(&model, source, 0));
-    MUST(castor_client_put(cluster->client, "sum", model));
+    MUST(castor_client_put(cluster->client, "negations", model));
     castor_model_free(model);
 }
 
@@ -238,7 +241,7 @@ Test(views, no_pad_serves_twice_across_ports_slices_and_buffers) {
     rig_create(&cluster, PARTIES);
     rig_start(&cluster);
     size_t width = capacity_device(cluster.daemons[0]->capacity)->chunk_bytes / 8 + 100;
-    put_sum(&cluster, (int64_t)width);
+    put_negations(&cluster, (int64_t)width);
 
     /* Two slices of two rows, of which the last only fills its slice up. */
     castor_array zeros = rig_input(3, (int64_t)width, 0, 0);
@@ -249,20 +252,18 @@ Test(views, no_pad_serves_twice_across_ports_slices_and_buffers) {
     views[0].to_last = open_memstream(&sent, &sent_bytes);
     views[0].from_last = open_memstream(&returned, &returned_bytes);
     set_watching(&views[0]);
-    MUST(castor_client_run(&result, cluster.client, "sum", (castor_array[]){zeros, zeros}, 2,
+    MUST(castor_client_run(&result, cluster.client, "negations", (castor_array[]){zeros, zeros}, 2,
                            &options));
     set_watching(NULL);
     rig_stop(&cluster);
     cr_assert(fclose(views[0].to_last) == 0 && fclose(views[0].from_last) == 0);
-    cr_assert(sent_bytes == 4 * port * 8 && returned_bytes == 2 * port * 8 && result->rounds == 0);
+    cr_assert(sent_bytes == 4 * port * 8 && returned_bytes == sent_bytes && result->rounds == 0);
 
     uint64_t *inputs = (uint64_t *)sent, *pads = (uint64_t *)returned;
-    for (size_t slice = 0; slice < 2; slice++)
-        for (size_t i = 0; i < port; i++)
-            pads[slice * port + i] -=
-                inputs[2 * slice * port + i] + inputs[(2 * slice + 1) * port + i];
+    for (size_t i = 0; i < 4 * port; i++)
+        pads[i] += inputs[i];
     cr_expect(all_differ(inputs, 4 * port));
-    cr_expect(all_differ(pads, 2 * port));
+    cr_expect(all_differ(pads, 4 * port));
     free(sent);
     free(returned);
     castor_result_free(result);

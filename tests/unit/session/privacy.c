@@ -92,9 +92,12 @@ PARTY_TEST(privacy, no_mask_serves_twice, .parties = 2) {
         cr_expect(looks_uniform(first, NULL) && looks_uniform(first, second), "deed %zu", i);
         cr_expect(!looks_uniform(first, first), "a repeated mask would pass");
     }
+    /* Only a recipient gets the other's shares of the values and of the alarm. */
+    listen_to(second, s, reveal, &on);
     on.recipient = 0;
     listen_to(first, s, reveal, &on);
-    cr_expect_eq(first->count, castor_session_party(s) == 0 ? (size_t)8 * COUNT : 0);
+    cr_expect_eq(second->count - first->count,
+                 castor_session_party(s) == 0 ? 0 : (size_t)8 * (COUNT + ALARM_LEVELS));
 }
 
 /* As if party 0 had ordered other masks than the plan that the last party is about to run. */
