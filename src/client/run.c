@@ -241,13 +241,15 @@ static castor_status run(client_job *self, castor_client *client) {
 
 static castor_status check_alarm(const client_job *self) {
     const graph *g = self->result->shown.model->graph;
-    const char *advice = g->calibrated
-                             ? "these inputs are unlike the samples that it was calibrated on"
-                             : "its owner should calibrate it on inputs like these (--calibrate)";
+    const char *advice =
+        g->calibrated ? "these inputs are unlike the samples that it was calibrated on"
+                      : "its owner can find the node with 'castor check', or use --calibrate";
     self->result->shown.doubtful = self->ports.alarm.doubtful;
     if (self->ports.alarm.failed)
         return FAIL(CASTOR_INVALID,
-                    "a value in the model left its range, so there is no answer; %s", advice);
+                    "a value in the model left its range, or an integer its type, so there is no "
+                    "answer; %s",
+                    advice);
     if (self->ports.alarm.doubtful && (self->options.strict || g->strict || g->calibrated))
         return FAIL(CASTOR_INVALID,
                     "a value in the model came near the end of its range or was too small to be "

@@ -54,7 +54,7 @@ def test_an_overflow_names_its_node():
     report = check(X * 3000, status=2)
     assert not report["passed"]
     assert report["nodes"][0]["headroom_bits"] < 0
-    castor("run", "model.onnx", "x.npy", "--no-check")
+    assert "its range" in refusal("run", "model.onnx", "x.npy", "--no-check", "--strict")
 
 
 def test_the_last_row_of_a_large_batch_is_checked():
@@ -186,11 +186,11 @@ def test_a_constant_that_has_no_sure_wrapped_value_is_refused(maker, k):
     assert_refused(X, "node 'outgrows'", "does not fit in int32")
 
 
-def test_with_no_check_the_client_refuses_an_output_outside_its_type():
+def test_with_no_check_the_alarm_refuses_an_integer_outside_its_type():
     save([node("Cast", ["x"], ["y"], to=2)], dtype=np.uint8)
     np.save("x.npy", np.array([[300, 2, 0, 5]], np.float32))
     message = refusal("run", "model.onnx", "x.npy", "--no-check", "-o", "out")
-    assert "output 'y' does not fit in uint8" in message
+    assert "an integer its type" in message
     assert not Path("out").exists()
 
 

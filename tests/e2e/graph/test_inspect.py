@@ -40,10 +40,10 @@ def test_public_weights_cost_less():
 
 
 def test_unsupported_operators_are_listed():
-    save([node("Det", ["x"], ["z"]), node("Loop", ["z"], ["y"])], {})
+    save([node("Det", ["x"], ["z"]), node("TfIdfVectorizer", ["z"], ["y"])], {})
     report = inspect()
-    assert (report["unsupported"], report["cost"]) == (["Det", "Loop"], None)
-    assert "Det, Loop" in castor("inspect", "model.onnx").stdout
+    assert (report["unsupported"], report["cost"]) == (["Det", "TfIdfVectorizer"], None)
+    assert "Det, TfIdfVectorizer" in castor("inspect", "model.onnx").stdout
 
 
 def test_a_model_that_needs_larger_free_sizes_is_still_described():

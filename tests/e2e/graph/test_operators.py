@@ -200,7 +200,7 @@ def test_moving_elements():
     b.expect("SpaceToDepth", [image], blocks, blocksize=2)
     b.expect("DepthToSpace", [blocks], image, blocksize=2)
     b.expect("Shape", [x], np.array([4, 6]), start=1)
-    assert b.check(margin=1e-4)["rounds"] <= 1
+    assert b.check("--output-bits", 40, margin=1e-4)["rounds"] <= 1
 
 
 @pytest.mark.parametrize("secret", [False, True])

@@ -97,7 +97,7 @@ def test_narrow_floats_are_dequantised_with_their_fractions():
         b.expect("DequantizeLinear", [stored, Const(np.float32(0.75))], expected)
     scales = packed(E8M0, [125, 128])
     b.expect("DequantizeLinear", [np.int8([3, 5]), scales], [0.75, 10], axis=0, output_dtype=FLOAT)
-    b.check(margin=2e-5)
+    b.check("--output-bits", 24, margin=1e-6)
 
 
 def test_long_integers_are_exact():
