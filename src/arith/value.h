@@ -23,6 +23,7 @@ typedef const struct value {
     castor_dtype dtype;
     castor_shape shape;
     bool known;
+    bool stands_for_secret; /* see arith/calibration/sizes.h */
 
     /* The rest is for src/arith alone. A value is a strided view of `data` or of `tensor`. */
     int64_t offset, strides[CASTOR_MAX_RANK];

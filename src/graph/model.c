@@ -59,7 +59,7 @@ castor_status model_encode_weight(uint64_t *words, const castor_model *self, siz
     if (status == CASTOR_OK)
         return CASTOR_OK;
     bool too_large = !g->calibrated && dtype_is_float(edge->constant.dtype) &&
-                     fixed_largest_weight(&part, g->frac_bits) > fixed_limit(g->frac_bits);
+                     fixed_largest_weight(&part, g->frac_bits, 0) > fixed_limit(g->frac_bits);
     const char *advice = too_large ? ", unless the model is calibrated (--calibrate)" : "";
     if (whole)
         return FAIL(status, "weight '%s': %s%s", edge->name, castor_error(), advice);

@@ -38,8 +38,9 @@ uint64_t fixed_encode(double value, int frac);
 castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, int frac,
                                   int frac_bits, double limit);
 
-/* The largest finite magnitude in a weight of floats, once its mask constants are replaced. */
-double fixed_largest_weight(const castor_array *weight, int frac_bits);
+/* The largest finite magnitude in a weight of floats, once those of its mask constants that are
+ * beyond `limit` are replaced. */
+double fixed_largest_weight(const castor_array *weight, int frac_bits, double limit);
 
 /* Encodes the values of an input port, or refuses the first that is NaN, out of range or not a
  * whole number where it must be, by its position. `words` may be NULL, to check only. */

@@ -103,8 +103,9 @@ range range_of_product(value *x, value *y, double terms) {
 
 range range_of_quotient(value *x, value *y) {
     double least = node_size(x, SIZE_DIVISOR), typical = size_of(x) / size_of(y);
-    return range_of_size(x, size_as_seen(node_size(x, SIZE_QUOTIENT), typical,
-                                         least > 0 ? size_of(x) / least : typical));
+    return range_of_size(
+        x, size_as_seen(node_size(x, SIZE_QUOTIENT), typical,
+                        least > 0 ? size_of(x) / least : ldexp(typical, SIZE_ROOM_BITS)));
 }
 
 value *in_range_of(value *x, range of) {

@@ -21,6 +21,14 @@ void builder_measure(builder *self, inner_sizes *sizes) {
     self->measured = sizes;
 }
 
+value *v_standing_for_secret(value *x) {
+    if (!x || !x->builder->measured)
+        return x;
+    struct value copy = *x;
+    copy.stands_for_secret = true;
+    return value_make(&copy);
+}
+
 static bool is_least(size_kind kind) {
     return kind >= SIZE_LEAST_VARIANCE;
 }
@@ -29,7 +37,7 @@ value *measured(value *x, size_kind kind) {
     inner_sizes *sizes = x && x->known && dtype_is_float(x->dtype) ? x->builder->measured : NULL;
     value *distinct = sizes ? v_distinct(x) : NULL;
     const double *data = v_data(distinct);
-    if (!data)
+    if (!sizes || !data)
         return x;
     double *size = &sizes->of[kind];
     if (!is_least(kind)) {

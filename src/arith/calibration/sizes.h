@@ -33,6 +33,10 @@ double largest_finite(const double *values, int64_t count);
 /* Has the operations on known values widen *sizes, unless that is NULL. */
 void builder_measure(builder *self, inner_sizes *sizes);
 
+/* A known x, marked as one that is secret in the plan. An operator whose known result comes by
+ * another way than its secret one must also take the second way for it, so that it is measured. */
+value *v_standing_for_secret(value *x);
+
 double size_above(double largest);
 inner_sizes inner_sizes_rounded(const inner_sizes *measured);
 

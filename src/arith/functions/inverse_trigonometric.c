@@ -26,15 +26,21 @@ static value *polynomial(value *x, const double terms[TERMS]) {
     return sum;
 }
 
-value *v_atan(value *x) {
-    if (!x || x->known)
-        return x ? known_map(x, real_dtype(x), atan) : NULL;
+static value *secret_atan(value *x) {
     value *one = v_scalar(x->builder, real_dtype(x), 1), *size = v_abs(x);
     value *steep = v_less(one, size), *inverse = v_div(one, v_where(steep, size, one));
     value *t = v_within(v_where(steep, inverse, size), 1.001);
     value *angle = v_mul(t, polynomial(v_mul(t, t), atan_terms));
     angle = v_where(steep, v_offset(v_neg(angle), M_PI_2), angle);
     return v_where(v_less(x, v_scalar(x->builder, x->dtype, 0)), v_neg(angle), angle);
+}
+
+value *v_atan(value *x) {
+    if (!x || !x->known)
+        return x ? secret_atan(x) : NULL;
+    if (x->stands_for_secret)
+        secret_atan(x);
+    return known_map(x, real_dtype(x), atan);
 }
 
 value *v_acos(value *x) {

@@ -40,14 +40,33 @@ static castor_status measure_slice(void *context, const slice *part) {
     return status;
 }
 
-/* A scale that an operator has asked for stays if the weight fits it: such a weight is exact there,
- * or is compared with a value of that scale. */
-static void size_weight(graph_edge *weight, int frac_bits) {
+static bool has_softmax(const graph *g) {
+    const graph_node *node = g->first;
+    while (node && !strstr(node->type, "Softmax") && !strstr(node->type, "Attention") &&
+           strcmp(node->type, "MayHoldMask") != 0)
+        node = node->next;
+    return node;
+}
+
+/* How low a weight's numbers go before they are masks. They are numbers if no softmax could use a
+ * mask, or if the weight goes about as high. */
+static double lowest_number(const castor_array *weight, bool may_mask) {
+    bool high = false;
+    for (int64_t i = 0, count = castor_shape_count(&weight->shape); may_mask && i < count; i++)
+        high |= weight->values[i] >= -PUBLIC_MASK_THRESHOLD;
+    return may_mask && !high ? 0 : 1e30;
+}
+
+/* A scale that an operator has asked for stays unless the weight is too large for it, or tiny: such
+ * a weight is exact there, or is compared with a value of that scale. */
+static void size_weight(graph_edge *weight, int frac_bits, bool may_mask) {
     if (!dtype_is_float(weight->constant.dtype))
         return;
-    double largest = fixed_largest_weight(&weight->constant, frac_bits);
+    double largest = fixed_largest_weight(&weight->constant, frac_bits,
+                                          lowest_number(&weight->constant, may_mask));
     weight->size = largest > 0 ? size_above(largest) : 1;
-    if (weight->frac == WEIGHT_FRAC_BITS || largest > fixed_largest(weight->frac))
+    if (weight->frac == WEIGHT_FRAC_BITS || largest > fixed_largest(weight->frac) ||
+        weight->size < 0x1p-12)
         weight->frac = frac_for_size(weight->size);
 }
 
@@ -85,7 +104,7 @@ static void bring_limits_in_reach(const graph_node *node, int frac_bits) {
             continue;
         scalar->constant.values[0] = copysign(end, scalar->constant.values[0]);
         scalar->frac = WEIGHT_FRAC_BITS;
-        size_weight(scalar, frac_bits);
+        size_weight(scalar, frac_bits, false);
         node->in[i]->size = scalar->size;
     }
 }
@@ -94,8 +113,9 @@ static castor_status calibrate(calibration *self, const castor_array *samples, s
     castor_model *model = self->model;
     graph *g = model->graph;
     g->calibrated = true;
+    bool may_mask = has_softmax(g);
     for (size_t i = 0; i < model->weight_count; i++)
-        size_weight(model->weights[i], g->frac_bits);
+        size_weight(model->weights[i], g->frac_bits, may_mask);
     /* The run takes only its shapes from the plan, for which any sizes will do. */
     set_sizes(model, NULL, NULL);
     for (size_t first = 0; first < MAX(count, 1); first += MAX(g->input_count, 1))

@@ -30,7 +30,7 @@ typedef struct {
 
 /* The plan holds a stand-in for a mask constant, with or without a score added to it. */
 static bool is_mask(const finding *tensor, double exact) {
-    return exact <= PUBLIC_MASK_THRESHOLD * 0.99 && exact < -tensor->limit;
+    return exact <= PUBLIC_MASK_THRESHOLD * 0.99 && (tensor->near_masks || exact < -tensor->limit);
 }
 
 static void measure_size(finding *out, const double *exact, int64_t count, bool skip_masks) {
@@ -107,9 +107,10 @@ static void mark(checker *self, const graph_edge *edge) {
     found->dtype = x->dtype;
     found->real = dtype_is_float(x->dtype);
     found->whole = !found->real;
+    found->near_masks = x->near_masks;
     const graph *g = self->found.model->graph;
     found->limit = found->real ? fixed_limit(g->frac_bits) : INTEGER_LIMIT;
-    if (found->real && g->calibrated && !x->near_masks)
+    if (found->real && g->calibrated)
         found->limit =
             fmax(x->bound, edge->size > 0 ? fixed_largest(frac_for_size(edge->size)) : 0);
 }

@@ -12,6 +12,7 @@ static castor_status run_node(reference *self, value **values, builder *b, const
             size_t id = node->in[i]->id;
             value *like = lowered->values[id];
             values[id] = v_known(b, like->dtype, &like->shape, self->values[id]);
+            values[id] = like->known ? values[id] : v_standing_for_secret(values[id]);
         }
     TRY(node_evaluate(values, NULL, b, self->graph, node));
     for (size_t i = 0; i < node->out_count; i++) {

@@ -149,13 +149,7 @@ static value *fractional_power(value *x, value *exponent) {
     return real_power(only_where(v_cast(exponent, CASTOR_BOOL), x), exponent);
 }
 
-value *numeric_power(value *x, value *exponent) {
-    if (!x || !exponent)
-        return NULL;
-    if (!exponent->known)
-        return secret_power(x, exponent);
-    if (x->known)
-        return known_power(x, exponent);
+static value *public_power(value *x, value *exponent) {
     castor_shape shape;
     exponent = v_cast(exponent, CASTOR_FLOAT64);
     value *size = v_abs(exponent), *negative = v_less(exponent, op_number(exponent, 0));
@@ -177,6 +171,18 @@ value *numeric_power(value *x, value *exponent) {
         product = times(product, fractional_power(x, rest));
     }
     return v_expand(product ? product : op_number(x, 1), &shape);
+}
+
+value *numeric_power(value *x, value *exponent) {
+    if (!x || !exponent)
+        return NULL;
+    if (!exponent->known || !x->known)
+        return exponent->known ? public_power(x, exponent) : secret_power(x, exponent);
+    if (exponent->stands_for_secret)
+        secret_power(x, exponent);
+    else if (x->stands_for_secret)
+        public_power(x, exponent);
+    return known_power(x, exponent);
 }
 
 value *numeric_power_of(value *x, double exponent) {

@@ -54,13 +54,14 @@ def test_operators_keep_their_digits_at_any_size(cluster, size):
     b.expect("MatMul", [x, Const(w)], exact @ w)
     b.expect("MatMul", [x, Const(np.abs(w) / np.float32(size))], exact @ np.abs(w) / size)
     b.expect("Mul", [x, z], exact * other)
-    b.expect("Sub", [x, Const(np.abs(z[0]) * -1e-6)], exact + np.abs(z[0]) * 1e-6)
+    b.expect("Sub", [x, Const(np.abs(z[0]) * [1, -1])], exact - np.abs(z[0]) * [1, -1])
+    b.expect("Pow", [positive, Const(np.float32(-2))], positive.astype(np.float64) ** -2)
+    b.expect("Atan", [x * np.float32(1 / min(size, 1))], np.arctan(exact / min(size, 1)))
     b.expect("Div", [x, z], exact / other)
     b.expect("Reciprocal", [x], 1 / exact)
     b.expect("Sqrt", [positive], np.sqrt(positive))
     b.expect("Log", [positive], np.log(positive))
     b.expect("Relu", [x], np.maximum(x, 0))
-    b.expect("Clip", [x], np.clip(x, -np.inf, np.inf))
     b.expect("Max", [x, z], np.maximum(x, z))
     b.expect("Tanh", [x], np.tanh(x))
     b.expect("Softplus", [np.abs(x) + 1], np.logaddexp(0, np.abs(x) + 1))
@@ -157,6 +158,14 @@ def test_tensors_that_hold_nothing_in_the_samples(cluster):
     put(cluster, np.zeros((7, 3), np.float32), b)
     a = normal(11, 7, 3)
     assert_close(stored(cluster, a=a, b=b), a @ w + b)
+
+
+def test_a_very_negative_weight_is_no_mask_without_a_softmax(cluster):
+    w, x = np.float32([-6e11, -2e10]), normal(18, 5, 2, size=1e11)
+    ports = [port("x", ["n", 2])], [port("y", None)]
+    save_model("model.onnx", [node("Add", ["x", "w"], ["y"])], *ports, {"w": w})
+    put(cluster, x)
+    assert_close(stored(cluster, x=x), x + w)
 
 
 def test_a_limit_that_is_never_reached_costs_no_digits(cluster):
