@@ -229,18 +229,24 @@ def graphs(count, seed=0):
         seed += 1
 
 
+def print_counts(done, counts):
+    print(f"After {done} graphs:")
+    for way, found in counts.items():
+        print(f"  {way}: " + ", ".join(f"{found[each]} {each}" for each in OUTCOMES), flush=True)
+
+
 def main(count=1000, first_seed=0):
     counts = {}
     with tempfile.TemporaryDirectory() as name, Cluster(Path(name) / "cluster") as cluster:
         cluster.start()
-        for seed, graph in graphs(count, first_seed):
+        for done, (seed, graph) in enumerate(graphs(count, first_seed), 1):
             for way, outcome, said in try_graph(cluster, Path(name), graph):
                 counts.setdefault(way, Counter())[outcome] += 1
                 if outcome == OUTCOMES[-1] or (outcome != "right" and way == "calibrated"):
                     operators = " ".join(each.op_type for each in graph.nodes)
                     print(f"seed {seed}, {way}: {outcome}: {operators}", said.strip(), flush=True)
-    for way, found in counts.items():
-        print(f"{way}: " + ", ".join(f"{found[outcome]} {outcome}" for outcome in OUTCOMES))
+            if done % 100 == 0 or done == count:
+                print_counts(done, counts)
     return any(found[OUTCOMES[-1]] for found in counts.values())
 
 
