@@ -52,9 +52,10 @@ struct capacity {
     capacity_load load; /* but `used` leaves the idle plans out */
     cache plans;
     int reservations; /* that have memory */
+    int lowerings;
     bool line_held;
     TAILQ_HEAD(, resident) residents; /* the least recently used first */
-    waiter_queue for_place, for_memory;
+    waiter_queue for_place, for_lowering, for_memory;
 };
 
 static uint64_t device_bytes(const backend *device) {
@@ -88,6 +89,7 @@ castor_status capacity_open(capacity **out, const capacity_config *config) {
                        .load = {.budget = config->budget, .jobs = config->jobs}};
     TAILQ_INIT(&self->residents);
     TAILQ_INIT(&self->for_place);
+    TAILQ_INIT(&self->for_lowering);
     TAILQ_INIT(&self->for_memory);
     castor_status status = open_device(self, config);
     if (status == CASTOR_OK)
@@ -141,10 +143,10 @@ capacity_load capacity_now(capacity *self) {
 }
 
 static void wake_queues(capacity *self) {
-    if (!TAILQ_EMPTY(&self->for_place))
-        channel_group_wake(TAILQ_FIRST(&self->for_place)->group);
-    if (!TAILQ_EMPTY(&self->for_memory))
-        channel_group_wake(TAILQ_FIRST(&self->for_memory)->group);
+    const waiter_queue *queues[] = {&self->for_place, &self->for_lowering, &self->for_memory};
+    for (size_t i = 0; i < COUNT_OF(queues); i++)
+        if (!TAILQ_EMPTY(queues[i]))
+            channel_group_wake(TAILQ_FIRST(queues[i])->group);
 }
 
 static void trim_plans(capacity *self) {
@@ -261,17 +263,25 @@ static bool try_to_take(void *context) {
     return self->status != CASTOR_BUSY;
 }
 
-static castor_status wait_in_queue(waiter *self) {
-    self->status = CASTOR_BUSY;
-    pthread_mutex_lock(&self->capacity->lock);
-    TAILQ_INSERT_TAIL(self->queue, self, link);
-    pthread_mutex_unlock(&self->capacity->lock);
-    castor_status status = channel_group_await(self->group, try_to_take, self, INFINITY);
-    pthread_mutex_lock(&self->capacity->lock);
-    TAILQ_REMOVE(self->queue, self, link);
-    wake_queues(self->capacity);
-    pthread_mutex_unlock(&self->capacity->lock);
-    return status == CASTOR_OK ? self->status : status;
+static castor_status wait_in_queue(reservation *held, capacity *self, waiter_queue *queue,
+                                   castor_status (*take)(waiter *), channel_group *group,
+                                   const job_needs *needs) {
+    waiter own = {.capacity = self,
+                  .queue = queue,
+                  .group = group,
+                  .take = take,
+                  .reservation = held,
+                  .needs = needs,
+                  .status = CASTOR_BUSY};
+    pthread_mutex_lock(&self->lock);
+    TAILQ_INSERT_TAIL(queue, &own, link);
+    pthread_mutex_unlock(&self->lock);
+    castor_status status = channel_group_await(group, try_to_take, &own, INFINITY);
+    pthread_mutex_lock(&self->lock);
+    TAILQ_REMOVE(queue, &own, link);
+    wake_queues(self);
+    pthread_mutex_unlock(&self->lock);
+    return status == CASTOR_OK ? own.status : status;
 }
 
 static castor_status take_place(waiter *self) {
@@ -284,11 +294,27 @@ static castor_status take_place(waiter *self) {
 }
 
 castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group) {
-    return wait_in_queue(&(waiter){.capacity = self,
-                                   .queue = &self->for_place,
-                                   .group = group,
-                                   .take = take_place,
-                                   .reservation = held});
+    return wait_in_queue(held, self, &self->for_place, take_place, group, NULL);
+}
+
+static castor_status begin_lowering(waiter *self) {
+    if (self->capacity->lowerings == self->capacity->load.jobs)
+        return CASTOR_BUSY;
+    self->capacity->lowerings++;
+    self->reservation->lowers = true;
+    return CASTOR_OK;
+}
+
+castor_status capacity_begin_lowering(reservation *held, capacity *self, channel_group *group) {
+    return wait_in_queue(held, self, &self->for_lowering, begin_lowering, group, NULL);
+}
+
+void capacity_end_lowering(capacity *self, reservation *held) {
+    pthread_mutex_lock(&self->lock);
+    self->lowerings -= held->lowers;
+    held->lowers = false;
+    wake_queues(self);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static castor_status take_memory(waiter *self) {
@@ -303,12 +329,7 @@ castor_status capacity_reserve(reservation *held, capacity *self, channel_group 
                                const job_needs *needs) {
     if (!could_ever_fit(self, needed_bytes(needs)))
         return no_room(self, CASTOR_NO_MEMORY, needed_bytes(needs));
-    TRY(wait_in_queue(&(waiter){.capacity = self,
-                                .queue = &self->for_memory,
-                                .group = group,
-                                .take = take_memory,
-                                .reservation = held,
-                                .needs = needs}));
+    TRY(wait_in_queue(held, self, &self->for_memory, take_memory, group, needs));
     return provide_device(self, held);
 }
 

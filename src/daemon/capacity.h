@@ -40,7 +40,7 @@ capacity_load capacity_now(capacity *self);
 
 /* Start it zeroed, and give it to capacity_leave even after a failure. */
 typedef struct {
-    bool has_place, has_memory;
+    bool has_place, has_memory, lowers;
     bool holds_line; /* no later job gets memory */
     backend *device; /* the holder's alone */
     uint64_t bytes;
@@ -50,6 +50,12 @@ typedef struct {
 
 /* Waits until the job is one of those that may run at once. Gives up if `group` fails. */
 castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group);
+
+/* Waits until the job is one of those whose plans may be made at once, which are as many as may
+ * run. Places do not bound that, since party 0 gives up a cancelled job's place while another party
+ * is still at its plan. End it even after a failure, and wait for nothing in between. */
+castor_status capacity_begin_lowering(reservation *held, capacity *self, channel_group *group);
+void capacity_end_lowering(capacity *self, reservation *held);
 
 /* A new reference to a plan of an earlier job, or NULL. */
 cache_entry *capacity_find_plan(capacity *self, const cache_key *key);

@@ -83,6 +83,9 @@ void daemon_answer(void *daemon, channel *caller);
  * then gone. */
 void request_close(request *self, castor_status outcome);
 
+/* Sends `opened` with the graph of the lease's upload in it. */
+castor_status send_with_graph(channel *to, Wire__Opened opened, const store_lease *lease);
+
 castor_status serve_status(request *self);
 castor_status serve_reach(request *self);
 castor_status serve_list(request *self);

@@ -19,7 +19,7 @@ typedef struct {
 } preamble;
 
 static const preamble current = {"castor model", MODEL_FILE_VERSION};
-enum { OUTLINE_OFFSET = sizeof(preamble) + sizeof(manifest) + CHECKSUM_BYTES };
+enum { HEADER_OFFSET = sizeof(preamble) + sizeof(manifest) + CHECKSUM_BYTES };
 
 _Static_assert(sizeof(manifest) == 160, "the manifest is a stored format");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files hold little-endian numbers");
@@ -187,7 +187,7 @@ static castor_status read_header(upload_header *out, int file) {
     TRY(model_file_read_manifest(&out->manifest, file));
     TRY(upload_header_allocate(out));
     model_file_cursor cursor;
-    cursor_start(&cursor, file, OUTLINE_OFFSET);
+    cursor_start(&cursor, file, HEADER_OFFSET);
     TRY(cursor_read(&cursor, out->counts, out->manifest.weight_count * sizeof *out->counts));
     TRY(cursor_read(&cursor, out->graph, out->manifest.graph_bytes));
     TRY(cursor_verify(&cursor));
@@ -251,7 +251,7 @@ castor_status model_file_read_weights(weight_set **out, backend *device, int fil
                                       const upload_header *self) {
     model_file_cursor cursor;
     cursor_start(&cursor, file,
-                 OUTLINE_OFFSET + upload_header_bytes(&self->manifest) + CHECKSUM_BYTES);
+                 HEADER_OFFSET + upload_header_bytes(&self->manifest) + CHECKSUM_BYTES);
     castor_status status = weights_stream(out, device, self, cursor_read, &cursor);
     if (status == CASTOR_OK)
         status = cursor_verify(&cursor);

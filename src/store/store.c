@@ -114,14 +114,8 @@ static castor_status borrow(store_lease *out, store *self, const char *name, con
     if (entry_open(&out->file, self, entry) != CASTOR_OK)
         return FAIL(CASTOR_IO, "model %s: %s", name, castor_error());
     entry->leases++;
+    out->manifest = entry->manifest;
     out->entry = entry;
-    return CASTOR_OK;
-}
-
-static castor_status read_header(store_lease *lease) {
-    TRY(model_file_read_header(&lease->header, lease->file));
-    if (memcmp(&lease->header.manifest, &lease->entry->manifest, sizeof(manifest)) != 0)
-        return FAIL(CASTOR_IO, "another file has taken its place");
     return CASTOR_OK;
 }
 
@@ -131,23 +125,31 @@ castor_status store_borrow(store_lease *out, store *self, const char *name, cons
     pthread_mutex_lock(&self->lock);
     castor_status status = borrow(out, self, name, id);
     pthread_mutex_unlock(&self->lock);
-    TRY(status);
-    status = read_header(out);
-    if (status != CASTOR_OK)
-        store_return(self, out);
-    return status == CASTOR_IO ? damaged(name, castor_error()) : status;
+    return status;
+}
+
+castor_status store_read_header(upload_header *out, const store_lease *lease) {
+    castor_status status = model_file_read_header(out, lease->file);
+    if (status == CASTOR_OK && memcmp(&out->manifest, &lease->manifest, sizeof(manifest)) != 0) {
+        upload_header_free(out);
+        status = FAIL(CASTOR_IO, "another file has taken its place");
+    }
+    return status == CASTOR_IO ? damaged(lease->manifest.name, castor_error()) : status;
 }
 
 castor_status store_load(weight_set **out, backend *device, const store_lease *lease) {
-    castor_status status = model_file_read_weights(out, device, lease->file, &lease->header);
-    return status == CASTOR_IO ? damaged(lease->header.manifest.name, castor_error()) : status;
+    upload_header header;
+    *out = NULL;
+    TRY(store_read_header(&header, lease));
+    castor_status status = model_file_read_weights(out, device, lease->file, &header);
+    upload_header_free(&header);
+    return status == CASTOR_IO ? damaged(lease->manifest.name, castor_error()) : status;
 }
 
 void store_return(store *self, store_lease *lease) {
     if (!lease->entry)
         return;
     close(lease->file);
-    upload_header_free(&lease->header);
     pthread_mutex_lock(&self->lock);
     lease->entry->leases--;
     free_if_unheld(self, lease->entry);

@@ -34,11 +34,14 @@ void store_close(store *self);
 typedef struct {
     store_entry *entry;
     int file;
-    upload_header header;
+    manifest manifest;
 } store_lease;
 
 /* Finds the model's current upload if `id` is NULL. */
 castor_status store_borrow(store_lease *out, store *self, const char *name, const uint8_t *id);
+
+/* A lease holds no header, since a graph may be large. Free *out with upload_header_free. */
+castor_status store_read_header(upload_header *out, const store_lease *lease);
 
 castor_status store_load(weight_set **out, backend *device, const store_lease *lease);
 

@@ -8,7 +8,7 @@
 
 static castor_status obtain_plan(served_job *self, channel *leader, const uint8_t *hash) {
     cache_key key;
-    memcpy(key.upload, self->lease.header.manifest.id, sizeof key.upload);
+    memcpy(key.upload, self->lease.manifest.id, sizeof key.upload);
     memcpy(key.digest, hash, sizeof key.digest);
     if (served_job_find_plan(self, &key))
         return CASTOR_OK;

@@ -32,12 +32,20 @@ static castor_status measure(job_plan *self, castor_daemon *daemon) {
                              daemon->cluster->parties, daemon->role);
 }
 
-static castor_status lower(job_plan *self, castor_daemon *daemon, const upload_header *stored,
+static castor_status read_model(castor_model **out, const store_lease *lease) {
+    upload_header stored;
+    TRY(store_read_header(&stored, lease));
+    castor_status status = model_unpack(out, stored.graph, stored.manifest.graph_bytes);
+    upload_header_free(&stored);
+    return status;
+}
+
+static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
                            const castor_shape *shapes, size_t count) {
     uint64_t budget = capacity_now(daemon->capacity).budget;
     size_t limit = MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
     castor_model *model = NULL;
-    TRY(model_unpack(&model, stored->graph, stored->manifest.graph_bytes));
+    TRY(read_model(&model, lease));
     castor_status status = model_accepts(model, shapes, count);
     if (status == CASTOR_OK)
         status = model_lower(&self->plan, model, shapes, limit);
@@ -46,11 +54,10 @@ static castor_status lower(job_plan *self, castor_daemon *daemon, const upload_h
 }
 
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const upload_header *stored, const castor_shape *shapes,
-                             size_t count) {
+                             const store_lease *lease, const castor_shape *shapes, size_t count) {
     TRY(create(out, key));
     job_plan *self = *out;
-    TRY(lower(self, daemon, stored, shapes, count));
+    TRY(lower(self, daemon, lease, shapes, count));
     TRY(plan_hash(self->hash, self->plan));
     TRY(plan_pack(&self->packed.data, &self->packed.len, self->plan));
     packed_plan_hash(self->packed_hash, self->packed);

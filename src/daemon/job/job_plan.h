@@ -15,7 +15,7 @@ typedef struct {
 
 /* A party's plan for inputs of these shapes. Release *out even on failure. */
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const upload_header *stored, const castor_shape *shapes, size_t count);
+                             const store_lease *lease, const castor_shape *shapes, size_t count);
 
 /* The dealer's, which must hash to key->digest. Release *out even on failure. */
 castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,

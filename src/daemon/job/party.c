@@ -32,21 +32,20 @@ static uint64_t slice_bytes(capacity *room) {
 
 static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
     return upload.len == UPLOAD_ID_BYTES &&
-           memcmp(upload.data, self->served.lease.header.manifest.id, UPLOAD_ID_BYTES) == 0;
+           memcmp(upload.data, self->served.lease.manifest.id, UPLOAD_ID_BYTES) == 0;
 }
 
 /* Party 0 says which upload the name stands for, and the client then tells the others. */
 static castor_status open_model(party_job *self, const Wire__Open *open) {
     served_job *own = &self->served;
-    const upload_header *stored = &own->lease.header;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = slice_bytes(own->daemon->capacity);
-    if (self->leads) {
-        opened.upload = message_bytes(stored->manifest.id, UPLOAD_ID_BYTES);
-        if (!is_borrowed(self, open->known_upload))
-            opened.graph = message_bytes(stored->graph, stored->manifest.graph_bytes);
-    }
-    TRY(message_send(self->client.link, MESSAGE(OPENED, .opened = &opened)));
+    if (self->leads)
+        opened.upload = message_bytes(own->lease.manifest.id, UPLOAD_ID_BYTES);
+    if (self->leads && !is_borrowed(self, open->known_upload))
+        TRY(send_with_graph(self->client.link, opened, &own->lease));
+    else
+        TRY(message_send(self->client.link, MESSAGE(OPENED, .opened = &opened)));
     Wire__Message *message = NULL;
     TRY(message_expect(&message, &own->request->memory, self->client.link, WIRE__MESSAGE__BODY_RUN,
                        SMALL_MESSAGE_BYTES));
@@ -125,8 +124,7 @@ static castor_status obtain_plan(party_job *self) {
     if (!served_job_find_plan(own, &key)) {
         if (self->leads)
             TRY(tell_parties(self, WIRE__SIGNAL__LOWER));
-        TRY(job_plan_lower(&own->plan, own->daemon, &key, &own->lease.header, self->shapes,
-                           self->run->n_shapes));
+        TRY(served_job_lower(own, &key, self->shapes, self->run->n_shapes));
     }
     /* Other scales at the ports would give wrong numbers and no error. */
     if (memcmp(own->plan->hash, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
@@ -254,11 +252,23 @@ static castor_status report(party_job *self) {
     return message_send(self->client.link, dealers);
 }
 
+/* Party 0 queues a job only once every party has its Run, or a client that stalled halfway would
+ * hold up all others. Making the links shows that, and on kept ones the parties say it. */
+static castor_status gather_parties(party_job *self) {
+    peer_set *peers = self->served.peers;
+    if (!peers->connected)
+        return peers_connect(peers, self->request, false, JOIN_SECONDS);
+    if (!self->leads)
+        return signal_send(peers_link(peers, 0), WIRE__SIGNAL__READY);
+    for (int party = 1; party < self->served.daemon->cluster->parties; party++)
+        TRY(signal_expect(peers_link(peers, party), WIRE__SIGNAL__READY));
+    return CASTOR_OK;
+}
+
 static castor_status perform(party_job *self) {
     served_job *own = &self->served;
     TRY(read_request(self));
-    if (!own->peers->connected)
-        TRY(peers_connect(own->peers, self->request, false, JOIN_SECONDS));
+    TRY(gather_parties(self));
     TRY(self->leads ? lead_turn(self) : follow_turn(self));
     if (own->withdrawn)
         return CASTOR_OK;

@@ -27,7 +27,8 @@ castor_status served_job_borrow(served_job *self, const uint8_t *id) {
 }
 
 castor_status served_job_take_place(served_job *self) {
-    return capacity_take_place(&self->reservation, self->daemon->capacity, self->peers->group);
+    TRY(capacity_take_place(&self->reservation, self->daemon->capacity, self->peers->group));
+    return store_read_header(&self->header, &self->lease);
 }
 
 bool served_job_find_plan(served_job *self, const cache_key *key) {
@@ -35,8 +36,18 @@ bool served_job_find_plan(served_job *self, const cache_key *key) {
     return self->plan != NULL;
 }
 
+castor_status served_job_lower(served_job *self, const cache_key *key, const castor_shape *shapes,
+                               size_t count) {
+    capacity *room = self->daemon->capacity;
+    castor_status status = capacity_begin_lowering(&self->reservation, room, self->peers->group);
+    if (status == CASTOR_OK && !served_job_find_plan(self, key))
+        status = job_plan_lower(&self->plan, self->daemon, key, &self->lease, shapes, count);
+    capacity_end_lowering(room, &self->reservation);
+    return status;
+}
+
 castor_status served_job_reserve(served_job *self) {
-    job_needs needs = {&self->lease.header, &self->plan->entry, self->plan->device_bytes};
+    job_needs needs = {&self->header, &self->plan->entry, self->plan->device_bytes};
     return capacity_reserve(&self->reservation, self->daemon->capacity, self->peers->group, &needs);
 }
 
@@ -45,7 +56,7 @@ castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES
     uint8_t terms[TERMS_BYTES];
     crypto_generichash_state state;
     crypto_generichash_init(&state, asked, TERMS_BYTES, TERMS_BYTES);
-    crypto_generichash_update(&state, self->lease.header.manifest.id, UPLOAD_ID_BYTES);
+    crypto_generichash_update(&state, self->lease.manifest.id, UPLOAD_ID_BYTES);
     crypto_generichash_update(&state, packed_hash, PLAN_HASH_BYTES);
     crypto_generichash_update(&state, (const uint8_t *)&runs, sizeof runs);
     crypto_generichash_final(&state, terms, TERMS_BYTES);
@@ -141,7 +152,7 @@ castor_status served_job_run(served_job *self) {
 
 castor_status served_job_report(served_job *self, channel *to, bool flush) {
     job_totals spent = job_spent(self->job);
-    weight_layout layout = upload_header_layout(&self->lease.header, NULL);
+    weight_layout layout = upload_header_layout(&self->header, NULL);
     Wire__Report report = WIRE__REPORT__INIT;
     report.device = self->reservation.device->name;
     report.rounds = spent.rounds;
@@ -186,6 +197,7 @@ castor_status served_job_end(served_job *self, castor_status outcome) {
         self->reservation.device->fallbacks = (fallback_listener){0};
     capacity_leave(daemon->capacity, &self->reservation);
     cache_release(self->plan ? &self->plan->entry : NULL);
+    upload_header_free(&self->header);
     store_return(daemon->store, &self->lease);
     return outcome;
 }

@@ -13,8 +13,9 @@ typedef struct {
     request *request;
     castor_daemon *daemon;
     peer_set *peers;
-    store_lease lease; /* zeroed in a session */
-    job_plan *plan;    /* NULL in a session */
+    store_lease lease;    /* zeroed in a session */
+    upload_header header; /* of the lease; zeroed until the job has a place */
+    job_plan *plan;       /* NULL in a session */
     reservation reservation;
     const weight_set *weights;
     job_config config; /* holds the seeds until the job has them */
@@ -48,6 +49,10 @@ castor_status served_job_take_place(served_job *self);
 
 /* Takes the plan that an earlier job has left, if there is one. */
 bool served_job_find_plan(served_job *self, const cache_key *key);
+
+/* A party's: makes the plan for these shapes, once few enough others are being made. */
+castor_status served_job_lower(served_job *self, const cache_key *key, const castor_shape *shapes,
+                               size_t count);
 
 /* Waits for the memory to run the plan on the borrowed model. */
 castor_status served_job_reserve(served_job *self);

@@ -96,12 +96,19 @@ castor_status serve_list(request *self) {
     return message_send(self->caller, MESSAGE(LISTING, .listing = &draft.listing));
 }
 
+castor_status send_with_graph(channel *to, Wire__Opened opened, const store_lease *lease) {
+    upload_header stored;
+    TRY(store_read_header(&stored, lease));
+    opened.graph = message_bytes(stored.graph, stored.manifest.graph_bytes);
+    castor_status status = message_send(to, MESSAGE(OPENED, .opened = &opened));
+    upload_header_free(&stored);
+    return status;
+}
+
 castor_status serve_describe(request *self) {
     store_lease lease;
     TRY(store_borrow(&lease, self->daemon->store, self->first->describe, NULL));
-    Wire__Opened opened = WIRE__OPENED__INIT;
-    opened.graph = message_bytes(lease.header.graph, lease.header.manifest.graph_bytes);
-    castor_status status = message_send(self->caller, MESSAGE(OPENED, .opened = &opened));
+    castor_status status = send_with_graph(self->caller, (Wire__Opened)WIRE__OPENED__INIT, &lease);
     store_return(self->daemon->store, &lease);
     return status;
 }

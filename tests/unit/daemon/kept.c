@@ -8,11 +8,15 @@
 enum { PARTIES = 2, DEALER = PARTIES, WIDTH = 4 };
 
 static rig cluster;
-static atomic_int lowerings, unpackings, failures_logged;
+static atomic_int lowerings, unpackings, failures_logged, headers;
+static atomic_bool lowering_stalls;
 
 castor_status __real_model_lower(plan **out, const castor_model *self, const castor_shape *shapes,
                                  size_t memory_limit);
 castor_status __real_plan_unpack(plan **out, const uint8_t *bytes, size_t size);
+castor_status __real_store_read_header(upload_header *out, const store_lease *lease);
+void __real_upload_header_free(upload_header *self);
+castor_status __real_message_send(channel *to, const Wire__Message *message);
 
 /* The client lowers on the test's own thread, or on one that says that it is a client's. */
 static _Thread_local bool is_client;
@@ -20,12 +24,44 @@ static _Thread_local bool is_client;
 castor_status __wrap_model_lower(plan **out, const castor_model *self, const castor_shape *shapes,
                                  size_t memory_limit) {
     lowerings += is_client ? 1000 : 1;
+    while (lowering_stalls && !is_client)
+        usleep(1000);
     return __real_model_lower(out, self, shapes, memory_limit);
 }
 
 castor_status __wrap_plan_unpack(plan **out, const uint8_t *bytes, size_t size) {
     unpackings++;
     return __real_plan_unpack(out, bytes, size);
+}
+
+/* Counts the headers, with their graphs, that are read on a connection's thread and still held. */
+static _Thread_local const upload_header *held_header;
+
+castor_status __wrap_store_read_header(upload_header *out, const store_lease *lease) {
+    held_header = out;
+    headers++;
+    return __real_store_read_header(out, lease);
+}
+
+void __wrap_upload_header_free(upload_header *self) {
+    if (self == held_header) {
+        held_header = NULL;
+        headers--;
+    }
+    __real_upload_header_free(self);
+}
+
+/* Called once, when this thread has sent a Run to party 0 and to no other party. */
+static _Thread_local void (*between_runs)(void);
+
+castor_status __wrap_message_send(channel *to, const Wire__Message *message) {
+    TRY(__real_message_send(to, message));
+    void (*pause)(void) = between_runs;
+    if (pause && message->body_case == WIRE__MESSAGE__BODY_RUN) {
+        between_runs = NULL;
+        pause();
+    }
+    return CASTOR_OK;
 }
 
 static int daemons_lowerings(void) {
@@ -240,6 +276,17 @@ static void *run_waiting(void *context) {
     return NULL;
 }
 
+static void start_waiting(waiting_job *out, int64_t rows) {
+    *out = (waiting_job){.client = rig_client(&cluster), .rows = rows};
+    cr_assert_eq(pthread_create(&out->thread, NULL, run_waiting, out), 0);
+}
+
+static castor_status end_waiting(waiting_job *self) {
+    pthread_join(self->thread, NULL);
+    castor_client_close(self->client);
+    return self->status;
+}
+
 static int jobs_in_hand(castor_daemon *daemon) {
     pthread_mutex_lock(&daemon->lock);
     int jobs = daemon->jobs;
@@ -252,24 +299,55 @@ static void fill_queue(void *context, castor_stage stage, double done) {
     (void)context;
     if (stage != CASTOR_COMPUTING || done > 0)
         return;
-    for (size_t i = 0; i < COUNT_OF(waiting); i++) {
-        waiting[i] = (waiting_job){.client = rig_client(&cluster), .rows = 2 + (int64_t)i};
-        cr_assert_eq(pthread_create(&waiting[i].thread, NULL, run_waiting, &waiting[i]), 0);
-    }
+    for (size_t i = 0; i < COUNT_OF(waiting); i++)
+        start_waiting(&waiting[i], 2 + (int64_t)i);
     EVENTUALLY(jobs_in_hand(cluster.daemons[DEALER]) == 1 + COUNT_OF(waiting));
     usleep(200000);
+    cr_expect_leq(headers, PARTIES + 1);
     cr_expect(daemons_lowerings() == PARTIES && unpackings == 1);
 }
 
-Test(kept, a_job_in_the_queue_has_no_plan) {
+Test(kept, a_job_in_the_queue_has_no_plan_and_no_graph) {
     castor_client_on_progress(cluster.client, fill_queue, NULL);
     MUST(run_rows(cluster.client, 1));
-    for (size_t i = 0; i < COUNT_OF(waiting); i++) {
-        pthread_join(waiting[i].thread, NULL);
-        cr_expect_eq(waiting[i].status, CASTOR_OK);
-        castor_client_close(waiting[i].client);
-    }
+    for (size_t i = 0; i < COUNT_OF(waiting); i++)
+        cr_expect_eq(end_waiting(&waiting[i]), CASTOR_OK);
     cr_expect_eq(daemons_lowerings(), PARTIES * (1 + COUNT_OF(waiting)));
+}
+
+/* Party 0 has the plan, so it gives up a cancelled job's place at once. */
+Test(kept, cancelled_jobs_pile_up_no_plans_at_another_party) {
+    MUST(run_rows(cluster.client, 1));
+    rig_restart(&cluster, 1);
+    lowerings = 0;
+    lowering_stalls = true;
+    start_waiting(&waiting[0], 1);
+    EVENTUALLY(daemons_lowerings() == 1);
+    castor_client_cancel(waiting[0].client);
+    cr_expect_eq(end_waiting(&waiting[0]), CASTOR_CANCELLED);
+    start_waiting(&waiting[1], 1);
+    EVENTUALLY(jobs_in_hand(cluster.daemons[1]) == 2);
+    usleep(200000);
+    cr_expect_eq(daemons_lowerings(), 1);
+    lowering_stalls = false;
+    cr_expect_eq(end_waiting(&waiting[1]), CASTOR_OK);
+}
+
+static void run_another_client(void) {
+    EVENTUALLY(jobs_in_hand(cluster.daemons[0]) == 1);
+    start_waiting(&waiting[0], 1);
+    EVENTUALLY(cluster.daemons[0]->finished_jobs == 2);
+    cr_expect_eq(end_waiting(&waiting[0]), CASTOR_OK);
+}
+
+Test(kept, a_client_that_stalls_between_its_runs_holds_up_no_other) {
+    for (int place = 0; place <= DEALER; place++)
+        limit_idle(place, MAX_IDLE, INFINITY);
+    MUST(run_rows(cluster.client, 1));
+    await_idle(1);
+    between_runs = run_another_client;
+    MUST(run_rows(cluster.client, 1));
+    cr_expect(!between_runs);
 }
 
 Test(kept, plans_count_against_the_budget_and_the_oldest_go_first) {
