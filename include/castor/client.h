@@ -36,8 +36,9 @@ CASTOR_API void castor_client_close(castor_client *self);
  * parties cannot see when the program goes on or ends. */
 CASTOR_API void castor_client_keep_connections(castor_client *self, bool keep);
 
-/* Ends the call in progress with CASTOR_CANCELLED, on every daemon. Between two calls it does
- * nothing, and before the first it ends that one. Safe in a signal handler and from any thread. */
+/* Ends the call in progress with CASTOR_CANCELLED, on every daemon. Before the client's first call
+ * it ends that one. Between two calls it has come too late for the earlier, and does nothing; in
+ * 0.1.0 it ended the later. Safe in a signal handler and from any thread. */
 CASTOR_API void castor_client_cancel(castor_client *self);
 
 /* The same, but never lost: if it ends no call in progress, it ends the next one. For Ctrl-C. */
@@ -125,7 +126,7 @@ typedef struct castor_run_options {
      * starts, until they hold the outputs'. The batch is not sliced. */
     bool time_shares;
     int64_t slice_rows; /* the most rows to a slice; by default, what fits comfortably */
-    bool strict;        /* refuse a doubtful answer, as a strict or calibrated model always does */
+    int64_t strict; /* if not 0, refuse a doubtful answer, as a strict or calibrated model does */
 } castor_run_options;
 
 typedef enum castor_phase {

@@ -103,6 +103,7 @@ static castor_status destroy(castor_session *self, castor_status outcome) {
         free(each);
     }
     free(self->host);
+    sodium_memzero(self->digests, sizeof self->digests);
     free(self);
     error_restore(&why);
     return outcome;
@@ -111,7 +112,7 @@ static castor_status destroy(castor_session *self, castor_status outcome) {
 castor_status castor_session_open(castor_session **out, const char *cluster_file,
                                   const char *key_file, const castor_session_options *options) {
     castor_session_options known;
-    *out = NULL;
+    REFUSE_NULL_OUT(out);
     TRY(fork_claim_network());
     TRY(options_read(&known, sizeof known, options));
     castor_session *self = aligned_alloc(_Alignof(castor_session), sizeof *self);

@@ -254,6 +254,7 @@ static castor_status reveal(castor_array *out, call *c, const view *seen, int re
 }
 
 castor_status castor_open(castor_array *out, const castor_share *x, int recipient) {
+    REFUSE_NULL(out);
     *out = (castor_array){0};
     if (!x)
         return share_missing();

@@ -61,6 +61,23 @@ def test_a_changed_header_is_noticed(header, old, new, named):
     assert done.returncode != 0 and named in done.stderr
 
 
+def test_no_struct_with_a_size_ends_in_padding():
+    """A field that a later version put there would not change the size, and so be read unset."""
+    headers = "".join(path.read_text() for path in (ROOT / "include/castor").glob("*.h"))
+    code = re.sub(r"/\*.*?\*/", "", headers, flags=re.DOTALL)
+    ends = re.findall(r"\{\s*size_t size;[^}]*?(\w+);\s*\} (\w+);", code)
+    assert {"castor_run_options", "castor_buffer"} <= {name for _, name in ends}
+    checks = Path("ends.def")
+    checks.write_text(
+        "".join(
+            f"SIZE({name}, offsetof({name}, {last}) + sizeof((({name} *)0)->{last}))\n"
+            for last, name in ends
+        )
+    )
+    done = compile_checks(checks, ROOT / "include")
+    assert done.returncode == 0, done.stderr
+
+
 def test_each_function_is_in_the_node_of_the_release_that_added_it(library):
     listed = output_of("nm", "-D", "--defined-only", "--format=just-symbols", library).split()
     nodes = dict(name.partition("@@")[::2] for name in listed if not name.startswith("CASTOR_"))
