@@ -25,7 +25,7 @@ typedef struct {
     const char *name;
     void (*run)(backend *on, buffer *memory, int variant);
     int variant;
-} trial;
+} test_case;
 
 static const uint8_t public_seed[SEED_BYTES] = "known answers, and not a secret";
 
@@ -101,15 +101,15 @@ static void run_element(backend *on, buffer *memory, int kernel) {
     on->ops->element(on, (element_kernel)kernel, &args, rows);
 }
 
-enum { PRODUCT_TRIALS = 4 };
+enum { PRODUCT_CASES = 4 };
 
-static const trial trials[] = {{"gemm", run_gemm, 0},     {"gemm", run_gemm, 1},
-                               {"conv", run_conv, 0},     {"conv", run_conv, 1},
-                               {"prg", run_prg, 0},       {"combine", run_walk, 0},
-                               {"multiply", run_walk, 1}, {"sum", run_sum, 0},
-                               {"sum", run_sum, 1},       {"take", run_take, 9},
+static const test_case cases[] = {{"gemm", run_gemm, 0},     {"gemm", run_gemm, 1},
+                                  {"conv", run_conv, 0},     {"conv", run_conv, 1},
+                                  {"prg", run_prg, 0},       {"combine", run_walk, 0},
+                                  {"multiply", run_walk, 1}, {"sum", run_sum, 0},
+                                  {"sum", run_sum, 1},       {"take", run_take, 9},
 #define X(name) {#name, run_element, ELEMENT_##name},
-                               ELEMENT_KERNELS(X)
+                                  ELEMENT_KERNELS(X)
 #undef X
 };
 
@@ -133,10 +133,10 @@ static castor_status prepare(comparison *self) {
     return CASTOR_OK;
 }
 
-/* Outputs are not cleared between trials, so a word left unwritten differs too. */
-static castor_status run_trials(const char **differing, comparison *self, size_t count) {
+/* Outputs are not cleared between cases, so a word left unwritten differs too. */
+static castor_status run_cases(const char **differing, comparison *self, size_t count) {
     TRY(prepare(self));
-    for (const trial *each = trials; each < trials + count && !*differing; each++) {
+    for (const test_case *each = cases; each < cases + count && !*differing; each++) {
         each->run(self->device, self->memory, each->variant);
         each->run(self->reference, self->expected, each->variant);
         TRY(self->reference->ops->sync(self->reference));
@@ -150,7 +150,7 @@ static castor_status run_trials(const char **differing, comparison *self, size_t
 static castor_status compare(const char **differing, backend *device, size_t count) {
     comparison self = {.device = device};
     *differing = NULL;
-    castor_status status = run_trials(differing, &self, count);
+    castor_status status = run_cases(differing, &self, count);
     device->ops->release(device, self.memory, ALL_BYTES);
     if (self.reference) {
         self.reference->ops->release(self.reference, self.expected, ALL_BYTES);
@@ -161,9 +161,9 @@ static castor_status compare(const char **differing, backend *device, size_t cou
 }
 
 castor_status known_answer_all(const char **differing, backend *device) {
-    return compare(differing, device, COUNT_OF(trials));
+    return compare(differing, device, COUNT_OF(cases));
 }
 
 castor_status known_answer_products(const char **differing, backend *device) {
-    return compare(differing, device, PRODUCT_TRIALS);
+    return compare(differing, device, PRODUCT_CASES);
 }

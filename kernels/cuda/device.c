@@ -1,6 +1,6 @@
 /* Finding, checking and opening devices.
  *
- * `verdicts` remembers what the known-answer check found for each device. `verdict_lock` guards it
+ * `checks` remembers what the known-answer check found for each device. `check_lock` guards it
  * and is held through a check, so that other threads wait for the result. */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,10 +29,10 @@ typedef struct {
     char no_blas[56]; /* why products stay off the tensor cores, if they do */
     atomic_bool no_blas_reported;
     bool known;
-} verdict;
+} device_check;
 
-static verdict verdicts[MOST_DEVICES];
-static pthread_mutex_t verdict_lock = PTHREAD_MUTEX_INITIALIZER;
+static device_check checks[MOST_DEVICES];
+static pthread_mutex_t check_lock = PTHREAD_MUTEX_INITIALIZER;
 
 castor_status cuda_device_count(int *count) {
     int found = 0, driver = 0;
@@ -56,7 +56,7 @@ static void close_instance(backend *base) {
     cuda_workspace_leave(self);
     cuda_blas_close(self->blas);
     cuda_release_host(base, self->staging.memory, 2 * base->chunk_bytes);
-    cuda_free_spares(self);
+    cuda_free_idle_blocks(self);
     cuda_streams_close(self);
     free(self);
 }
@@ -116,7 +116,7 @@ static castor_status open_blas(cuda_instance *self) {
 
 /* Sends even the check's small products to cuBLASLt, and keeps it if it takes some of them and gets
  * none wrong. No other instance on the device is open yet. */
-static castor_status judge_blas(verdict *found, cuda_instance *self) {
+static castor_status check_blas(device_check *found, cuda_instance *self) {
     if (open_blas(self) != CASTOR_OK) {
         snprintf(found->no_blas, sizeof found->no_blas, "%s", castor_error());
         return CASTOR_OK;
@@ -138,31 +138,31 @@ static castor_status judge_blas(verdict *found, cuda_instance *self) {
     return CASTOR_OK;
 }
 
-/* A failure to run the check, such as a full device, reaches no verdict. */
-static castor_status judge(verdict *found, cuda_instance *self) {
+/* A failure to run the check, such as a full device, leaves the device unchecked. */
+static castor_status check_answers(device_check *found, cuda_instance *self) {
     const char *differing = NULL;
     TRY(known_answer_all(&differing, &self->base));
     if (differing)
         snprintf(found->fault, sizeof found->fault, "its results for %s differ from the CPU's",
                  differing);
     else
-        TRY(judge_blas(found, self));
+        TRY(check_blas(found, self));
     found->known = true;
     return CASTOR_OK;
 }
 
-static castor_status open_first(verdict *found, cuda_instance *self) {
+static castor_status open_first(device_check *found, cuda_instance *self) {
     TRY(read_properties(&found->properties, self->device));
     TRY(equip(self, &found->properties));
-    return judge(found, self);
+    return check_answers(found, self);
 }
 
 static castor_status open_checked(cuda_instance *self) {
-    verdict *found = &verdicts[self->device];
-    pthread_mutex_lock(&verdict_lock);
+    device_check *found = &checks[self->device];
+    pthread_mutex_lock(&check_lock);
     bool first = !found->known;
     castor_status status = first ? open_first(found, self) : CASTOR_OK;
-    pthread_mutex_unlock(&verdict_lock);
+    pthread_mutex_unlock(&check_lock);
     TRY(status);
 
     if (*found->fault)
@@ -182,7 +182,7 @@ static castor_status open_checked(cuda_instance *self) {
 }
 
 void cuda_report_no_blas(cuda_instance *self) {
-    verdict *found = &verdicts[self->device];
+    device_check *found = &checks[self->device];
     if (self->base.fallbacks.hear)
         backend_report_fallback(&self->base, !atomic_exchange(&found->no_blas_reported, true),
                                 "%s, so all products run on the plain kernel", found->no_blas);

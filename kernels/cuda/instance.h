@@ -14,7 +14,7 @@ extern "C" {
 #include "base/util.h"
 #include "kernels/backend.h"
 
-enum { MOST_DEVICES = 64, MARK_EVENTS = 64, SPARE_BLOCKS = 4 };
+enum { MOST_DEVICES = 64, MARK_EVENTS = 64, IDLE_BLOCKS = 4 };
 
 /* Two chunks of pinned memory: one is filled while the device reads the other. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     void *memory;
     size_t bytes;
-} cuda_spare;
+} cuda_idle_block;
 
 typedef struct {
     backend base;
@@ -43,7 +43,7 @@ typedef struct {
     work_mark marked, reached;
 
     cuda_staging staging;
-    cuda_spare spares[SPARE_BLOCKS];
+    cuda_idle_block idle_blocks[IDLE_BLOCKS];
     size_t evictions;
     struct cuda_workspace *workspace;
     size_t transits; /* copies that have passed through it */
@@ -101,7 +101,7 @@ void cuda_follow(cuda_instance *self, cudaStream_t later, cudaStream_t earlier);
 /* Waits for all the instance's work, even after a failure. */
 void cuda_finish(cuda_instance *self);
 
-void cuda_free_spares(cuda_instance *self);
+void cuda_free_idle_blocks(cuda_instance *self);
 
 /* Tells the listener why the device has no cuBLASLt. */
 void cuda_report_no_blas(cuda_instance *self);

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "kernels/cuda/instance.h"
 
-enum { MOST_SPARE_CHUNKS = 16 };
+enum { MOST_IDLE_CHUNKS = 16 };
 
 /* Running out of memory is the one failure that leaves the instance usable. */
 static castor_status allocate(cuda_instance *self, void **out, size_t bytes,
@@ -28,10 +28,10 @@ castor_status cuda_alloc(backend *self, void **out, size_t bytes) {
 
 castor_status cuda_alloc_host(backend *self, void **host, size_t bytes) {
     cuda_instance *gpu = cuda_instance_of(self);
-    for (cuda_spare *spare = gpu->spares; spare < gpu->spares + SPARE_BLOCKS; spare++)
-        if (spare->memory && spare->bytes == bytes) {
-            *host = spare->memory;
-            spare->memory = NULL;
+    for (cuda_idle_block *block = gpu->idle_blocks; block < gpu->idle_blocks + IDLE_BLOCKS; block++)
+        if (block->memory && block->bytes == bytes) {
+            *host = block->memory;
+            block->memory = NULL;
             return CASTOR_OK;
         }
     return allocate(gpu, host, bytes, cudaMallocHost, "pinned host memory");
@@ -54,11 +54,12 @@ static void unpin(cuda_instance *self, void *host) {
 }
 
 /* The first empty place, or else each in turn. */
-static cuda_spare *place_for_spare(cuda_instance *self) {
-    for (cuda_spare *spare = self->spares; spare < self->spares + SPARE_BLOCKS; spare++)
-        if (!spare->memory)
-            return spare;
-    return &self->spares[self->evictions++ % SPARE_BLOCKS];
+static cuda_idle_block *place_for_block(cuda_instance *self) {
+    for (cuda_idle_block *block = self->idle_blocks; block < self->idle_blocks + IDLE_BLOCKS;
+         block++)
+        if (!block->memory)
+            return block;
+    return &self->idle_blocks[self->evictions++ % IDLE_BLOCKS];
 }
 
 void cuda_release_host(backend *self, void *host, size_t bytes) {
@@ -68,18 +69,18 @@ void cuda_release_host(backend *self, void *host, size_t bytes) {
     cuda_enter(gpu);
     cuda_finish(gpu);
     sodium_memzero(host, bytes);
-    if (bytes > MOST_SPARE_CHUNKS * self->chunk_bytes) {
+    if (bytes > MOST_IDLE_CHUNKS * self->chunk_bytes) {
         unpin(gpu, host);
         return;
     }
-    cuda_spare *place = place_for_spare(gpu);
+    cuda_idle_block *place = place_for_block(gpu);
     unpin(gpu, place->memory);
-    *place = (cuda_spare){host, bytes};
+    *place = (cuda_idle_block){host, bytes};
 }
 
-void cuda_free_spares(cuda_instance *self) {
-    for (size_t i = 0; i < SPARE_BLOCKS; i++)
-        unpin(self, self->spares[i].memory);
+void cuda_free_idle_blocks(cuda_instance *self) {
+    for (size_t i = 0; i < IDLE_BLOCKS; i++)
+        unpin(self, self->idle_blocks[i].memory);
 }
 
 void cuda_zero(backend *self, void *out, size_t bytes) {

@@ -1,6 +1,6 @@
 """Have many clients run jobs on one cluster, and check that its daemons do not grow.
 
-`make soak` runs this. Between waves of jobs it waits for the daemons to fall idle, and prints
+`make soak` runs this. Between batches of jobs it waits for the daemons to fall idle, and prints
 their memory, threads and descriptors.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from harness import Cluster, assert_close, castor, infer, save_mlp
 
-WAVES = 10
+BATCHES = 10
 SIZES = {"small": (4, 8, 3), "wide": (64, 512, 10)}
 # The allocator keeps a varying amount of freed memory.
 MEMORY_SLACK = 1.15
@@ -45,16 +45,16 @@ def usage(daemon):
 
 
 def soak(cluster, clients, jobs):
-    """Returns each daemon's usage after each wave."""
+    """Returns each daemon's usage after each batch."""
     models = {n: save_mlp(cluster.folder / f"{n}.onnx", sizes) for n, sizes in SIZES.items()}
     for name in models:
         cluster.castor("model", "put", name, cluster.folder / f"{name}.onnx")
     history = []
     print("jobs ", *(f"{role + ' MB':>12} threads files" for role in cluster.roles))
-    for wave in np.array_split(np.arange(jobs), WAVES):
+    for batch in np.array_split(np.arange(jobs), BATCHES):
         with ThreadPoolExecutor(clients) as pool:
             work = [
-                pool.submit(run_jobs, cluster, models, client, wave[client::clients])
+                pool.submit(run_jobs, cluster, models, client, batch[client::clients])
                 for client in range(clients)
             ]
             # Replaced while jobs use it.
@@ -64,7 +64,7 @@ def soak(cluster, clients, jobs):
         time.sleep(3)
         history.append([usage(cluster.daemons[role]) for role in cluster.roles])
         print(
-            f"{wave[-1] + 1:5}", *("{:12.1f} {:7} {:5}".format(*u) for u in history[-1]), flush=True
+            f"{batch[-1] + 1:5}", *("{:12.1f} {:7} {:5}".format(*u) for u in history[-1]), flush=True
         )
     return np.array(history)
 
@@ -78,9 +78,9 @@ def main():
         add_clients(cluster, options.clients)
         cluster.start()
         history = soak(cluster, options.clients, options.jobs)
-    allowed = history[: WAVES // 3].max(axis=0) * [MEMORY_SLACK, 1, 1]
+    allowed = history[: BATCHES // 3].max(axis=0) * [MEMORY_SLACK, 1, 1]
     if (history[-1] > allowed).any():
-        sys.exit("A daemon has grown since the first waves.")
+        sys.exit("A daemon has grown since the first batches.")
     print(f"All {options.jobs} jobs were right, and no daemon has grown.")
 
 

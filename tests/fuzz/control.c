@@ -11,7 +11,7 @@ static cluster_member members[] = {{.role = 0, .address = {"127.0.0.1", 1}},
                                    {.role = 1, .address = {"127.0.0.1", 2}},
                                    {.role = ROLE_DEALER, .address = {"127.0.0.1", 3}},
                                    {ROLE_USER, "admin", .rights = RIGHT_OWNER | RIGHT_CLIENT},
-                                   {ROLE_USER, "guest", .rights = RIGHT_CLIENT}};
+                                   {ROLE_USER, "client", .rights = RIGHT_CLIENT}};
 
 enum { MAX_CALLS = 4 };
 

@@ -8,7 +8,7 @@
 #include "lower.h"
 #include "store/model_file.h"
 
-enum { MAX_SEED_BYTES = 32 << 10, ADMIN = 3, GUEST = 4 };
+enum { MAX_SEED_BYTES = 32 << 10, ADMIN = 3, CLIENT = 4 };
 
 static const char *corpus;
 
@@ -67,7 +67,7 @@ static void add_other_calls(FILE *script, int number) {
                                    MESSAGE(REMOVE, .remove = "m")};
     Wire__Open open = WIRE__OPEN__INIT;
     open.name = "m";
-    add_call(script, GUEST, MESSAGE(OPEN, .open = &open));
+    add_call(script, CLIENT, MESSAGE(OPEN, .open = &open));
     add_message(script, MESSAGE(RUN, .run = &run));
     add_call(script, ADMIN, asks[number % 4]);
     add_message(script, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__COMMIT));
