@@ -252,9 +252,9 @@ static void mask_by_logarithm(const formula *f, unsigned fate) {
     graph_edge *x = f->node->in[0];
     const graph_node *guard = x->producer;
     double floor = node_is(guard, "Clip") ? node_float(guard, "min", NAN) : NAN;
-    bool first = node_is(guard, "Add Max") && edge_number(guard->in[0]) > 0;
+    bool first = node_is(guard, "Add Max") && edge_unit_number(guard->in[0]) > 0;
     if (node_is(guard, "Add Clip Max") && isnan(floor))
-        floor = edge_number(node_input(guard, !first));
+        floor = edge_unit_number(node_input(guard, !first));
     bool guarded = floor > 0 && floor < ldexp(1, -f->g->frac_bits);
     if (fate & (guarded ? SHOWN : SHOWN | LOGGED))
         return;
