@@ -7,14 +7,14 @@ the inputs, it also writes the job's outputs. The counts do not depend on any va
 CUDA_DOUBLE_FAULT=idle gives the same ones much sooner, with no right output.
 """
 
+import json
 import os
 import struct
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from harness import Cluster
+from harness import Cluster, wait_until
 
 # As in double_counts, of tests/cuda_double/double.h.
 FIELDS = (
@@ -30,7 +30,6 @@ FIELDS = (
     "held_bytes",
     "unwiped_frees",
 )
-SETTLING_SECONDS = 0.3
 JOB_SECONDS = 3600
 
 
@@ -42,12 +41,13 @@ def read_counts(pid):
 
 def settled_counts(cluster):
     """Each daemon's counts, once it has cleared up: the client has its answer before that."""
-    previous, latest = None, {}
-    while latest != previous:
-        time.sleep(SETTLING_SECONDS)
-        previous = latest
-        latest = {role: read_counts(daemon.pid) for role, daemon in cluster.daemons.items()}
-    return latest
+
+    def idle():
+        daemons = json.loads(cluster.castor("status", "--json").stdout)["daemons"]
+        return not any(each["running_jobs"] for each in daemons)
+
+    wait_until(idle, JOB_SECONDS)
+    return {role: read_counts(daemon.pid) for role, daemon in cluster.daemons.items()}
 
 
 def run_job(cluster, inputs):
