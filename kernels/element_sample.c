@@ -52,7 +52,7 @@ static step sample_step(step_kind kind, int variant) {
                    variant == 2 ? 0 : width - 2);
         break;
     case STEP_FLAG:
-        SET_PARAMS(&s, flag, count, 2 * variant, limits, 5, odd, variant / 2);
+        SET_PARAMS(&s, flag, count, 2 * variant, limits, {variant / 2, 5, odd, variant == 0});
         break;
     case STEP_FOLD:
         SET_PARAMS(&s, fold, 1 + 2 * variant);

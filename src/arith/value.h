@@ -160,6 +160,9 @@ value *v_unless(value *x, value *fault);
 /* The same if any of the secret integers x is outside this range, which is then x's bound. */
 value *v_unless_outside(value *x, double lowest, double highest);
 
+/* The job is a doubt if -least <= x < least. Each has one element, and `least` is a secret. */
+void v_doubt_within(value *x, value *least);
+
 /* Says that a stored weight may have put minus infinity into x, as a public mask would show. */
 value *v_may_hold_mask(value *x);
 

@@ -137,6 +137,26 @@ static castor_status add_output(lowering *self, const castor_model *model, size_
     return builder_status(self->builder);
 }
 
+/* An output's first element stands for its size. Labels have none, and count as zero. */
+static castor_status doubt_small_outputs(lowering *self, const castor_model *model) {
+    const graph *g = model->graph;
+    add_constant(self, model, g->least_output);
+    value *least = self->values[g->least_output->id];
+    bool sized = false;
+    for (size_t i = 0; i < g->output_count; i++) {
+        value *x = self->values[g->outputs[i].edge->id];
+        if (!x->known && dtype_is_float(x->dtype)) {
+            for (int axis = 0; x && axis < x->shape.rank; axis++)
+                x = v_slice(x, axis, 0, 1, 1);
+            v_doubt_within(x, least);
+            sized = true;
+        }
+    }
+    if (!sized)
+        v_doubt_within(v_scalar(self->builder, CASTOR_FLOAT64, 0), least);
+    return builder_status(self->builder);
+}
+
 static castor_status lower(lowering *out, const castor_model *model, const castor_shape *shapes,
                            size_t memory_limit) {
     static const inner_sizes no_sizes;
@@ -162,7 +182,7 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
         if (status != CASTOR_OK)
             return FAIL(status, "output '%s': %s", g->outputs[i].port.name, castor_error());
     }
-    return CASTOR_OK;
+    return g->least_output && !g->calibrated ? doubt_small_outputs(out, model) : CASTOR_OK;
 }
 
 castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,

@@ -273,6 +273,8 @@ static void clear_uses(graph *self) {
         edge->uses = 0;
     for (size_t i = 0; i < self->output_count; i++)
         self->outputs[i].edge->uses++;
+    if (self->least_output)
+        self->least_output->uses++;
 }
 
 static void count_inputs(const graph_node *node) {

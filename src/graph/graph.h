@@ -90,6 +90,7 @@ typedef struct graph {
     size_t edge_count, constant_bytes;
     graph_port *inputs, *outputs;
     size_t input_count, output_count;
+    graph_edge *least_output; /* NULL, or a secret magnitude below which outputs are doubtful */
 } graph;
 
 castor_status graph_create(graph **out, int frac_bits);

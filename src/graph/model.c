@@ -36,6 +36,7 @@ castor_status model_index(castor_model **out, graph *source, bool public_weights
     }
     for (size_t i = 0; i < source->output_count; i++)
         note_weight(self, source->outputs[i].edge);
+    note_weight(self, source->least_output);
     *out = self;
     return CASTOR_OK;
 }

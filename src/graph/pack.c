@@ -164,6 +164,9 @@ static castor_status pack_graph(packer *self, const castor_model *model) {
             TRY(pack_constant(self, node->in[i]));
     for (size_t i = 0; i < g->output_count; i++)
         TRY(pack_constant(self, g->outputs[i].edge));
+    TRY(pack_constant(self, g->least_output));
+    message->has_least_output = g->least_output != NULL;
+    message->least_output = g->least_output ? self->numbers[g->least_output->id] : 0;
     for (const graph_node *node = g->first; node; node = node->next)
         TRY(pack_node(self, node));
     for (size_t i = 0; i < g->output_count; i++)

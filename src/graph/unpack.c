@@ -172,6 +172,12 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
         graph_add_output(g, &port, self.edges[number]);
     }
     TRY(graph_status(g));
+    if (source->least_output >= self.edge_count)
+        return MALFORMED("the least output");
+    g->least_output = self.edges[source->least_output];
+    if (g->least_output &&
+        (g->least_output->secrecy != SECRECY_SECRET || g->least_output->constant.shape.rank != 0))
+        return MALFORMED("the least output");
     if (source->sizes)
         TRY(unpack_sizes(&self, source->sizes, source->n_nodes));
     graph_prune(g);

@@ -51,11 +51,17 @@ typedef PARAMS_STRUCT {
 range_params;
 
 typedef PARAMS_STRUCT {
+    int64_t level;
+    int64_t chosen;   /* an element's flag is the XOR of the limits whose bits are set here, */
+    int64_t inverted; /* and of this */
+    int64_t paired;   /* if 1, elements 2i and 2i + 1 have one hash, and so fail if they differ */
+}
+flag_rule;
+
+typedef PARAMS_STRUCT {
     int64_t count, earlier_rows;
     int64_t limits;
-    int64_t chosen;   /* the flag is the XOR of the limits whose bits are set here, */
-    int64_t inverted; /* and of this */
-    int64_t level;
+    flag_rule rule;
 }
 flag_params;
 
@@ -157,11 +163,12 @@ ELEMENT vec hash_flags(const flag_params *p, const uint64_t *planes, uint64_t in
                        size_t lane) {
     vec flags = splat(inverted), hashes = splat(0);
     for (size_t limit = 0; limit < (size_t)p->limits; limit++)
-        if ((uint64_t)p->chosen >> limit & 1)
+        if ((uint64_t)p->rule.chosen >> limit & 1)
             flags ^= load(planes, limit * plane_rows(p->count) + row, lane);
     for (size_t i = row * 64; i < plane_row_end(row, p->count); i++) {
         vec position = positions_of(i, lane), set = -(flags >> i % 64 & 1);
-        hashes ^= hash_at(position, splat(0)) & set & unless_padding(position, p->count);
+        hashes ^= hash_at(position >> p->rule.paired, splat(0)) & set &
+                  unless_padding(position, p->count);
     }
     return hashes;
 }
@@ -175,11 +182,11 @@ ELEMENT void element_flag(const element_args *k, size_t row, size_t lane) {
     const flag_params *p = PARAMS(flag, k->params);
     size_t at = k->first_row + row;
     cursor c = cursor_at(k, row, lane);
-    vec opened = hash_flags(p, k->in[OPENED], p->inverted ? ~(uint64_t)0 : 0, at, lane);
+    vec opened = hash_flags(p, k->in[OPENED], p->rule.inverted ? ~(uint64_t)0 : 0, at, lane);
     vec added = take(&c, 8) ^ (opened & k->lead);
     for (size_t level = 0; level < ALARM_LEVELS; level++)
         store_digest(k, p->count, p->earlier_rows, at, lane, level,
-                     level == (size_t)p->level ? added : splat(0));
+                     level == (size_t)p->rule.level ? added : splat(0));
 }
 
 /* ---- Fold: a row for each level, with all its digests in the first word, shared afresh ---- */
@@ -228,7 +235,7 @@ static inline bool describe_flag(step_description *out, const step *s) {
     const flag_params *p = PARAMS(flag, s->params.words);
     return describe_bits(out, OPENED, p->count, p->limits) &&
            describe_digests(out, plane_rows(p->count), p->earlier_rows) &&
-           in_range(p->level, 0, ALARM_LEVELS - 1);
+           in_range(p->rule.level, 0, ALARM_LEVELS - 1) && in_range(p->rule.paired, 0, 1);
 }
 
 static inline bool describe_fold(step_description *out, const step *s) {
@@ -253,9 +260,9 @@ static inline alarm_digests add_range_test(step_list *to, alarm_digests earlier,
 }
 
 static inline alarm_digests add_flag(step_list *to, alarm_digests earlier, const masked_bits *bits,
-                                     int64_t chosen, bool inverted, alarm_level level) {
+                                     flag_rule rule) {
     step s = {.kind = STEP_FLAG, .in = {bits->opened, bits->mask, earlier.shares}};
-    SET_PARAMS(&s, flag, bits->count, earlier.rows, bits->limits, chosen, inverted, level);
+    SET_PARAMS(&s, flag, bits->count, earlier.rows, bits->limits, rule);
     return (alarm_digests){add_step(to, &s), (int64_t)plane_rows(bits->count)};
 }
 

@@ -19,9 +19,7 @@ struct alarm_test {
     masked_words words;
     int doubt_bits, limit_bits;
     masked_bits bits;
-    int64_t chosen;
-    bool inverted;
-    alarm_level level;
+    flag_rule rule;
 };
 
 static tensor_id tested_tensor(const alarm_test *test) {
@@ -68,12 +66,10 @@ value *range_tested(value *x) {
     return marked_assumed(x, false);
 }
 
-static value *flagged(value *result, masked_bits bits, int64_t chosen, bool inverted,
-                      alarm_level level) {
+static value *flagged(value *result, masked_bits bits, flag_rule rule) {
     result = bits.opened ? as_subject(result) : NULL;
     if (result)
-        note_test(result->builder, (alarm_test){result->tensor, .bits = bits, .chosen = chosen,
-                                                .inverted = inverted, .level = level});
+        note_test(result->builder, (alarm_test){result->tensor, .bits = bits, .rule = rule});
     return result;
 }
 
@@ -89,12 +85,12 @@ value *doubted_below(value *result, value *x, double least, bool unless_zero) {
     const double limits[] = {ldexp(ceil(ldexp(least, frac)), -frac), 0, ldexp(1, -frac)};
     int count = unless_zero ? 3 : 1;
     opening o = open_value(x, limits[0]);
-    return flagged(result, compare_with(&o, frac, limits, count), (1 << count) - 1, true,
-                   ALARM_DOUBT);
+    return flagged(result, compare_with(&o, frac, limits, count),
+                   (flag_rule){ALARM_DOUBT, (1 << count) - 1, .inverted = true});
 }
 
 value *failing_from(value *result, const masked_bits *bits, int limit) {
-    return flagged(result, *bits, (int64_t)1 << limit, false, ALARM_FAILURE);
+    return flagged(result, *bits, (flag_rule){ALARM_FAILURE, .chosen = (int64_t)1 << limit});
 }
 
 value *v_unless(value *x, value *fault) {
@@ -120,8 +116,23 @@ value *v_unless_outside(value *x, double lowest, double highest) {
     const double limits[] = {lowest, highest + 1};
     double reach = fmax(-lowest, highest);
     opening o = open_value(v_at_scale(x, 0), reach + 1);
-    value *inside = flagged(x, compare_with(&o, 0, limits, 2), 3, true, ALARM_FAILURE);
+    value *inside =
+        flagged(x, compare_with(&o, 0, limits, 2), (flag_rule){ALARM_FAILURE, 3, .inverted = true});
     return bounded(inside, fmin(x->bound, reach), x->nonnegative || lowest >= 0);
+}
+
+void v_doubt_within(value *x, value *least) {
+    static const double signs[] = {1, -1}, zero[] = {0};
+    if (!x || !least)
+        return;
+    builder *b = x->builder;
+    /* x + least and x - least differ in sign just then. */
+    value *ends = v_mul(least, v_known(b, CASTOR_INT64, SHAPE(2), signs));
+    value *sides = v_dense(v_add(v_reshape(marked_assumed(x, false), SHAPE(1)), ends));
+    opening o = open_value(marked_assumed(sides, false), 0);
+    if (o.view)
+        note_test(b, (alarm_test){.bits = compare_with(&o, o.view->frac, zero, 1),
+                                  .rule = {ALARM_DOUBT, 1, .paired = true}});
 }
 
 /* ---- Finishing ---- */
@@ -183,8 +194,7 @@ alarm_digests alarm_collect(builder *b, alarm_digests earlier, const tensor_id *
             earlier =
                 add_range_test(&b->list, earlier, &test->words, test->doubt_bits, test->limit_bits);
         } else {
-            earlier =
-                add_flag(&b->list, earlier, &test->bits, test->chosen, test->inverted, test->level);
+            earlier = add_flag(&b->list, earlier, &test->bits, test->rule);
         }
     }
     b->node = node;

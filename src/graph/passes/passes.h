@@ -64,6 +64,9 @@ castor_status graph_settle_masks(graph *g);
 /* Makes the undecided scalars secret, but for an attention's scale. */
 castor_status graph_hide_scalars(graph *g);
 
+/* Sets the graph's least_output from the largest weight that multiplies anything. */
+castor_status graph_limit_magnification(graph *g);
+
 /* ---- Unsupported operators ---- */
 
 bool graph_is_supported(const graph *g);

@@ -120,3 +120,18 @@ def test_no_common_divisor_of_the_outputs_shows_a_hidden_norm(cluster):
     for row in y:
         divisor = math.gcd(*(int(value * 2**62) for value in row))
         assert divisor // (divisor & -divisor) == 1, "the divisor has the inverse norm's digits"
+
+
+@pytest.mark.parametrize("product", ["MatMul", "Mul", "Div"])
+def test_a_large_weight_is_a_doubt_only_where_the_outputs_are_small(cluster, product):
+    costs = []
+    for factor, x, doubtful in (1.1, 1e-4, False), (9000.5, 1, False), (9000.5, 1e-4, True):
+        weights = {"w": np.float32([[1 / factor if product == "Div" else factor]])}
+        nodes = [node("Relu", ["x"], ["rounded"]), node(product, ["rounded", "w"], ["y"])]
+        put(cluster, "magnified", nodes, weights)
+        y, stats = run(cluster, "magnified", column(x, x / 2))
+        assert stats["doubtful"] == doubtful
+        if not doubtful:
+            assert_close(y, column(x, x / 2) * factor)
+        costs.append([stats[key] for key in ("rounds", "party_bytes", "dealer_bytes")])
+    assert costs[0] == costs[1] == costs[2]

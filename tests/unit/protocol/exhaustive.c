@@ -180,8 +180,8 @@ Test(exhaustive, a_flag_raises_its_own_level_for_its_own_values) {
     for (int64_t x = -20; x < 44; x++) {
         masked_words masks = only(given, x, 0, 256);
         masked_bits bits = add_comparison(&run.list, &masks, 0, 7, limits, 4);
-        alarm_digests digests =
-            add_flag(&run.list, (alarm_digests){0}, &bits, 14, true, ALARM_DOUBT);
+        alarm_digests digests = add_flag(&run.list, (alarm_digests){0}, &bits,
+                                         (flag_rule){ALARM_DOUBT, 14, .inverted = true});
         cr_assert_eq(is_raised(digests, ALARM_DOUBT), x < 40 && x != 0, "%d", (int)x);
         cr_assert_not(is_raised(digests, ALARM_FAILURE));
     }
