@@ -23,7 +23,8 @@ static step sample_step(step_kind kind, int variant) {
     step s = {.kind = kind};
     switch (kind) {
     case STEP_OPEN:
-        SET_PARAMS(&s, opening, .count = count, .width = variant == 2 ? 0 : width);
+        SET_PARAMS(&s, opening, .count = count, .width = variant == 2 ? 0 : width,
+                   .dropped = 8 * odd);
         break;
     case STEP_DIGITS:
         SET_PARAMS(&s, digits, count, shift, bits, limits);
@@ -58,7 +59,7 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, fold, 1 + 2 * variant);
         break;
     case STEP_RELEASE:
-        SET_PARAMS(&s, release, count, width, shift, !odd);
+        SET_PARAMS(&s, release, count, width, shift, !odd, variant / 2);
         break;
     default:
         SET_PARAMS(&s, reshare, count);

@@ -22,7 +22,7 @@ struct builder {
     alarm_test *tests;
     released_output *released;
     size_t test_count, released_count;
-    bool carries_alarm;
+    bool carries_alarm, strict;
     castor_status status;
     saved_error error;
 };

@@ -61,11 +61,11 @@ static value *within_reach(value *x, value *secret, bool from_below, bool from_a
     return x && from_above ? known_zip(x, end, x->dtype, smaller) : x;
 }
 
-/* A gap from a large constant is large, and says nothing of x's range. So x is tested alone. */
-static value *tested_beside(value *x, value *y) {
-    bool large = y->builder->draft->tensors[y->tensor].source == FROM_CONSTANT && !y->masked &&
-                 y->bound > ldexp(x->bound, -ROOM_BITS - 1);
-    return large ? range_tested(x) : x;
+/* A gap from a learnt threshold may be large, and says nothing of x's range. */
+static value *tested_if_threshold(value *x, value *y) {
+    const plan_tensor *t = &y->builder->draft->tensors[y->tensor];
+    bool scalar = t->source == FROM_STEP && t->count == 1 && !y->assumed;
+    return scalar || t->source == FROM_WEIGHT ? range_tested(x) : x;
 }
 
 /* x - y, which may take 63 bits, and so can only be compared or selected at its own scale. */
@@ -76,8 +76,8 @@ static value *gap(const aligned *both) {
     as.bound = as.nonnegative ? as.bound : both->x->bound + both->y->bound;
     as.bound = fmax(as.bound, both->result.bound);
     as.nonnegative = false;
-    return ring_combine(tested_beside(both->x, both->y), 1, tested_beside(both->y, both->x), -1,
-                        &as);
+    return ring_combine(tested_if_threshold(both->x, both->y), 1,
+                        tested_if_threshold(both->y, both->x), -1, &as);
 }
 
 /* levels[0] where x < y, and else levels[1]; or if `three_ways`, levels[2] where x > y. */

@@ -10,12 +10,12 @@
 #include "base/util.h"
 #include "plan/fixed.h"
 
-static opening open_words(value *x, int width, int checked_bits) {
+static opening open_words(value *x, int width, int dropped, int checked_bits) {
     x = v_covering(ring_shared(x));
     if (!x)
         return (opening){0};
     int64_t count = x->builder->draft->tensors[x->tensor].count;
-    opening_params params = {count, width, false, checked_bits, x->frac};
+    opening_params params = {count, width, dropped, false, checked_bits, x->frac};
     masked_words words = add_opening(&x->builder->list, x->tensor, params);
     return (opening){words.opened ? x : NULL, words};
 }
@@ -24,18 +24,28 @@ static int whole_bytes(int bits) {
     return MIN((MAX(bits, 1) + 7) / 8 * 8, 64);
 }
 
+static int word_bits(value *x, double reach) {
+    return MAX(exponent_of(x->bound + reach) + x->frac, 1);
+}
+
 opening open_value(value *x, double reach) {
     if (!x)
         return (opening){0};
-    int bits = MAX(exponent_of(x->bound) + x->frac, 1);
-    opening o =
-        open_words(x, whole_bytes(MAX(bits, exponent_of(x->bound + reach) + x->frac) + 2), bits);
-    alarm_test_range(&o);
+    opening o = open_words(x, whole_bytes(word_bits(x, reach) + 2), 0, word_bits(x, 0));
+    alarm_test_range(&o, word_bits(x, 0), o.words.opened);
     return o;
 }
 
+/* The lost carries are within the slack that exponent_of leaves. */
+void open_to_test(value *x) {
+    enum { TESTED_WIDTH = 24 };
+    int bits = word_bits(x, 0), dropped = MIN(MAX(bits + 2 - TESTED_WIDTH, 0), 64 - TESTED_WIDTH);
+    opening o = open_words(x, TESTED_WIDTH, dropped, bits);
+    alarm_test_range(&o, bits - dropped, x->tensor);
+}
+
 opening open_low_bits(value *x, int width) {
-    return open_words(x, whole_bytes(width), 0);
+    return open_words(x, whole_bytes(width), 0, 0);
 }
 
 static step_list *steps_of(const opening *o) {

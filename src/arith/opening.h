@@ -17,6 +17,9 @@ typedef struct {
  * distance must fit in 63 bits. */
 opening open_value(value *x, double reach);
 
+/* Opens only the top bits of x, for the range alarm alone. */
+void open_to_test(value *x);
+
 /* Opens the low bits of words that need not be in any range. */
 opening open_low_bits(value *x, int width);
 

@@ -183,6 +183,9 @@ static aligned align(value *x, value *y, bool summed) {
     description as = {dtype, 0, bound, x->nonnegative && y->nonnegative, x->masked | y->masked};
     x = at_most(x, finest_frac(bound));
     y = at_most(y, finest_frac(bound));
+    value *tested = tested_beside(x, y);
+    y = tested_beside(y, x);
+    x = tested;
     if (!x || !y)
         return none;
     as.frac = MAX(x->frac, y->frac);

@@ -67,6 +67,9 @@ void *builder_alloc(builder *self, size_t count, size_t size);
  * it releases nothing but tests something, it gives them back at output PORT_ALARM. */
 void builder_carry_alarm(builder *self);
 
+/* Has a doubt zero the released outputs, as a failure does. */
+void builder_make_strict(builder *self);
+
 /* Orders the steps that the outputs need. The caller owns *out, which outlives the builder. */
 castor_status builder_finish(plan **out, builder *self);
 

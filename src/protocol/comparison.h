@@ -5,7 +5,7 @@
  * if the dropped bits carried, less L. While that is below 2^bits in magnitude, its sign is its bit
  * number `bits`:
  *
- *     [x >= L] = 1 XOR C[bits] XOR R[bits] XOR [C mod 2^bits < R mod 2^bits]
+ *     [C - R >= 0] = 1 XOR C[bits] XOR R[bits] XOR [C mod 2^bits < R mod 2^bits]
  *
  * All work is on bit planes, whose words hold one bit of 64 elements and whose shares join by XOR.
  *
@@ -22,38 +22,44 @@
  *    of those masks, and each product then expands into public bits times shares. At most two
  *    merges leave one node.
  *
- * 3. Result. That node's `less` is opened under a fresh mask t, as o. The answer is o XOR t, of
- *    which the parties have o and the dealer t. Other protocols take it in that form.
+ * 3. Result. That node's `less` is opened under a fresh mask t, the XOR of what the parties draw,
+ * as o. The answer is o XOR t, of which the parties have o and the dealer t. Other protocols take
+ * it in that form.
  *
  * Error: none if `shift` is 0. Otherwise a value less than 2^shift below a limit may count as
  * having reached it.
  *
  * Cost: after the opening of x, a round for each merge and one for the result. For 38 bits and one
- * limit, a party sends 28 bits for each element, and the dealer 154.
+ * limit, a party sends each other party 28 bits for each element, and the dealer 142.
  *
  * Privacy: a party sends only its share of a plane XOR its share of a mask that serves once, so
  * any set of parties that lacks one sees uniform bits. The dealer's values depend on r, and reach
  * the parties only as shares: `give_plane` sends one party the value XOR what all the others draw
  * from their seeds, and `take` reads a party's share, whether sent or drawn. Tables are indexed by
- * C alone, which the parties have already. The dealer receives nothing. */
+ * C alone, which the parties have already, and each limit's levels have masks of their own. The
+ * dealer receives nothing, and must collude with no party.
+ *
+ * Reading the code: add_comparison, at the end, is the outline. A kernel handles one `row` of 512
+ * elements, of which each `lane` is one word of every plane, and a `vec` is one or more lanes. A
+ * `cursor` walks through the row's dealt values, in fields of 8 bytes. `lead` is all ones at the
+ * one party that adds public values. The operand MASK holds -r. On a GPU, kernels/cuda/digits.cu
+ * spreads the same digits over more threads. */
 #ifndef CASTOR_PROTOCOL_COMPARISON_H
 #define CASTOR_PROTOCOL_COMPARISON_H
 
 #include "protocol/opening.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count;
     int64_t shift;  /* low bits of the opening that are ignored */
     int64_t bits;   /* compared above those */
     int64_t limits; /* how many */
-}
-digits_params;
+} digits_params;
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, limits;
     int64_t nodes; /* of the level that is merged */
-}
-merge_params;
+} merge_params;
 
 /* Both steps read an opening, OPENED and MASK, and one more operand. Both give a level. */
 enum { DIGITS_LIMITS = 2 };

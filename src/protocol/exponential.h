@@ -19,15 +19,14 @@
 #include "protocol/element/q30.h"
 #include "protocol/opening.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count;
     int64_t frac;       /* of the value */
     int64_t block_bits; /* a block is 2^block_bits long */
     int64_t blocks;     /* a power of two */
     int64_t lowest;
     int64_t entry_frac, factor_frac; /* the result has their sum */
-}
-exponential_params;
+} exponential_params;
 
 #define Q30_LN_2 744261118U
 #define Q31_LOG2_E 3098164009U

@@ -16,12 +16,11 @@
 #include "protocol/element/q30.h"
 #include "protocol/opening.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, width;
     int64_t turns; /* of the first harmonic, as the word runs over 2^width */
     int64_t harmonics;
-}
-fourier_params;
+} fourier_params;
 
 /* Of each harmonic's cosine and sine, with FOURIER_BITS + 6 fractional bits. */
 enum { FOURIER_COEFFICIENTS = 2 };

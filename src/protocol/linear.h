@@ -10,22 +10,19 @@
 #include "protocol/step.h"
 
 /* Two arrays of `outer` rows, side by side. */
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t outer, left, right;
-}
-join_params;
+} join_params;
 
 /* The slices of in[0] at the `count` public positions of in[1]. */
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     axis_params axis;
     int64_t count;
-}
-take_params;
+} take_params;
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     axis_params axis;
-}
-sum_params;
+} sum_params;
 
 static inline bool describe_combine(step_description *out, const step *s) {
     const walk *w = &s->params.combine.walk;

@@ -12,11 +12,10 @@
 
 #include "protocol/opening.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count;
     int64_t bits; /* at least 3, so that a row lies within one element's vector */
-}
-one_hot_params;
+} one_hot_params;
 
 ELEMENT void element_deal_one_hot(const element_args *k, size_t row, size_t lane) {
     int64_t bits = PARAMS(one_hot, k->params)->bits;

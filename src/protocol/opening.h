@@ -19,14 +19,14 @@
 #include "protocol/element/record.h"
 #include "protocol/step.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count;       /* words */
     int64_t width;       /* bits sent of each, a multiple of 8; 0 for bit planes */
+    int64_t dropped;     /* low bits that each role first cuts off its own part, losing carries */
     int64_t shared_mask; /* the parties keep their shares of a, as a product needs */
     /* For a simulation to report: the bits that x must fit in, or 0 for any, and its scale. */
     int64_t value_bits, value_frac;
-}
-opening_params;
+} opening_params;
 
 enum { OPENING_SECRET };
 /* The results, which are also the first two operands of the protocols that follow an opening. */
@@ -41,7 +41,7 @@ ELEMENT void element_mask(const element_args *k, size_t row, size_t lane) {
     const opening_params *p = PARAMS(opening, k->params);
     size_t bytes = opened_bytes(p), at = k->first_row + row;
     cursor c = cursor_at(k, row, lane);
-    vec x = load(k->in[OPENING_SECRET], at, lane), mask = take(&c, bytes);
+    vec x = load(k->in[OPENING_SECRET], at, lane) >> p->dropped, mask = take(&c, bytes);
     field_store(k->sent + row * k->record_bytes, lane, bytes, p->width ? x - mask : x ^ mask);
     if (k->out[MASK])
         store(k->out[MASK], at, lane, mask);
@@ -58,7 +58,9 @@ ELEMENT void element_deal_mask(const element_args *k, size_t row, size_t lane) {
     size_t at = k->first_row + row;
     const uint64_t *own_part = k->in[OPENING_SECRET];
     vec mask = joined(k, row, lane);
-    store(k->out[MASK], at, lane, own_part ? mask + load(own_part, at, lane) : mask);
+    if (own_part)
+        mask += load(own_part, at, lane) >> PARAMS(opening, k->params)->dropped;
+    store(k->out[MASK], at, lane, mask);
 }
 
 /* Adds the other parties' messages into this party's own, in `sent`. */
@@ -79,7 +81,7 @@ ELEMENT void element_unpack(const element_args *k, size_t row, size_t lane) {
 
 static inline bool describe_open(step_description *out, const step *s) {
     const opening_params *p = PARAMS(opening, s->params.words);
-    if (!is_count(p->count) || (p->width && !is_width(p->width)))
+    if (!is_count(p->count) || (p->width && !is_width(p->width)) || !in_range(p->dropped, 0, 56))
         return false;
     /* With the dealer's part in it, the mask would no longer be the sum of the parties' shares. */
     bool may_be_split = p->width && !p->shared_mask;

@@ -13,11 +13,10 @@
 
 #include "protocol/comparison.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, limits;
     int64_t functions; /* 1 or 2, each with a result */
-}
-piecewise_params;
+} piecewise_params;
 
 /* The table has each function's base and then its rises. */
 enum { PIECEWISE_OPENED_BITS, PIECEWISE_BIT_MASKS, PIECEWISE_TABLE };

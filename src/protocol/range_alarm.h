@@ -2,7 +2,8 @@
  * was too small to be exact (a doubt). Nothing about any one value is opened.
  *
  * For each of the two levels the parties keep XOR shares of a digest, which stays zero while all is
- * well. A test adds a hash of each element's position to it if that element fails.
+ * well. Every failure is a doubt too. A test adds a hash of each element's position to it if that
+ * element fails.
  *
  * Range. A value that has been opened as c = x + r is tested by the top bits C and R of c and r,
  * whose difference is the top of x, or one more if the bits below carried.
@@ -42,33 +43,29 @@ enum { ALARM_BITS = 47 };
 
 /* A step's digests have a row for each level, for each of its plane rows. It carries on those of
  * the step before, which had `earlier_rows`, or 0 if there was none. */
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, earlier_rows;
     int64_t width;
     int64_t doubt_bits;
     int64_t limit_bits; /* 0 if the value may fill the width */
-}
-range_params;
+} range_params;
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t level;
     int64_t chosen;   /* an element's flag is the XOR of the limits whose bits are set here, */
     int64_t inverted; /* and of this */
     int64_t paired;   /* if 1, elements 2i and 2i + 1 have one hash, and so fail if they differ */
-}
-flag_rule;
+} flag_rule;
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, earlier_rows;
     int64_t limits;
     flag_rule rule;
-}
-flag_params;
+} flag_params;
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t earlier_rows;
-}
-fold_params;
+} fold_params;
 
 /* A range test reads OPENED and MASK, and a flag the same two of a comparison. */
 enum { EARLIER_DIGESTS = 2 };
@@ -186,7 +183,7 @@ ELEMENT void element_flag(const element_args *k, size_t row, size_t lane) {
     vec added = take(&c, 8) ^ (opened & k->lead);
     for (size_t level = 0; level < ALARM_LEVELS; level++)
         store_digest(k, p->count, p->earlier_rows, at, lane, level,
-                     level == (size_t)p->rule.level ? added : splat(0));
+                     level >= (size_t)p->rule.level ? added : splat(0));
 }
 
 /* ---- Fold: a row for each level, with all its digests in the first word, shared afresh ---- */

@@ -16,19 +16,19 @@
  * would lie above it depend on r.
  * Cost: no round beyond the comparison's and the alarm's. For each element the dealer sends up to
  * four fields of (width - shift) / 8 bytes.
- * Privacy: the result is a function of x and the alarm alone, and not of any mask. So a client
- * learns nothing more from it when it also has a party's view, or the dealer's. */
+ * Privacy: given x and the alarm's bits, the result depends on no mask. So this rounding tells a
+ * client nothing more when it also has a party's view, or the dealer's. */
 #ifndef CASTOR_PROTOCOL_RELEASE_H
 #define CASTOR_PROTOCOL_RELEASE_H
 
 #include "protocol/range_alarm.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, width;
     int64_t shift;   /* with 0 there is no comparison */
     int64_t guarded; /* 0 if the plan has no alarm */
-}
-release_params;
+    int64_t level;   /* of the alarm that zeroes it: a failure, or for a strict model a doubt */
+} release_params;
 
 enum {
     RELEASE_LOW_OPENED = 2,
@@ -52,9 +52,9 @@ ELEMENT vec borrow_side(const release_params *p, const uint64_t *plane, vec word
     return p->shift ? plane_bit(plane, p->count, 0, row, lane) ^ (word >> p->shift & 1) : splat(0);
 }
 
-/* One side of "no failure": the first element of each of two planes. */
-ELEMENT uint64_t alarm_side(const uint64_t *planes) {
-    return (planes[0] ^ planes[ROW_LANES]) & 1;
+/* One side of "no failure": its element of each of two planes. */
+ELEMENT uint64_t alarm_side(const release_params *p, const uint64_t *planes) {
+    return (planes[0] ^ planes[ROW_LANES]) >> p->level & 1;
 }
 
 ELEMENT void element_deal_release(const element_args *k, size_t row, size_t lane) {
@@ -63,7 +63,7 @@ ELEMENT void element_deal_release(const element_args *k, size_t row, size_t lane
     cursor c = cursor_at(k, row, lane);
     vec r = -load(k->in[MASK], at, lane);
     vec borrow = borrow_side(p, k->in[RELEASE_LOW_MASK], r, at, lane);
-    uint64_t well = p->guarded ? alarm_side(k->in[RELEASE_ALARM_MASK]) : 1;
+    uint64_t well = p->guarded ? alarm_side(p, k->in[RELEASE_ALARM_MASK]) : 1;
     for (uint64_t their_well = 0; their_well <= (uint64_t)p->guarded; their_well++)
         for (uint64_t their_borrow = 0; their_borrow <= (p->shift > 0); their_borrow++)
             give(&c, ((r >> p->shift) + (borrow ^ their_borrow)) & -(well ^ their_well),
@@ -75,14 +75,14 @@ ELEMENT void element_release(const element_args *k, size_t row, size_t lane) {
     size_t at = k->first_row + row, bytes = released_bytes(p);
     cursor c = cursor_at(k, row, lane);
     vec opened = load(k->in[OPENED], at, lane) + release_half(p->shift);
-    if (p->guarded && alarm_side(k->in[RELEASE_ALARM_OPENED]))
+    if (p->guarded && alarm_side(p, k->in[RELEASE_ALARM_OPENED]))
         c.at += k->record_bytes / 2;
     vec rest = take(&c, bytes);
     /* The comparison's bit is inverted, to say that a limit is reached. */
     if (p->shift)
         rest = choose(-borrow_side(p, k->in[RELEASE_LOW_OPENED], opened, at, lane), rest,
                       take(&c, bytes));
-    uint64_t well = p->guarded ? k->in[RELEASE_ALARM_SHARES][0] : k->lead & 1;
+    uint64_t well = p->guarded ? k->in[RELEASE_ALARM_SHARES][p->level * ROW_LANES] : k->lead & 1;
     store(k->out[0], at, lane, ((opened >> p->shift) * well - rest) << (64 - p->width + p->shift));
 }
 
@@ -91,7 +91,8 @@ ELEMENT void element_release(const element_args *k, size_t row, size_t lane) {
 static inline bool describe_release(step_description *out, const step *s) {
     const release_params *p = PARAMS(release, s->params.words);
     if (!describe_reader(out, p->count) || !is_width(p->width) ||
-        !in_range(p->shift, 0, p->width - 1) || !in_range(p->guarded, 0, 1))
+        !in_range(p->shift, 0, p->width - 1) || !in_range(p->guarded, 0, 1) ||
+        !in_range(p->level, 0, ALARM_LEVELS - 1))
         return false;
     if (p->shift)
         describe_bits(out, RELEASE_LOW_OPENED, p->count, 1);
@@ -105,13 +106,13 @@ static inline bool describe_release(step_description *out, const step *s) {
 
 /* Shares of the result times 2^(64 - width + shift). `alarm` is zeroed if there is none. */
 static inline tensor_id add_release(step_list *to, const masked_words *x, int shift,
-                                    const alarm_result *alarm) {
+                                    const alarm_result *alarm, alarm_level level) {
     uint64_t limit = -release_half(shift);
     masked_bits low = shift ? add_comparison(to, x, 0, shift, &limit, 1) : (masked_bits){0};
     step s = {.kind = STEP_RELEASE,
               .in = {x->opened, x->mask, low.opened, low.mask, alarm->bits.opened, alarm->bits.mask,
                      alarm->shares}};
-    SET_PARAMS(&s, release, x->count, x->width, shift, alarm->shares != 0);
+    SET_PARAMS(&s, release, x->count, x->width, shift, alarm->shares != 0, level);
     return add_step(to, &s);
 }
 

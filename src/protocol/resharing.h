@@ -13,10 +13,9 @@
 #include "protocol/element/record.h"
 #include "protocol/step.h"
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count;
-}
-reshare_params;
+} reshare_params;
 
 ELEMENT void element_deal_reshare(const element_args *k, size_t row, size_t lane) {
     cursor c = cursor_at(k, row, lane);

@@ -27,13 +27,12 @@
  * value lies between them. A `from` of NO_LIMIT is the bit 1, and such an `until` the bit 0. */
 enum { NO_LIMIT = -1 };
 
-typedef PARAMS_STRUCT {
+typedef struct AS_WORDS {
     int64_t count, width, shift;
     int64_t offset; /* added after the shift */
     int64_t limits; /* of the comparison; 0 if there is no bit */
     int64_t from, until;
-}
-select_params;
+} select_params;
 
 enum { SELECT_OPENED_BITS = 2, SELECT_BIT_MASKS };
 

@@ -64,7 +64,9 @@ def soak(cluster, clients, jobs):
         time.sleep(3)
         history.append([usage(cluster.daemons[role]) for role in cluster.roles])
         print(
-            f"{batch[-1] + 1:5}", *("{:12.1f} {:7} {:5}".format(*u) for u in history[-1]), flush=True
+            f"{batch[-1] + 1:5}",
+            *("{:12.1f} {:7} {:5}".format(*u) for u in history[-1]),
+            flush=True,
         )
     return np.array(history)
 

@@ -114,10 +114,12 @@ value *v_in_type(value *x, bool may_wrap) {
         /* A bound does not tell -128 from 128, which only arithmetic can make. */
         double most = may_wrap ? ends.highest : fmax(ends.highest, -ends.lowest);
         bool fits = x->bound <= most && (x->nonnegative || ends.lowest < 0);
-        /* An input's holder, and a weight's owner, have checked its type. */
-        return fits || x->input || is_stored(x)
-                   ? x
-                   : v_unless_outside(x, ends.lowest, fmin(ends.highest, INTEGER_LIMIT));
+        double highest = fmin(ends.highest, INTEGER_LIMIT);
+        if (fits)
+            return x;
+        if (!x->assumed && input_narrow(x, ends.lowest, highest))
+            return bounded(x, fmax(-ends.lowest, highest), ends.lowest >= 0);
+        return v_unless_outside(x, ends.lowest, highest);
     }
     const double *in = v_data(x);
     if (!in || dtype_holds(x->dtype, in, value_count(x)))

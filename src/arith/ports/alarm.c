@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "arith/functions/masked.h"
 #include "arith/known.h"
 #include "arith/scale.h"
 #include "arith/view.h"
@@ -36,13 +37,13 @@ static void note_test(builder *b, alarm_test test) {
     b->tests = grown;
 }
 
-void alarm_test_range(const opening *o) {
+void alarm_test_range(const opening *o, int bits, tensor_id subject) {
     value *x = o->view;
     if (!x || !x->assumed)
         return;
-    int bits = MAX(exponent_of(x->bound) + x->frac, 1), width = (int)o->words.width;
+    int width = (int)o->words.width;
     int room = x->near_masks || !dtype_is_float(x->dtype) ? NARROW_ROOM_BITS : ROOM_BITS;
-    note_test(x->builder, (alarm_test){o->words.opened, .words = o->words,
+    note_test(x->builder, (alarm_test){subject, .words = o->words,
                                        .doubt_bits = MIN(MAX(bits - room, 1), width - 3),
                                        .limit_bits = bits <= width - 2 ? bits : 0});
 }
@@ -59,11 +60,25 @@ static value *as_subject(value *x) {
 value *range_tested(value *x) {
     if (!x || !x->assumed)
         return x;
-    builder *b = x->builder;
     x = as_subject(x);
-    if (open_value(x, 0).view && b->status == CASTOR_OK)
-        b->tests[b->test_count - 1].subject = x->tensor;
+    if (x)
+        open_to_test(x);
     return marked_assumed(x, false);
+}
+
+value *tested_beside(value *x, value *y) {
+    if (!x || !y || is_stored(x) || x->near_masks)
+        return x;
+    const builder *b = x->builder;
+    /* A score that is merely in range may still be as large as a mask. */
+    if (y->near_masks) {
+        return range_tested(!b->sizes && x->bound >= b->limit ? v_assume(x, x->bound) : x);
+    }
+    bool large = b->draft->tensors[y->tensor].source == FROM_CONSTANT &&
+                 y->bound > ldexp(x->bound, -ROOM_BITS - 1);
+    if (!large || !x->assumed)
+        return x;
+    return b->sizes ? range_tested(x) : v_near_masks(range_tested(x));
 }
 
 static value *flagged(value *result, masked_bits bits, flag_rule rule) {

@@ -11,11 +11,16 @@ enum { ROOM_BITS = 8 };
 /* A value is exact enough to divide by if it is this many times its noise. */
 #define EXACT_ENOUGH 1024.0
 
-/* Notes the test of an opened value, if its bound is assumed. */
-void alarm_test_range(const opening *o);
+/* If an opened value's bound is assumed, notes a test that its words fit in `bits`. The test is
+ * made if the plan needs `subject`. */
+void alarm_test_range(const opening *o, int bits, tensor_id subject);
 
 /* x with a bound that is no longer assumed, since it is tested now, in an opening of its own. */
 value *range_tested(value *x);
+
+/* x, about to meet y in a sum or a choice. Beside a mask or a large constant, x's own size would
+ * not show, so it is tested now, and the result may be as large as those. */
+value *tested_beside(value *x, value *y);
 
 /* `result`, which is a doubt if any of the secret x is below `least`, or is negative. */
 value *doubted_below(value *result, value *x, double least, bool unless_zero);

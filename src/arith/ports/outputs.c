@@ -84,6 +84,10 @@ void builder_carry_alarm(builder *self) {
     self->carries_alarm = true;
 }
 
+void builder_make_strict(builder *self) {
+    self->strict = true;
+}
+
 static value *alarm_words(builder *b, tensor_id shares) {
     return value_in(&(struct value){b, CASTOR_INT64, .bound = 1}, shares, SHAPE(ALARM_WORDS));
 }
@@ -93,7 +97,8 @@ static void finish_output(const released_output *output, const alarm_result *ala
     value *x = o->view;
     builder_label(x->builder, output->node);
     if (output->shift || alarm->shares) {
-        tensor_id shares = add_release(&x->builder->list, &o->words, output->shift, alarm);
+        tensor_id shares = add_release(&x->builder->list, &o->words, output->shift, alarm,
+                                       x->builder->strict ? ALARM_DOUBT : ALARM_FAILURE);
         description as = description_of(x);
         as.frac += 64 - (int)o->words.width;
         x = v_unflat(described(value_in(x, shares, SHAPE(o->words.count)), &as), x);

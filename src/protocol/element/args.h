@@ -46,9 +46,9 @@ static inline element_kernel dealers_half(element_kernel kernel) {
     return (element_kernel)(kernel + 1);
 }
 
-/* A protocol declares its public parameters as `typedef PARAMS_STRUCT { int64_t ...; } X_params`.
+/* A protocol declares its public parameters as `typedef struct AS_WORDS { int64_t ...; } X_params`.
  * Steps and kernels carry them as plain words, which PARAMS(X, words) reads by name. */
-#define PARAMS_STRUCT struct __attribute__((may_alias))
+#define AS_WORDS __attribute__((may_alias))
 #define PARAMS(name, words) ((const name##_params *)(words))
 
 typedef struct {

@@ -135,3 +135,18 @@ def test_a_large_weight_is_a_doubt_only_where_the_outputs_are_small(cluster, pro
             assert_close(y, column(x, x / 2) * factor)
         costs.append([stats[key] for key in ("rounds", "party_bytes", "dealer_bytes")])
     assert costs[0] == costs[1] == costs[2]
+
+
+def test_an_integer_input_must_fit_the_type_that_it_is_cast_to(cluster):
+    casts = [node("Cast", ["x"], ["byte"], to=2), node("Cast", ["byte"], ["y"], to=7)]
+    put(cluster, "bytes", casts, {}, dtype=np.int64)
+    assert run(cluster, "bytes", np.int64([[255], [0]]))[0].tolist() == [[255], [0]]
+    assert "from 0 to 255" in refusal(*arguments("bytes", np.int64([[300]])), *cluster.flags)
+
+
+def test_wide_learnt_bounds_raise_no_doubt(cluster):
+    nodes = [node("Mul", ["x", "x"], ["square"]), node("Clip", ["square", "low", "high"], ["y"])]
+    put(cluster, "clip", nodes, {"low": np.float32(-64504.5), "high": np.float32(64504.5)})
+    y, stats = run(cluster, "clip", column(1, 2))
+    assert_close(y, column(1, 4))
+    assert not stats["doubtful"]

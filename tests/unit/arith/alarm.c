@@ -84,6 +84,20 @@ static value *masked_softmax(value *x) {
     return v_softmax(v_add(square(x), v_known(x->builder, x->dtype, SHAPE(ROW), mask)), 0);
 }
 
+static value *masked_input(value *x) {
+    static const double mask[ROW] = {0, -1e9, 0, 0};
+    return v_softmax(v_add(x, v_known(x->builder, x->dtype, SHAPE(ROW), mask)), 0);
+}
+
+static value *softmax_beside_a_large_number(value *x) {
+    static const double mask[ROW] = {0, -65504, 0, -1e6};
+    return v_softmax(v_add(square(x), v_known(x->builder, x->dtype, SHAPE(ROW), mask)), 0);
+}
+
+static value *shrunken_and_offset(value *x) {
+    return v_tanh(v_offset(shrunken_square(x), 100));
+}
+
 static value *look_up_computed(value *x) {
     return v_one_hot(v_cast(x, CASTOR_INT64), 5);
 }
@@ -135,7 +149,15 @@ Test(alarm, each_kind_of_trouble_has_its_level) {
         {layer_norm, {1e5, -1e5, 3e4, 0}, EITHER},
         {guarded_layer_norm, {2, 2, 2, 2}, QUIET},
         {masked_softmax, {1, 2, 3, 4}, QUIET},
-        {masked_softmax, {2600, 2, 3, 4}, EITHER},
+        {masked_softmax, {2600, 2, 3, 4}, FAILURE},
+        {masked_softmax, {4000, 2, 3, 4}, DOUBT},
+        {masked_input, {1, 2, 3, 4}, QUIET},
+        {masked_input, {1, 999999, 3, 4}, DOUBT},
+        {masked_input, {-2e5, 0, -2e5, -2e5}, DOUBT},
+        {softmax_beside_a_large_number, {1, 2, 3, 4}, QUIET},
+        {softmax_beside_a_large_number, {2600, 2, 3, 4}, FAILURE},
+        {shrunken_and_offset, {1, 2, 3, 4}, QUIET},
+        {shrunken_and_offset, {1, 2, 3, 2600}, FAILURE},
         {look_up_computed, {0, 4, -5, -1}, QUIET},
         {look_up_computed, {0, 0, 0, 5}, FAILURE},
         {look_up_computed, {0, 0, 0, -6}, FAILURE},

@@ -58,6 +58,11 @@ Test(exhaustive, a_comparison_is_exact) {
     }
 }
 
+Test(exhaustive, a_comparison_of_38_bits_costs_what_its_file_says) {
+    cr_assert_eq(opened_planes(digit_count(38)) + opened_planes(4) + 1, 28);
+    cr_assert_eq(digit_planes(38) + merge_planes(digit_count(38)) + merge_planes(4), 142);
+}
+
 Test(exhaustive, a_coarse_comparison_errs_only_just_below_its_limit) {
     masked_words given = direct_every_pair(&run, 0);
     masked_bits bits = add_comparison(&run.list, &given, 2, 5, limits + 2, 1);
@@ -201,8 +206,10 @@ Test(exhaustive, a_released_value_is_rounded_exactly_or_is_zero_after_a_failure)
             cr_assert_eq(direct_sum(&run, alarm.shares, ROW_LANES), i_case < 2);
         }
         for (int shift = 0; shift <= 6; shift++) {
-            tensor_id y = add_release(&run.list, &given, shift, &alarm);
-            int64_t half = (1 << shift) / 2, unit = i_case < 3 ? (int64_t)1 << (56 + shift) : 0;
+            alarm_level level = shift % 2 ? ALARM_DOUBT : ALARM_FAILURE;
+            tensor_id y = add_release(&run.list, &given, shift, &alarm, level);
+            int64_t half = (1 << shift) / 2,
+                    unit = i_case < (level == ALARM_DOUBT ? 2 : 3) ? (int64_t)1 << (56 + shift) : 0;
             FOR_EVERY_PAIR(-64, 64, direct_sum(&run, y, i) == ((x + half) >> shift) * unit);
         }
     }
