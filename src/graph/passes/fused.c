@@ -129,6 +129,33 @@ static value *where_never(op_context *op) {
     return v_unless(v_where(chosen, zeros, op->in[2]), chosen);
 }
 
+/* Whether any element of `needed` is true among those that an element of x is broadcast to. */
+static value *needed_anywhere(value *needed, const value *x) {
+    value *count = v_cast(needed, CASTOR_INT64);
+    castor_shape shape = needed->shape, kept = {.rank = MIN(shape.rank, x->shape.rank)};
+    for (int axis = shape.rank - 1, own = x->shape.rank - 1; axis >= 0; axis--, own--)
+        if (shape.dims[axis] != 1 && (own < 0 || x->shape.dims[own] == 1)) {
+            count = v_sum(count, axis);
+            shape.dims[axis] = 1;
+        }
+    for (int axis = 0; axis < kept.rank; axis++)
+        kept.dims[axis] = shape.dims[shape.rank - kept.rank + axis];
+    return v_reshape(shape_equal(&shape, &needed->shape) ? needed : count, &kept);
+}
+
+/* Input 0 where input 1 says that it is needed, and else the row's variant, 0 or 1. In a calibrated
+ * model the tensor's size stands for 1, which may lie far from its values. */
+static value *if_dropped(op_context *op) {
+    value *x = op->in[0];
+    double unit = 0;
+    if (op->calibrated && dtype_is_float(x->dtype)) {
+        const double *data = x->known ? v_data(x) : NULL;
+        unit = data ? size_above(largest_finite(data, castor_shape_count(&x->shape))) : x->size;
+    }
+    value *harmless = op_number(x, op->row->variant * (unit > 0 ? unit : 1));
+    return v_where(needed_anywhere(op->in[1], x), x, harmless);
+}
+
 static value *near_masks(op_context *op) {
     return v_near_masks(op->in[0]);
 }
@@ -147,6 +174,10 @@ static const op_row rows[] = {
      .rows = ROWS_KEPT},
     {"WhereNever", FUSED_DOMAIN, .min_inputs = 3, .max_inputs = 3, .function = where_never,
      .rows = ROWS_KEPT},
+    {"ZeroIfDropped", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = if_dropped,
+     .rows = ROWS_KEPT},
+    {"OneIfDropped", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = if_dropped,
+     .variant = 1, .rows = ROWS_KEPT},
     {"Shares", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = shares,
      .rows = ROWS_KEPT},
     {"Scale", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 4, .function = scale, .rows = ROWS_KEPT},

@@ -61,6 +61,9 @@ castor_status graph_mark_nonfinite(graph *g);
 /* Writes masks as very negative constants, and guards the constants that no value can hold. */
 castor_status graph_settle_masks(graph *g);
 
+/* Gives functions harmless arguments at the elements that a Where drops. */
+castor_status graph_guard_dropped(graph *g);
+
 /* Makes the undecided scalars secret, but for an attention's scale. */
 castor_status graph_hide_scalars(graph *g);
 

@@ -19,8 +19,14 @@ class Formulas(Bundle):
     def gives(self, name, expected):
         self.expect("Identity", [name], np.asarray(expected, np.float64))
 
-    def check_on(self, cluster):
-        cluster.castor("model", "put", "m", self.save())
+    def files(self):
+        for name, x in self.inputs.items():
+            np.save(f"{name}.npy", x)
+        return [f"{name}={name}.npy" for name in self.inputs]
+
+    def check_on(self, cluster, calibrated=False):
+        samples = [word for file in self.files() for word in ("--calibrate", file) if calibrated]
+        cluster.castor("model", "put", "m", self.save(), *samples)
         found, stats = infer("m", self.inputs, *cluster.flags)
         wrong = [
             f"{name}: {found[name]!r} is not {expected!r}"
@@ -32,9 +38,7 @@ class Formulas(Bundle):
 
     def fails_on(self, cluster):
         cluster.castor("model", "put", "m", self.save())
-        for name, x in self.inputs.items():
-            np.save(f"{name}.npy", x)
-        return refusal("run", "m", *(f"{name}={name}.npy" for name in self.inputs), *cluster.flags)
+        return refusal("run", "m", *self.files(), *cluster.flags)
 
 
 def log_softmax(x):
@@ -193,6 +197,70 @@ def test_a_nan_or_an_infinity_that_is_left_fails_the_job(cluster, x):
     f = Formulas()
     log = f("Log", np.array([2, x]))
     f.gives(f("Where", f("IsNaN" if x == 0 else "IsInf", log), 0, log), [0, 0])
+    assert "range" in f.fails_on(cluster)
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_elements_that_a_where_drops_raise_no_alarm(cluster, calibrated):
+    f = Formulas()
+    x, v = np.array([-40, -1.5, 0, 0.5, 2, 25, 60]), np.arange(1.0, 8)
+    a, b = f.given(x), f.given(v)
+    positive, small = f("Greater", a, 0), f("Less", f("Abs", a), 1)
+    with np.errstate(all="ignore"):
+        for arm, exact in [
+            (f("Div", b, a), v / x),
+            (f("Mul", f("Reciprocal", a), 0.37), 0.37 / x),
+            (f("Mul", a, f("Log", a)), x * np.log(x)),
+            (f("Sqrt", a), np.sqrt(x)),
+            (f("Pow", a, -0.5), x**-0.5),
+            (f("Pow", a, 0.37), x**0.37),
+            (f("Exp", f("Div", -1, a)), np.exp(-1 / x)),
+            (f("Mod", b, a, fmod=1), np.fmod(v, x)),
+        ]:
+            f.gives(f("Where", positive, arm, 0), np.where(x > 0, exact, 0))
+        f.gives(f("Where", small, f("Asin", a), 2), np.where(abs(x) < 1, np.arcsin(x), 2))
+        f.gives(f("Where", small, f("Pow", a, 8), a), np.where(abs(x) < 1, x**8, x))
+        f.gives(f("Where", f("Equal", a, 0), 1, f("Div", f("Sin", a), a)), np.sinc(x / np.pi))
+    below = f("Mul", f("Sub", f("Exp", a), 1), 1.67)
+    f.gives(f("Where", f("Greater", a, 0), a, below), np.where(x > 0, x, 1.67 * np.expm1(x)))
+    grown = f("Exp", a)
+    inner = f("Where", small, f("Sqrt", f("Add", grown, a)), f("Neg", grown))
+    near = np.where(abs(x) < 1, np.sqrt(abs(np.exp(x) + x)), -np.exp(x))
+    f.gives(f("Where", f("Greater", a, 4), a, inner), np.where(x > 4, x, near))
+    f.check_on(cluster, calibrated)
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_a_broadcast_argument_is_dropped_only_if_all_its_results_are(cluster, calibrated):
+    f = Formulas()
+    keep, v = np.array([[1, 0, 1], [0, 0, 0], [0, 1, 0]], bool), f.normal(2, 3, 3)
+    counts = keep.sum(1, keepdims=True) * 1.0
+    means = keep * v / np.maximum(counts, 1)
+    f.gives(f("Where", keep, f("Div", v, counts), 0), means)
+    f.gives(f("Where", np.stack([keep, keep]), f("Div", v, counts), 0), means)
+    f.gives(f("Where", counts > 0, f("Log", counts + 0 * v), 0), np.log(counts.clip(1)) + 0 * v)
+    f.gives(f("Where", keep, f("Exp", np.array(2.0)), 0), keep * np.exp(2))
+    whole = np.array([0, 2, 3])
+    f.gives(f("Cast", f("Where", whole > 0, f("Div", whole + 7, whole), whole), to=1), [0, 4, 3])
+    f.check_on(cluster, calibrated)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_calibrated_divisor_keeps_its_scale_where_it_is_dropped(cluster, unit):
+    f = Formulas()
+    x = np.array([0, 1, 2.5, 8]) * unit
+    a = f.given(x)
+    f.gives(f("Where", f("Greater", a, 0), f("Div", x + unit, a), 0), [0, 2, 1.4, 1.125])
+    f.check_on(cluster, calibrated=True)
+
+
+@pytest.mark.parametrize("also_read", [False, True])
+def test_an_element_that_is_chosen_or_read_elsewhere_still_raises_the_alarm(cluster, also_read):
+    f = Formulas()
+    grown = f("Exp", np.array([1.0, 25]))
+    f.gives(f("Where", np.array([True, not also_read]), grown, 0), [0, 0])
+    if also_read:
+        f.gives(f("ReduceSum", grown), [0])
     assert "range" in f.fails_on(cluster)
 
 
