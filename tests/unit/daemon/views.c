@@ -283,7 +283,7 @@ static void read_tail(void *out, size_t bytes, const char *path) {
 Test(views, each_upload_of_zeros_is_masked_anew_and_the_dealer_gets_only_seeds) {
     struct {
         uint8_t seed[SEED_BYTES];
-        uint64_t masked[WIDTH];
+        uint64_t masked[WIDTH + 1]; /* the factors, and the least exact output */
     } kept[2];
     uint8_t seeds[PARTIES][SEED_BYTES];
     rig cluster;
