@@ -181,6 +181,7 @@ static castor_status open_frame(size_t *done, channel *self, void *data, size_t 
         lane_release(used, frame);
         return lane_fail_garbled(used);
     }
+    self->link.lanes[next]->in_use = true; /* even if its first heartbeat has been lost */
     self->current = frame;
     return CASTOR_OK;
 }

@@ -12,8 +12,9 @@
  * for it resumes it.
  *
  * The others are bulk lanes, for throughput. Their callers only copy: the writer encrypts and the
- * reader decrypts. One is in use from the peer's first heartbeat on, which is sent at once. Until
- * then its end is no fault, so a lane that cannot be opened costs only speed.
+ * reader decrypts. One is in use from the peer's first heartbeat on, which is sent at once, or from
+ * when the peer's stream goes on in it. Until then its end or its silence is no fault, so a lane
+ * that cannot be opened costs only speed.
  *
  * One thread at a time may send, and one may receive. A thread holds at most one of a lane's locks
  * at a time, apart from `read_lock`. */

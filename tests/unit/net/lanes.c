@@ -167,6 +167,22 @@ Test(lanes, the_loss_of_one_ends_the_job_at_both_ends) {
     expect_ended_by(&(relay){TAMPER_CUT, .lane = LANES}, "has gone");
 }
 
+/* If the daemon did not count its silence, only the sender would notice, and after its goodbye on
+ * lane 0 it could not say so. */
+Test(lanes, one_that_the_stream_goes_on_in_is_watched_though_nothing_has_come_on_it) {
+    relay network = {TAMPER_MUTE, .lane = 1};
+    link_ends ends = relay_link(&network, one, other);
+    int lanes = 0;
+    MUST(channel_open_lanes(&lanes, ends.near, 60));
+    cr_assert_eq(lanes, LANES);
+    expect_carried(ends.near, ends.far, FRAME_MAX_DATA);
+    cr_assert_eq(ends.far->read_lane, 1);
+    ends.far->link.lanes[1]->silent_seconds = SILENT_SECONDS;
+    channel_set_timeout(ends.far, 10);
+    EXPECT_FAILURE(channel_read(ends.far, &(char){0}, 1), CASTOR_NETWORK, "has been silent");
+    close_all(&network);
+}
+
 /* Whether the daemon takes a connection as that lane, which it shows by a heartbeat. */
 static bool is_taken(const key_pair *key, const lane_id *id) {
     char url[URL_BYTES];

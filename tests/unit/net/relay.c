@@ -83,6 +83,8 @@ static void carry_calls(relayed *self, uint8_t *frame) {
     for (size_t bytes, data_frames = 0; (bytes = get_frame(&header, frame, self));) {
         bool data = header.kind == FRAME_DATA;
         self->data_bytes += data ? bytes : 0;
+        if (is_chosen(self) && self->owner->action == TAMPER_MUTE)
+            continue;
         if (data && ++data_frames == 2 && is_chosen(self))
             tamper(self, frame, bytes);
         else

@@ -7,10 +7,11 @@
 
 #include "tests/support/hosts.h"
 
-/* All but the first two are done to the lane's second data frame. */
+/* All but the first three are done to the lane's second data frame. */
 typedef enum {
     TAMPER_NOT,
     TAMPER_REFUSE, /* the connection, and all later ones */
+    TAMPER_MUTE,   /* all that the caller sends after the handshake */
     TAMPER_FLIP,   /* the `bits` of the byte at `offset`, or else its lowest */
     TAMPER_REPLAY,
     TAMPER_SWAP, /* with the third */
