@@ -223,7 +223,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                   *b_layout,
                   *d_layout,
                   double_has_fault("wrong-blas"),
-                  large && double_has_fault("corrupt-blas")};
+                  large && double_has_fault("corrupt-blas"),
+                  large && double_has_fault("adding-blas")};
     check_shapes(a_layout, b_layout, d_layout);
     check_memory(&job, workspace, workspace_bytes);
     if (chosen)

@@ -17,6 +17,7 @@
  *     unbatched-blas   the heuristic has nothing for a batch
  *     narrow-blas      a product is refused, though not by the heuristic, if its n is above a limit
  *     corrupt-blas     one bit of a large product's results is wrong
+ *     adding-blas      a large product is added to what it should overwrite
  *     idle             from the first large kernel or product on, they are counted and not done */
 #ifndef CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H
 #define CASTOR_TESTS_CUDA_DOUBLE_DOUBLE_H

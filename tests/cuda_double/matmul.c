@@ -33,8 +33,10 @@ static void multiply_batch(const matmul *job, int64_t batch, int16_t *wide) {
             widen(wide, a + i * job->a_layout.ld, terms);
             for (int64_t j = 0; j < lines; j++) {
                 int32_t sum = dot(wide, wide + (j + 1) * terms, terms);
-                d[(first + j) * job->d_layout.ld + i] =
-                    job->through_floats ? (int32_t)(float)sum : sum;
+                int32_t *result = &d[(first + j) * job->d_layout.ld + i];
+                if (job->adding)
+                    sum = (int32_t)((uint32_t)sum + (uint32_t)*result);
+                *result = job->through_floats ? (int32_t)(float)sum : sum;
             }
         }
     }

@@ -16,7 +16,7 @@ typedef struct {
     const int8_t *a, *b;
     int32_t *d;
     layout a_layout, b_layout, d_layout;
-    bool through_floats, corrupt;
+    bool through_floats, corrupt, adding;
 } matmul;
 
 void double_run_matmul(void *job);

@@ -24,12 +24,15 @@ static __global__ void fill(int64_t items, uint64_t *panel, int64_t line_words, 
     panel[item] = item / line_words % 4 ? word : (word & 0x0303030303030303) | 0x8080808080808080;
 }
 
+/* A real tile finds the last one's diagonals there, so zeros would hide a product that adds to what
+ * it should overwrite. */
 void cuda_fill_tile(backend *self, const tile_memory *memory, const product_tile *tile) {
     int64_t line_words = LIMBS * tile->depth / 8, left = panel_bytes(tile, tile->rows) / 8;
+    int64_t right = panel_bytes(tile, tile->cols) / 8;
     launch(self, fill, left, (uint64_t *)memory->left, line_words, 0);
-    launch(self, fill, panel_bytes(tile, tile->cols) / 8, (uint64_t *)memory->right, line_words,
-           left);
-    cuda_zero(self, memory->diagonals, LIMBS * diagonal_count(tile) * sizeof(int32_t));
+    launch(self, fill, right, (uint64_t *)memory->right, line_words, left);
+    launch(self, fill, LIMBS * diagonal_count(tile) * sizeof(int32_t) / 8,
+           (uint64_t *)memory->diagonals, line_words, left + right);
 }
 
 /* Lines are counted through all batches. */

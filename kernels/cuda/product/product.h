@@ -87,7 +87,7 @@ static inline tile_memory tile_memory_at(uint8_t *start, const product_tile *mos
  * False for an attempt that adds nothing, or whose tiles are too small for the tensor cores. */
 bool cuda_cut_tile(product_tile *out, const cuda_instance *self, const product *in, int attempt);
 
-/* Gives a tile public panels, and diagonals of zero. */
+/* Gives a tile public panels, and public noise for diagonals. */
 void cuda_fill_tile(backend *self, const tile_memory *memory, const product_tile *tile);
 
 /* Waits, and says whether the diagonals are the panels' products. Overwrites LIMBS words of

@@ -104,6 +104,12 @@ Test(cuda_method, one_wrong_bit_sends_that_shape_alone_to_the_plain_kernel) {
                     "run on the plain kernel");
 }
 
+Test(cuda_method, a_shape_that_adds_to_stale_results_goes_to_the_plain_kernel) {
+    expect_fallback("adding-blas", 2, 0,
+                    "cuBLASLt 13.1.0 is wrong on products of 2 x [90, 100] by [100, 70], so they "
+                    "run on the plain kernel");
+}
+
 Test(cuda_method, a_shape_that_rounds_is_caught_after_the_device_has_passed) {
     backend *gpu = opened_with("");
     set_fault("wrong-blas");
