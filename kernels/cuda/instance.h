@@ -103,6 +103,9 @@ void cuda_finish(cuda_instance *self);
 
 void cuda_free_idle_blocks(cuda_instance *self);
 
+/* Queues a wipe even after a failure, which may have left secrets there. False if it cannot. */
+bool cuda_erase(cuda_instance *self, void *memory, size_t bytes);
+
 /* Tells the listener why the device has no cuBLASLt. */
 void cuda_report_no_blas(cuda_instance *self);
 

@@ -37,13 +37,19 @@ castor_status cuda_alloc_host(backend *self, void **host, size_t bytes) {
     return allocate(gpu, host, bytes, cudaMallocHost, "pinned host memory");
 }
 
+bool cuda_erase(cuda_instance *self, void *memory, size_t bytes) {
+    cudaError_t result = cudaMemsetAsync(memory, 0, bytes, self->stream);
+    cuda_note(self, result, "wiping memory");
+    return result == cudaSuccess;
+}
+
 /* Both kinds of release go ahead on a failed instance, whose memory may still hold secrets. */
 void cuda_release(backend *self, void *memory, size_t bytes) {
     if (!memory)
         return;
     cuda_instance *gpu = cuda_instance_of(self);
     cuda_enter(gpu);
-    cuda_note(gpu, cudaMemsetAsync(memory, 0, bytes, gpu->stream), "wiping memory");
+    cuda_erase(gpu, memory, bytes);
     cuda_finish(gpu);
     cuda_note(gpu, cudaFree(memory), "freeing memory");
 }

@@ -70,9 +70,11 @@ void cuda_workspace_leave(cuda_instance *self) {
     pthread_mutex_unlock(&joining);
 }
 
-void cuda_area_take(cuda_instance *self, cuda_area *area, cudaStream_t stream) {
+bool cuda_area_take(cuda_instance *self, cuda_area *area, cudaStream_t stream) {
     pthread_mutex_lock(&area->lock);
-    cuda_note(self, cudaStreamWaitEvent(stream, area->vacated, 0), "ordering work");
+    cudaError_t result = cudaStreamWaitEvent(stream, area->vacated, 0);
+    cuda_note(self, result, "ordering work");
+    return result == cudaSuccess;
 }
 
 /* A failed instance may have queued work there too, and its stream may not follow the last user. */
@@ -84,11 +86,11 @@ void cuda_area_give(cuda_instance *self, cuda_area *area, cudaStream_t stream) {
 }
 
 static void wipe_area(cuda_instance *self, cuda_area *area) {
-    cuda_area_take(self, area, self->stream);
-    if (area->written && area == &self->workspace->products)
-        cuda_zero(&self->base, area->memory + self->tile_bytes, cuda_scratch_bytes(self));
-    cuda_zero(&self->base, area->memory, area->written);
-    if (self->failure == cudaSuccess)
+    bool has_scratch = area == &self->workspace->products;
+    if (cuda_area_take(self, area, self->stream) && area->written &&
+        cuda_erase(self, area->memory, area->written) &&
+        (!has_scratch ||
+         cuda_erase(self, area->memory + self->tile_bytes, cuda_scratch_bytes(self))))
         area->written = 0;
     cuda_area_give(self, area, self->stream);
 }

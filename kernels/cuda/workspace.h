@@ -33,8 +33,9 @@ static inline size_t cuda_scratch_bytes(const cuda_instance *self) {
 castor_status cuda_workspace_join(cuda_instance *self);
 void cuda_workspace_leave(cuda_instance *self);
 
-/* What is queued on `stream` between these two has the area to itself. */
-void cuda_area_take(cuda_instance *self, cuda_area *area, cudaStream_t stream);
+/* What is queued on `stream` between these two has the area to itself. If that cannot be arranged,
+ * the first fails the instance and returns false, and the second must still follow. */
+bool cuda_area_take(cuda_instance *self, cuda_area *area, cudaStream_t stream);
 void cuda_area_give(cuda_instance *self, cuda_area *area, cudaStream_t stream);
 
 #endif

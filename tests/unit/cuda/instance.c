@@ -142,6 +142,27 @@ Test(cuda_instance, a_wipe_leaves_nothing_of_a_job_in_the_workspace_or_the_stagi
     backend_close(gpu);
 }
 
+Test(cuda_instance, a_job_that_has_failed_still_wipes_the_workspace) {
+    backend *failing = opened(0), *next = opened(0);
+    uint8_t *host = NULL, *memory = NULL;
+    cr_assert_eq(next->ops->alloc_host(next, (void **)&host, next->workspace_bytes), CASTOR_OK);
+    cr_assert_eq(next->ops->alloc(next, (void **)&memory, BYTES), CASTOR_OK);
+    next->ops->zero(next, cuda_instance_of(next)->workspace->products.memory,
+                    next->workspace_bytes);
+    cr_assert(workspace_is_clear(next, host));
+    cr_expect(squares_rightly(failing));
+    set_fault("failing-launch");
+    failing->ops->prg(failing, memory, BYTES, (uint8_t[SEED_BYTES]){1}, 0, 0);
+    set_fault("");
+    cr_expect_not(workspace_is_clear(next, host));
+    cr_expect_eq(backend_wipe(failing), CASTOR_DEVICE);
+    cr_expect(workspace_is_clear(next, host));
+    next->ops->release(next, memory, BYTES);
+    next->ops->release_host(next, host, next->workspace_bytes);
+    backend_close(failing);
+    backend_close(next);
+}
+
 Test(cuda_instance, pinned_memory_is_wiped_and_kept_for_the_next_job) {
     backend *gpu = opened(0);
     uint8_t *host = NULL;
