@@ -76,6 +76,23 @@ def test_it_names_each_stage_that_fails():
     ]
 
 
+def test_it_does_not_wait_for_a_daemon_that_has_ended():
+    program = Path("without-a-dealer")
+    program.write_text(
+        '#!/bin/sh\ncase "$1" in\n'
+        "party) exec sleep 600 ;;\n"
+        "dealer) echo the port is taken >&2; exit 1 ;;\n"
+        "status) echo >>asked; exit 1 ;;\n"
+        'bench) for op; do echo "{\\"op\\": \\"${op%:*}\\", \\"throughput\\": 1}"; done ;;\n'
+        "*) echo y; echo 0.5 ;;\nesac\n"
+    )
+    program.chmod(0o755)
+    done = gpu_check(models=["bert_tiny"], CASTOR=program.resolve(), GPU_COMPARE="true")
+    assert done.stderr.splitlines() == ["gpu-check: FAILED: a cluster on the GPU"]
+    assert "the port is taken" in done.stdout
+    assert len(Path("asked").read_text()) < 300
+
+
 def test_the_bundle_runs_on_its_own_libraries(tmp_path):
     subprocess.run(["tar", "-xzf", BUILD / "castor-gpu.tar.gz"], check=True)
     top = tmp_path / "castor-gpu"
