@@ -164,8 +164,6 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
     TRY(graph_require_supported(g));
     TRY(model_accepts(model, shapes, g->input_count));
     TRY(builder_create(&out->builder, g->frac_bits, memory_limit));
-    if (g->strict || g->calibrated)
-        builder_make_strict(out->builder);
     out->values = builder_alloc(out->builder, g->edge_count, sizeof(value *));
     out->mixed = builder_alloc(out->builder, model->node_count, sizeof *out->mixed);
     TRY(builder_status(out->builder));
@@ -197,9 +195,9 @@ castor_status lowering_weight_fracs(int *fracs, const castor_model *model,
                                     const castor_shape *shapes) {
     for (size_t i = 0; i < model->weight_count; i++)
         fracs[i] = model->weights[i]->frac;
-    lowering trial = {.weight_fracs = fracs};
-    castor_status status = lower(&trial, model, shapes, 0);
-    builder_free(trial.builder);
+    lowering sizing = {.weight_fracs = fracs};
+    castor_status status = lower(&sizing, model, shapes, 0);
+    builder_free(sizing.builder);
     return status;
 }
 
@@ -208,6 +206,8 @@ castor_status model_lower(plan **out, const castor_model *self, const castor_sha
     *out = NULL;
     lowering lowered;
     castor_status status = lowering_run(&lowered, self, shapes, memory_limit);
+    if (status == CASTOR_OK && (self->graph->strict || self->graph->calibrated))
+        builder_make_strict(lowered.builder);
     if (status == CASTOR_OK)
         status = builder_finish(out, lowered.builder);
     builder_free(lowered.builder);

@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "graph/evaluate.h"
 
-enum { TRIALS = 3, NO_AXIS = -1, TRIAL_BYTES = 1 << 30 };
+enum { BATCHES = 3, NO_AXIS = -1, BATCH_BYTES = 1 << 30 };
 
 typedef struct {
     int axis;        /* that grows with the batch */
@@ -22,12 +22,12 @@ typedef struct {
 
 typedef struct {
     const graph *graph;
-    lowering trials[TRIALS]; /* trial t has t + 1 rows */
+    lowering batches[BATCHES]; /* batch t has t + 1 rows */
     edge_rows *edges;
 } tracer;
 
-static value *value_in(const tracer *self, int trial, const graph_edge *edge) {
-    return edge ? self->trials[trial].values[edge->id] : NULL;
+static value *value_in(const tracer *self, int batch, const graph_edge *edge) {
+    return edge ? self->batches[batch].values[edge->id] : NULL;
 }
 
 static edge_rows find_axis(const tracer *self, const graph_edge *edge) {
@@ -37,23 +37,23 @@ static edge_rows find_axis(const tracer *self, const graph_edge *edge) {
     for (int axis = 0; axis < one->rank; axis++)
         if (one->dims[axis] != two->dims[axis])
             found = (edge_rows){axis, one->dims[axis], one->dims[axis], false, false, false};
-    for (int trial = 1; trial < TRIALS; trial++) {
+    for (int batch = 1; batch < BATCHES; batch++) {
         castor_shape expected = *one;
         if (found.axis != NO_AXIS)
-            expected.dims[found.axis] *= trial + 1;
-        value *x = value_in(self, trial, edge);
+            expected.dims[found.axis] *= batch + 1;
+        value *x = value_in(self, batch, edge);
         found.irregular |=
             !shape_equal(&x->shape, &expected) || x->known != value_in(self, 0, edge)->known;
     }
     return found;
 }
 
-/* Whether a known value is the same in every trial, and all along the axis that grows. */
+/* Whether a known value is the same in every batch, and all along the axis that grows. */
 static bool is_steady(const tracer *self, const graph_edge *edge, int axis) {
     value *first = value_in(self, 0, edge);
     first = axis == NO_AXIS ? first : v_slice(first, axis, 0, 1, 1);
-    for (int trial = 0; trial < TRIALS; trial++) {
-        value *x = value_in(self, trial, edge);
+    for (int batch = 0; batch < BATCHES; batch++) {
+        value *x = value_in(self, batch, edge);
         const double *found = v_data(x), *expected = v_data(v_expand(first, &x->shape));
         size_t bytes = (size_t)castor_shape_count(&x->shape) * sizeof *found;
         if (bytes && (!found || !expected || memcmp(found, expected, bytes) != 0))
@@ -109,7 +109,7 @@ static bool carry_through_reshape(const tracer *self, edge_rows *out, const grap
 static bool carry(const tracer *self, edge_rows *out, bool *has_run, size_t label,
                   const graph_node *node, size_t input) {
     const edge_rows *in = &self->edges[node->in[input]->id];
-    uint32_t mixed = self->trials[TRIALS - 1].mixed[label][MIN(input, OP_MIXED_INPUTS - 1)];
+    uint32_t mixed = self->batches[BATCHES - 1].mixed[label][MIN(input, OP_MIXED_INPUTS - 1)];
     if (node->row->rows == ROWS_UNKNOWN || mixed >> in->axis & 1 || in->per_row != out->per_row)
         return false;
     if (node->row->rows == ROWS_LEADING && (input != 0 || in->axis != 0 || out->axis != 0))
@@ -143,8 +143,8 @@ static bool parameters_hold(const tracer *self, const graph_node *node) {
 }
 
 /* For each element of the node's result, its row-major place in input 0. NULL on failure. */
-static const double *places_picked(const tracer *self, int trial, const graph_node *node) {
-    const lowering *built = &self->trials[trial];
+static const double *places_picked(const tracer *self, int batch, const graph_node *node) {
+    const lowering *built = &self->batches[batch];
     value **data = &built->values[node->in[0]->id], **result = &built->values[node->out[0]->id];
     value *real_data = *data, *real_result = *result;
     *data =
@@ -170,9 +170,9 @@ static bool picks_from_own_row(const tracer *self, const graph_node *node) {
     int64_t taken = castor_shape_count(&value_in(self, 0, node->out[0])->shape);
     double stride = (double)castor_shape_count(&value_in(self, 0, node->in[0])->shape);
     const double *alone = places_picked(self, 0, node);
-    for (int trial = 1; trial < TRIALS; trial++) {
-        const double *places = places_picked(self, trial, node);
-        for (int64_t row = 0; row <= trial; row++)
+    for (int batch = 1; batch < BATCHES; batch++) {
+        const double *places = places_picked(self, batch, node);
+        for (int64_t row = 0; row <= batch; row++)
             for (int64_t i = 0; i < taken; i++)
                 if (!alone || !places || places[row * taken + i] != alone[i] + (double)row * stride)
                     return false;
@@ -227,11 +227,11 @@ static bool trace(tracer *self, const castor_model *model) {
     return true;
 }
 
-static bool build_trials(tracer *self, const castor_model *model, castor_shape *shapes) {
-    for (int trial = 0; trial < TRIALS; trial++) {
+static bool build_batches(tracer *self, const castor_model *model, castor_shape *shapes) {
+    for (int batch = 0; batch < BATCHES; batch++) {
         for (size_t i = 0; i < model->graph->input_count; i++)
-            shapes[i].dims[0] = trial + 1;
-        if (lowering_run(&self->trials[trial], model, shapes, TRIAL_BYTES) != CASTOR_OK)
+            shapes[i].dims[0] = batch + 1;
+        if (lowering_run(&self->batches[batch], model, shapes, BATCH_BYTES) != CASTOR_OK)
             return false;
     }
     return true;
@@ -247,10 +247,10 @@ bool model_rows_independent(const castor_model *self, const castor_shape *shapes
     tracer work = {self->graph, .edges = calloc(self->graph->edge_count, sizeof *work.edges)};
     castor_shape *small = malloc(count * sizeof *small);
     bool independent = small && work.edges &&
-                       build_trials(&work, self, memcpy(small, shapes, count * sizeof *small)) &&
+                       build_batches(&work, self, memcpy(small, shapes, count * sizeof *small)) &&
                        trace(&work, self);
-    for (int trial = 0; trial < TRIALS; trial++)
-        builder_free(work.trials[trial].builder);
+    for (int batch = 0; batch < BATCHES; batch++)
+        builder_free(work.batches[batch].builder);
     free(work.edges);
     free(small);
     return independent;

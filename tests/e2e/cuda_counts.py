@@ -39,7 +39,7 @@ def read_counts(pid):
     return dict(zip(FIELDS, struct.unpack(f"{len(FIELDS)}Q", data), strict=True))
 
 
-def settled_counts(cluster):
+def final_counts(cluster):
     """Each daemon's counts, once it has cleared up: the client has its answer before that."""
 
     def idle():
@@ -61,11 +61,11 @@ def count_job(cluster, model, *inputs):
     """Each daemon's counts for a model's second job, which finds the weights on the device."""
     cluster.castor("model", "put", "counted", model, timeout=JOB_SECONDS)
     run_job(cluster, inputs)
-    before = settled_counts(cluster)
+    before = final_counts(cluster)
     run_job(cluster, inputs)
     return {
         role: {field: after[field] - before[role][field] for field in FIELDS}
-        for role, after in settled_counts(cluster).items()
+        for role, after in final_counts(cluster).items()
     }
 
 

@@ -86,7 +86,7 @@ static void exchange(network *net, int64_t mask, layer_kind kind) {
 }
 
 /* Sorts blocks of `size` that fall and then rise, or the other way round. */
-static void settle_blocks(network *net, int64_t size) {
+static void merge_blocks(network *net, int64_t size) {
     for (int64_t mask = size / 2; mask > 0; mask /= 2)
         exchange(net, mask, WITHIN_BLOCK);
 }
@@ -114,11 +114,11 @@ static value *find_top(value **positions, value *payload, value *x, int axis, in
     int64_t block = (int64_t)1 << ceil_log2((uint64_t)k);
     for (int64_t size = 2; size <= block; size *= 2) {
         exchange(&net, size - 1, ACROSS_BLOCKS);
-        settle_blocks(&net, size / 2);
+        merge_blocks(&net, size / 2);
     }
     for (int64_t span = block; span < wires; span *= 2) {
         exchange(&net, span | (block - 1), KEEPING_WINNER);
-        settle_blocks(&net, block);
+        merge_blocks(&net, block);
     }
     *positions = v_move_axis(v_pick(net.origins, -1, net.column, k), -1, axis);
     return v_move_axis(v_pick(net.keys, -1, net.column, k), -1, axis);

@@ -169,7 +169,7 @@ static int run_bench(const call *given) {
     bool local = call_has(given, &option_devices) || call_has(given, &option_parties);
     bool deployed = !local && call_text(given, &option_cluster);
     if (local && call_has(given, &option_cluster))
-        return refuse("--device and --parties are for this host: a cluster settles both");
+        return refuse("--device and --parties are for this host: a cluster decides both");
     STEP(
         call_number(&self.parties, given, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
     STEP(call_number(&self.repeats, given, &option_repeats, 1, CASTOR_MAX_REPEATS));

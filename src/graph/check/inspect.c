@@ -80,7 +80,8 @@ static json_t *constants_json(const graph *g, edge_secrecy secrecy) {
     json_t *list = json_array();
     for (const graph_edge *edge = g->edges; edge; edge = edge->next) {
         const castor_array *array = &edge->constant;
-        if (edge->kind != EDGE_CONSTANT || !edge->uses || edge->secrecy != secrecy)
+        if (edge->kind != EDGE_CONSTANT || !edge->uses || edge->secrecy != secrecy ||
+            edge == g->least_output)
             continue;
         json_t *tensor = tensor_json(edge->name, array->dtype, shape_json(&array->shape, NULL));
         if (secrecy == SECRECY_PUBLIC)

@@ -9,10 +9,10 @@
 #include "base/util.h"
 #include "graph/evaluate.h"
 
-enum { MOST_TRIALS = 48, LARGEST_SIZE = 4096, TRIAL_BYTES = 256 << 20 };
+enum { MOST_ATTEMPTS = 48, LARGEST_SIZE = 4096, ATTEMPT_BYTES = 256 << 20 };
 
 typedef struct {
-    int64_t at[MOST_TRIALS];
+    int64_t at[MOST_ATTEMPTS];
     size_t count;
 } sizes;
 
@@ -20,7 +20,7 @@ static void add_size(sizes *self, int64_t size) {
     for (size_t i = 0; i < self->count; i++)
         if (self->at[i] == size)
             return;
-    if (size >= 1 && size <= LARGEST_SIZE && self->count < MOST_TRIALS)
+    if (size >= 1 && size <= LARGEST_SIZE && self->count < MOST_ATTEMPTS)
         self->at[self->count++] = size;
 }
 
@@ -72,7 +72,7 @@ typedef struct {
     castor_status status;
     const graph_node *node; /* that failed; NULL for an output */
     char message[512];
-} trial;
+} attempt;
 
 static const graph_node *first_unlowered(const graph *g, const lowering *lowered) {
     for (const graph_node *node = g->first; node && lowered->values; node = node->next)
@@ -82,7 +82,7 @@ static const graph_node *first_unlowered(const graph *g, const lowering *lowered
     return NULL;
 }
 
-static trial try_size(const castor_model *self, castor_shape *shapes, int64_t size) {
+static attempt try_size(const castor_model *self, castor_shape *shapes, int64_t size) {
     const graph *g = self->graph;
     for (size_t i = 0; i < g->input_count; i++) {
         shapes[i] = g->inputs[i].port.shape;
@@ -91,7 +91,7 @@ static trial try_size(const castor_model *self, castor_shape *shapes, int64_t si
                 shapes[i].dims[axis] == CASTOR_FREE ? size : shapes[i].dims[axis];
     }
     lowering lowered;
-    trial result = {.status = lowering_run(&lowered, self, shapes, TRIAL_BYTES)};
+    attempt result = {.status = lowering_run(&lowered, self, shapes, ATTEMPT_BYTES)};
     (void)snprintf(result.message, sizeof result.message, "%s", castor_error());
     result.node = first_unlowered(g, &lowered);
     builder_free(lowered.builder);
@@ -100,7 +100,7 @@ static trial try_size(const castor_model *self, castor_shape *shapes, int64_t si
 
 /* A message that does not change with the sizes is not about them. Nor is it about the batch if
  * a layer's weights never fit, since their sizes are among those tried. */
-static bool fails_alike(const trial *first, const trial *next, freedom loose) {
+static bool fails_alike(const attempt *first, const attempt *next, freedom loose) {
     return next->status == CASTOR_INVALID &&
            (strcmp(first->message, next->message) == 0 ||
             (loose == BATCH_FREE && next->node == first->node &&
@@ -115,10 +115,10 @@ castor_status model_require_runnable(const castor_model *self) {
     if (!shapes)
         return FAIL_NO_MEMORY();
     sizes tried = likely_sizes(self->graph);
-    trial first = try_size(self, shapes, tried.at[0]);
+    attempt first = try_size(self, shapes, tried.at[0]);
     bool hopeless = first.status == CASTOR_INVALID;
     for (size_t i = 1; hopeless && loose != NONE_FREE && i < tried.count; i++) {
-        trial next = try_size(self, shapes, tried.at[i]);
+        attempt next = try_size(self, shapes, tried.at[i]);
         hopeless = next.status == CASTOR_NO_MEMORY || fails_alike(&first, &next, loose);
     }
     free(shapes);

@@ -36,7 +36,7 @@ typedef struct {
     uint8_t secret[KEY_BYTES]; /* which the two ends have from the handshake of lane 0 */
 } lane_id;
 
-/* What a handshake settles. Its holder wipes it. */
+/* What a handshake agrees on. Its holder wipes it. */
 typedef struct {
     noise_session keys;
     bool dialled; /* by this end */

@@ -139,21 +139,21 @@ def test_a_frozen_or_cut_off_host_fails_the_job_within_30_s(tmp_path):
     np.save("x.npy", INPUT)
     np.save("long.npy", np.tile(INPUT, (2000, 1)))
     with contextlib.ExitStack() as stack:
-        trials = []
+        cases = []
         for number, (fault, words) in enumerate(SILENCES):
             cluster = stack.enter_context(HostedCluster(tmp_path / str(number)))
             cluster.start()
             cluster.castor("model", "put", "model", "model.onnx")
             job = begin_talking(cluster, ["run", "model", "long.npy", "--slice-rows", 1], 20000)
             fault(cluster)
-            trials.append((cluster, job, words, time.monotonic() + 30))
-        for _, job, words, deadline in trials:
+            cases.append((cluster, job, words, time.monotonic() + 30))
+        for _, job, words, deadline in cases:
             _, errors = job.communicate(timeout=deadline - time.monotonic())
             assert job.returncode == 1, errors
             assert re.search(words, errors), errors
-        for cluster, *_ in trials:
+        for cluster, *_ in cases:
             cluster.heal()
             cluster.daemons["dealer"].send_signal(signal.SIGCONT)
-        for cluster, *_ in trials:
+        for cluster, *_ in cases:
             wait_until(lambda cluster=cluster: is_idle(cluster))
             assert_close(run_job(cluster), expected)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_counts import count_job, settled_counts
+from cuda_counts import count_job, final_counts
 from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
 
 random = np.random.default_rng(5)
@@ -94,7 +94,7 @@ def test_no_step_allocates_and_all_memory_is_wiped():
         cluster.start("--device", "cuda")
         shallow = count_job(cluster, save_layers("shallow.onnx", 1), "x.npy")
         deep = count_job(cluster, save_layers("deep.onnx", 8), "x.npy")
-        totals = settled_counts(cluster)
+        totals = final_counts(cluster)
     for role in cluster.roles:
         assert deep[role]["blas_calls"] == 8 * shallow[role]["blas_calls"] > 0
         assert deep[role]["allocations"] == shallow[role]["allocations"]

@@ -240,7 +240,7 @@ def test_a_model_is_not_stored_with_bad_samples(cluster):
 def test_random_graphs_are_never_wrong_in_silence(cluster, tmp_path):
     found = [
         (seed, way, outcome)
-        for seed, graph in graphs(20)
+        for seed, graph in graphs(30)
         for way, outcome, _ in try_graph(cluster, tmp_path, graph)
     ]
     assert [each for each in found if each[2] == "wrong in silence"] == []

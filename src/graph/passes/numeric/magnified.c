@@ -41,8 +41,9 @@ castor_status graph_limit_magnification(graph *g) {
         }
     if (largest < 0)
         return CASTOR_OK;
-    double error = ldexp(largest, -g->frac_bits);
-    double least = error > ldexp(1, -HARMLESS_BITS) ? ldexp(error, EXACT_BITS) : 0;
+    double error = ldexp(fmin(largest, fixed_limit(g->frac_bits)), -g->frac_bits);
+    /* A client can search for it, so it is only a power of two. */
+    double least = error > ldexp(1, -HARMLESS_BITS) ? ldexp(2, ilogb(error) + EXACT_BITS) : 0;
     least = fmin(least, fixed_limit(g->frac_bits));
     g->least_output = graph_add_constant(g, "the least exact output", CASTOR_FLOAT64, SCALAR_SHAPE,
                                          &least, SECRECY_SECRET);
