@@ -17,6 +17,8 @@ typedef struct {
     bool entered, done;
     bool sized;  /* it depends on a free size */
     bool learnt; /* its values, if known, depend on a constant that could be a weight */
+    bool listed; /* they depend on a list of integers, which is a weight or not by its other uses */
+    bool shaped; /* one of those two has gone into a shape on the way to it */
 } edge_facts;
 
 struct foresight {
@@ -88,6 +90,7 @@ static castor_status see_constant(importer *im, const graph_edge *edge) {
     const castor_array *array = &edge->constant;
     own->learnt =
         array->dtype != CASTOR_INT64 && array->dtype != CASTOR_INT32 && array->dtype != CASTOR_BOOL;
+    own->listed = castor_shape_count(&array->shape) > 1;
     for (int trial = 0; trial < TRIALS; trial++)
         self->values[trial][edge->id] =
             castor_shape_count(&array->shape) <= LARGEST_KNOWN
@@ -111,12 +114,24 @@ static bool can_lower(value *const *values, const graph_node *node) {
     return true;
 }
 
+/* A list that an operator takes as it is, for its shape or axes, is no weight. */
+static bool may_shape_by_weight(const graph_node *node, size_t input, const edge_facts *in) {
+    return inputs_have(node->row->publics, input) &&
+           (in->learnt ||
+            (in->listed && (node->in[input]->producer || inputs_have(node->row->learnt, input))));
+}
+
 static void see_node(foresight *self, const graph *g, graph_node *node) {
     edge_facts joint = {.entered = true, .done = true};
     for (size_t i = 0; i < node->in_count; i++) {
-        const edge_facts *in = node->in[i] ? &self->facts[node->in[i]->id] : &joint;
+        if (!node->in[i] || !node->row)
+            continue;
+        const edge_facts *in = &self->facts[node->in[i]->id];
+        bool reads_values = !inputs_have(node->row->shape_only, i);
         joint.sized |= in->sized;
-        joint.learnt |= in->learnt && node->row && !inputs_have(node->row->shape_only, i);
+        joint.learnt |= in->learnt && reads_values;
+        joint.listed |= in->listed && reads_values;
+        joint.shaped |= in->shaped || may_shape_by_weight(node, i, in);
     }
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i]) {
@@ -199,6 +214,11 @@ static void assume(resolver *self, graph_edge *edge, int64_t number) {
     self->expected[self->assumed_count++] = number;
 }
 
+/* An assumption is a parameter, so the secrecy rule judges the constants that it is made of. */
+static bool must_assume(const edge_facts *facts) {
+    return facts->sized || facts->listed || facts->shaped;
+}
+
 int64_t foresee(resolver *self, graph_edge *edge) {
     graph *g = self->e.g;
     if (!self->obstacle && !edge)
@@ -210,7 +230,7 @@ int64_t foresee(resolver *self, graph_edge *edge) {
     int64_t number = 0;
     if (!self->obstacle)
         self->obstacle = judge(&number, self->importer->foresight, edge);
-    if (!self->obstacle && self->importer->foresight->facts[edge->id].sized)
+    if (!self->obstacle && must_assume(&self->importer->foresight->facts[edge->id]))
         assume(self, edge, number);
     return self->obstacle ? 0 : number;
 }

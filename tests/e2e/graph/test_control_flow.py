@@ -171,6 +171,33 @@ def test_a_size_that_was_not_foreseen_is_refused_by_its_job(cluster):
     assert_close(infer("either", {"x": X[:1]}, *cluster.flags)[0]["y"], np.abs(X[:1]))
 
 
+def counted_by_shape(line):
+    return line, "sizes = Shape made", "count = Gather sizes one"
+
+
+@pytest.mark.parametrize(
+    ("lines", "weight"),
+    [
+        (counted_by_shape("made = NonZero v"), np.float32([0.3, 0, 0.7, 0])),
+        (counted_by_shape("made = NonZero v"), np.array([True, False, True, False])),
+        (
+            [
+                ("whole = Cast v", {"to": 7}),
+                "sides = Slice whole start end",
+                *counted_by_shape("made = ConstantOfShape sides"),
+            ],
+            np.float32([1.3, 2.7, 0.1, 0.4]),
+        ),
+        ([("count = ReduceMin v", {"keepdims": 0})], np.array([37, 2, 91, 55])),
+    ],
+)
+def test_a_weight_decides_how_often_a_loop_runs_only_if_it_is_named(lines, weight):
+    use = ("real = Cast v", {"to": 1}), "y = Mul last real"
+    lines = [*lines, loop("last = Loop count yes x", *STEP), *use]
+    assert "--public 'v'" in refused(*lines, v=weight, start=[0], end=[2])
+    assert_close(infer("model.onnx", {"x": X}, "--public", "v")[0]["y"], STATES[2] * weight)
+
+
 def counted_by(source):
     return (f"top = ReduceMax {source}", {"keepdims": 0}), ("count = Cast top", {"to": 7})
 

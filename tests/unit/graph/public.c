@@ -151,8 +151,8 @@ Test(public, a_graph_that_is_cut_off_is_refused) {
 }
 
 /* A changed byte may well give another valid model. The sanitizers judge the rest. */
-Test(public, a_changed_graph_is_refused_or_gives_a_sound_plan) {
-    view seen = view_of(make_model(1, 1));
+static void change_each_byte(castor_model *model) {
+    view seen = view_of(model);
     size_t refused = 0, lowered = 0;
     for (size_t bit = 0; bit < 8 * seen.size; bit += 3) {
         castor_model *stored = NULL;
@@ -171,4 +171,18 @@ Test(public, a_changed_graph_is_refused_or_gives_a_sound_plan) {
     }
     cr_expect(lowered > 0 && refused > lowered, "%zu and %zu", lowered, refused);
     free(seen.bytes);
+}
+
+Test(public, a_changed_graph_is_refused_or_gives_a_sound_plan) {
+    change_each_byte(make_model(1, 1));
+}
+
+Test(public, a_changed_calibrated_graph_is_refused_or_gives_a_sound_plan) {
+    castor_model *model = make_model(1, 1);
+    castor_array sample;
+    SUCCEEDS(castor_array_zeros(&sample, CASTOR_FLOAT32, INPUT_SHAPE));
+    sample.values[0] = 3;
+    SUCCEEDS(castor_model_calibrate(model, &sample, 1));
+    castor_array_free(&sample);
+    change_each_byte(model);
 }
