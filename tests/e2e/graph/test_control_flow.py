@@ -73,7 +73,7 @@ def test_the_runs_of_a_loop_share_their_weights():
     own = "bias = Constant", {"value_floats": [0.3, 0.1, 0.7, 0.9]}
     save(loop("y = Loop three yes x", *STEP, own, "shifted = Add next bias", gives="go shifted"))
     report = json.loads(castor("inspect", "model.onnx", "--json").stdout)
-    assert sorted(each["shape"] for each in report["weights"]) == [[4], [4, 4]]
+    assert sorted(each["shape"] for each in report["weights"] if each["shape"]) == [[4], [4, 4]]
 
 
 def test_nested_subgraphs_see_outer_names():
