@@ -114,9 +114,10 @@ static value *scaled_variance(value *x, value *y, double bound) {
 /* Scores that are divided by a temperature after masking would take their masks out of range. */
 static value *ready_to_magnify(value *x, value *factor) {
     enum { HARMLESS = 4 };
-    if (x->known || !x->masked || !factor->known || value_count(factor) != 1)
+    if (x->known || !x->attention_masks || !factor->known || value_count(factor) != 1)
         return x;
-    double number = factor->data[factor->offset], mask = fixed_mask_value(x->builder->frac_bits);
+    double number = factor->data[factor->offset],
+           mask = fixed_attention_mask(x->builder->frac_bits);
     return number > HARMLESS ? v_max(x, number_like(x, mask / number)) : x;
 }
 
@@ -137,7 +138,7 @@ static value *product_up_to(value *x, value *y, double bound) {
     if (!align_product(&x, &y, 1, &bound))
         return NULL;
     description as = {dtype, x->frac + y->frac, bound, x == y || (x->nonnegative && y->nonnegative),
-                      x->masked | y->masked};
+                      x->attention_masks | y->attention_masks};
     if (single_word(x) || single_word(y)) {
         value *number = single_word(x) ? x : y, *other = number == x ? y : x;
         value *scaled =

@@ -44,8 +44,8 @@ static double smaller(double x, double y) {
     return x < y || isnan(x) ? x : y;
 }
 
-static double raised_unless_mask(double x, double floor) {
-    return x <= PUBLIC_MASK_THRESHOLD ? x : larger(x, floor);
+static double raised_unless_attention_mask(double x, double floor) {
+    return x <= PUBLIC_ATTENTION_MASK_THRESHOLD ? x : larger(x, floor);
 }
 
 /* A known value, moved in from where it would be out of range to just past any value of `secret`.
@@ -57,7 +57,8 @@ static value *within_reach(value *x, value *secret, bool from_below, bool from_a
         is_calibrated(secret) && secret->bound < 1 ? 2 * secret->bound : floor(secret->bound) + 1;
     value *end = v_scalar(x->builder, x->dtype, past);
     if (from_below)
-        x = known_zip(x, v_neg(end), x->dtype, secret->masked ? raised_unless_mask : larger);
+        x = known_zip(x, v_neg(end), x->dtype,
+                      secret->attention_masks ? raised_unless_attention_mask : larger);
     return x && from_above ? known_zip(x, end, x->dtype, smaller) : x;
 }
 
@@ -147,7 +148,7 @@ value *v_where(value *condition, value *x, value *y) {
 
 /* y + (x - y) where that is positive; or if not `largest`, where it is negative. */
 static value *extreme(value *x, value *y, int frac, bool largest) {
-    uint8_t masked = x->known ? y->masked : y->known ? x->masked : 0;
+    uint8_t attention_masks = x->known ? y->attention_masks : y->known ? x->attention_masks : 0;
     aligned both =
         align_either(within_reach(x, y, largest, !largest), within_reach(y, x, largest, !largest));
     opening o = open_value(gap(&both), 0);
@@ -158,7 +159,7 @@ static value *extreme(value *x, value *y, int frac, bool largest) {
     value *change =
         select_between(&o, both.result.frac, 0, &v, largest ? 0 : NO_LIMIT, largest ? NO_LIMIT : 0);
     if (largest) {
-        both.result.masked = masked;
+        both.result.attention_masks = attention_masks;
         both.result.nonnegative = frac >= both.result.frac
                                       ? both.x->nonnegative || both.y->nonnegative
                                       : both.result.nonnegative;

@@ -13,7 +13,7 @@
 #include "protocol/resharing.h"
 
 description description_of(value *x) {
-    return (description){x->dtype, x->frac, x->bound, x->nonnegative, x->masked};
+    return (description){x->dtype, x->frac, x->bound, x->nonnegative, x->attention_masks};
 }
 
 value *described(value *x, const description *as) {
@@ -24,8 +24,8 @@ value *described(value *x, const description *as) {
     copy.frac = as->frac;
     copy.bound = as->bound;
     copy.nonnegative = as->nonnegative;
-    copy.masked = as->masked;
-    copy.near_masks |= as->masked != 0;
+    copy.attention_masks = as->attention_masks;
+    copy.near_attention_masks |= as->attention_masks != 0;
     return value_make(&copy);
 }
 
@@ -60,7 +60,7 @@ static value *also_from(value *result, value *y, double noise) {
         return NULL;
     struct value copy = *result;
     copy.assumed |= y->assumed;
-    copy.near_masks |= y->near_masks;
+    copy.near_attention_masks |= y->near_attention_masks;
     copy.noise = noise;
     return value_make(&copy);
 }

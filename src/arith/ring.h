@@ -11,7 +11,7 @@ typedef struct {
     int frac;
     double bound;
     bool nonnegative;
-    uint8_t masked;
+    uint8_t attention_masks;
 } description;
 
 description description_of(value *x);

@@ -55,10 +55,10 @@ value *admitted(value *x, double limit) {
     limit = is_calibrated(x) ? ldexp(1, MOST_SIZE_BITS) : limit;
     for (int64_t i = 0, count = value_count(result); i < count; i++) {
         out[i] = in[i];
-        if (dtype_is_float(x->dtype) && in[i] <= PUBLIC_MASK_THRESHOLD &&
+        if (dtype_is_float(x->dtype) && in[i] <= PUBLIC_ATTENTION_MASK_THRESHOLD &&
             in[i] < -x->builder->limit) {
-            as.masked |= isinf(in[i]) ? MASKED_INFINITE : MASKED_FINITE;
-            out[i] = fixed_mask_value(x->builder->frac_bits);
+            as.attention_masks |= isinf(in[i]) ? ATTENTION_MASK_INFINITE : ATTENTION_MASK_FINITE;
+            out[i] = fixed_attention_mask(x->builder->frac_bits);
         } else {
             size = fmax(size, fabs(out[i]));
         }
@@ -70,7 +70,7 @@ value *admitted(value *x, double limit) {
         as.frac = out[i] == 0 ? as.frac : MAX(as.frac, exact_frac(out[i]));
     }
     as.frac = as.bound == 0 ? 0 : as.frac;
-    result = with_size(described(result, &as), as.masked && is_calibrated(x) ? size : 0);
+    result = with_size(described(result, &as), as.attention_masks && is_calibrated(x) ? size : 0);
     return v_expand(result, &x->shape);
 }
 
@@ -129,11 +129,11 @@ value *v_assume(value *x, double bound) {
     return limited(x, bound, true);
 }
 
-value *v_may_hold_mask(value *x) {
-    if (!x || x->known || x->masked)
+value *v_may_hold_attention_mask(value *x) {
+    if (!x || x->known || x->attention_masks)
         return x;
     description as = description_of(x);
-    as.masked = MASKED_INFINITE;
+    as.attention_masks = ATTENTION_MASK_INFINITE;
     /* A weight's size counts its masks, and says nothing of the rest. */
     return with_size(described(x, &as), fmin(x->size, ldexp(1, SMALL_EXPONENT)));
 }
@@ -180,7 +180,8 @@ static aligned align(value *x, value *y, bool summed) {
                                          : fmax(x->bound, y->bound);
         of.limit = INFINITY;
     }
-    description as = {dtype, 0, bound, x->nonnegative && y->nonnegative, x->masked | y->masked};
+    description as = {dtype, 0, bound, x->nonnegative && y->nonnegative,
+                      x->attention_masks | y->attention_masks};
     x = at_most(x, finest_frac(bound));
     y = at_most(y, finest_frac(bound));
     value *tested = tested_beside(x, y);
@@ -268,7 +269,7 @@ value *scaled_finely(value *x, double factor, double bound) {
     int64_t low = (int64_t)fixed_encode(factor - ldexp((double)high, -coarse), fine);
     if (x->frac <= room - fine + FACTOR_BITS - LEAST_FACTOR_BITS || low == 0)
         return NULL;
-    description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->masked};
+    description as = {real_dtype(x), room, bound, x->nonnegative && factor > 0, x->attention_masks};
     value *product = ring_combine(described(v_at_scale(x, room - coarse), &as), high,
                                   described(rescaled(x, room - fine), &as), low, &as);
     return with_size(marked_rounded(product, true), x->size * factor);

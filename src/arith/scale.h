@@ -6,7 +6,7 @@
 
 #include "arith/calibration/ranges.h"
 
-enum { MASKED_FINITE = 1, MASKED_INFINITE = 2 };
+enum { ATTENTION_MASK_FINITE = 1, ATTENTION_MASK_INFINITE = 2 };
 
 /* The least e for which 2^e is above `bound`, with a little to spare. */
 int exponent_of(double bound);

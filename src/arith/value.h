@@ -34,12 +34,12 @@ typedef const struct value {
     int frac;       /* a word is the value times 2^frac */
     double bound;   /* on the magnitude */
     bool nonnegative;
-    bool rounded;   /* a public factor that went into it was not held exactly */
-    uint8_t masked; /* which kinds of mask constant have gone into it */
+    bool rounded;            /* a public factor that went into it was not held exactly */
+    uint8_t attention_masks; /* which kinds of mask constant have gone into it */
     /* These three pass from operands to results, until a value is opened. */
-    bool assumed;    /* nothing proves the bound, so the range alarm tests it there */
-    bool near_masks; /* it may be as large as a mask constant by design */
-    double noise;    /* an estimate of its error, in last bits */
+    bool assumed;              /* nothing proves the bound, so the range alarm tests it there */
+    bool near_attention_masks; /* it may be as large as a mask constant by design */
+    double noise;              /* an estimate of its error, in last bits */
     /* In a calibrated plan: see arith/calibration/sizes.h. */
     double size;    /* about its largest magnitude in the samples, or 0 if that is its bound */
     int *free_frac; /* of a weight whose scale is being chosen */
@@ -167,7 +167,7 @@ value *v_unless_outside(value *x, double lowest, double highest);
 void v_doubt_within(value *x, value *least);
 
 /* Says that a stored weight may have put minus infinity into x, as a public mask would show. */
-value *v_may_hold_mask(value *x);
+value *v_may_hold_attention_mask(value *x);
 
 /* Products that promise or assume a bound on their result. Operands keep their scales if the
  * result, so bounded, fits a word. */

@@ -267,5 +267,5 @@ castor_status castor_daemon_serve(castor_daemon *self) {
     listener_close(self->listener);
     self->listener = NULL;
     daemon_log(self, "stopped");
-    return self->breakdown[0] ? FAIL(CASTOR_DEVICE, "%s", self->breakdown) : CASTOR_OK;
+    return self->device_failure[0] ? FAIL(CASTOR_DEVICE, "%s", self->device_failure) : CASTOR_OK;
 }

@@ -43,8 +43,8 @@ struct castor_daemon {
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
     int jobs, transactions;
-    LIST_HEAD(, request) at_work; /* those of them whose connections are still open */
-    char breakdown[ERROR_BYTES];  /* why the device is broken, if it is; written once */
+    LIST_HEAD(, request) at_work;     /* those of them whose connections are still open */
+    char device_failure[ERROR_BYTES]; /* why the device is broken, if it is; written once */
     double earliest_stop;
 };
 

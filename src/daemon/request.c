@@ -74,8 +74,8 @@ static castor_status begin_work(request *asked, work_kind work) {
     castor_daemon *self = asked->daemon;
     castor_status status = CASTOR_OK;
     pthread_mutex_lock(&self->lock);
-    if (work != WORK_BRIEF && self->breakdown[0])
-        status = FAIL(CASTOR_DEVICE, "%s", self->breakdown);
+    if (work != WORK_BRIEF && self->device_failure[0])
+        status = FAIL(CASTOR_DEVICE, "%s", self->device_failure);
     else if (work != WORK_BRIEF && self->drain_wanted)
         status = FAIL(CASTOR_BUSY, "it is shutting down");
     else if (work == WORK_JOB && self->jobs >= self->job_limit)

@@ -15,7 +15,7 @@ double fixed_limit(int frac_bits) {
     return fixed_largest(frac_bits + WEIGHT_FRAC_BITS);
 }
 
-double fixed_mask_value(int frac_bits) {
+double fixed_attention_mask(int frac_bits) {
     return -ldexp(1, USABLE_BITS - WEIGHT_FRAC_BITS - frac_bits - 4);
 }
 
@@ -43,14 +43,15 @@ static castor_status refuse(double value, int64_t at, const castor_shape *shape,
                 where.text, lowest, highest);
 }
 
-static double unless_mask(double weight, int frac_bits, double limit) {
-    return weight <= MASK_THRESHOLD && weight < -limit ? fixed_mask_value(frac_bits) : weight;
+static double unless_attention_mask(double weight, int frac_bits, double limit) {
+    return weight <= ATTENTION_MASK_THRESHOLD && weight < -limit ? fixed_attention_mask(frac_bits)
+                                                                 : weight;
 }
 
 double fixed_largest_weight(const castor_array *weight, int frac_bits, double limit) {
     double largest = 0;
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++) {
-        double magnitude = fabs(unless_mask(weight->values[i], frac_bits, limit));
+        double magnitude = fabs(unless_attention_mask(weight->values[i], frac_bits, limit));
         largest = magnitude > largest && isfinite(magnitude) ? magnitude : largest;
     }
     return largest;
@@ -62,7 +63,8 @@ castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, i
     limit = fmin(real ? limit : INTEGER_LIMIT, fixed_largest(frac));
     double unit = ldexp(1, frac);
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++) {
-        double value = real ? unless_mask(weight->values[i], frac_bits, limit) : weight->values[i];
+        double value =
+            real ? unless_attention_mask(weight->values[i], frac_bits, limit) : weight->values[i];
         if (!(fabs(value) <= limit))
             return refuse(value, i, &weight->shape, -limit, limit);
         words[i] = nearest_word(value * unit);

@@ -17,8 +17,8 @@ enum {
 
 /* A float weight at or below this is an attention mask's stand-in for minus infinity. So is a
  * public constant at or below the second, if that is out of range. */
-#define MASK_THRESHOLD (-1e9)
-#define PUBLIC_MASK_THRESHOLD (-1e7)
+#define ATTENTION_MASK_THRESHOLD (-1e9)
+#define PUBLIC_ATTENTION_MASK_THRESHOLD (-1e7)
 
 /* The largest magnitude that can be rescaled from `frac` fractional bits. */
 double fixed_largest(int frac);
@@ -27,7 +27,7 @@ double fixed_largest(int frac);
 double fixed_limit(int frac_bits);
 
 /* What a mask constant becomes: -2^18 with 16 fractional bits. */
-double fixed_mask_value(int frac_bits);
+double fixed_attention_mask(int frac_bits);
 
 /* Rounds to nearest. The scaled value must fit in 63 bits. */
 uint64_t fixed_encode(double value, int frac);

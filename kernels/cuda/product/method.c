@@ -42,7 +42,7 @@ bool cuda_multiply_panels(cuda_instance *self, const tile_memory *memory,
     return true;
 }
 
-/* The trial has the addresses and the algorithms of the real tiles, and none of their secrets. */
+/* The test has the addresses and the algorithms of the real tiles, and none of their secrets. */
 static method_kind try_tile(cuda_instance *self, product_method *method, const product_tile *tile) {
     blas_algorithm *algorithms = method->algorithms[kind_of_tile(tile, &method->most)];
     for (int d = 0; d < LIMBS; d++) {

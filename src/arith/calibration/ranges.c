@@ -61,7 +61,7 @@ value *clipped_if_huge(value *x) {
 
 range range_of_size(value *like, double size) {
     double limit = fixed_largest(frac_for_size(size_above(size)));
-    return (range){like->near_masks ? fmax(limit, like->builder->limit) : limit, size};
+    return (range){like->near_attention_masks ? fmax(limit, like->builder->limit) : limit, size};
 }
 
 range range_of_sum(value *x, value *y, bool summed) {
@@ -70,7 +70,7 @@ range range_of_sum(value *x, value *y, bool summed) {
         double sure = size_of(x) + size_of(y);
         size = seen > 0 ? fmin(sure, fmax(size, seen)) : sure;
     }
-    range found = range_of_size(x->near_masks ? x : y, size);
+    range found = range_of_size(x->near_attention_masks ? x : y, size);
     found.limit = fmax(found.limit, fmax(x->bound, y->bound));
     found.size = x->size > 0 || y->size > 0 ? size : 0;
     return found;
@@ -97,7 +97,7 @@ range range_of_product(value *x, value *y, double terms) {
         return usual;
     double typical = size_of(x) * size_of(y);
     return range_of_size(
-        x->near_masks ? x : y,
+        x->near_attention_masks ? x : y,
         by_number ? typical : size_as_seen(node_size(x, SIZE_PRODUCT), typical, typical * terms));
 }
 
@@ -124,13 +124,14 @@ value *v_weight_of_size(value *weight, double size, int *frac) {
 }
 
 value *v_of_size(value *x, double size) {
-    enum { MASK_BITS = 8, LEAST_EXACT_BITS = 14 };
+    enum { ATTENTION_MASK_BITS = 8, LEAST_EXACT_BITS = 14 };
     if (!is_calibrated(x) || x->known)
         return x;
     double sure = size_of(x);
     bool exact = x->input || is_stored(x);
     /* In the samples a mask is far larger than what stands for it here. */
-    if (size == 0 || size > ldexp(sure, MASK_BITS) || (!exact && size < ldexp(sure, -NOISE_BITS)))
+    if (size == 0 || size > ldexp(sure, ATTENTION_MASK_BITS) ||
+        (!exact && size < ldexp(sure, -NOISE_BITS)))
         return with_size(x, sure);
     x = with_size(x, size == size_above(sure) ? sure : size);
     /* From node to node the estimate of noise would only ever grow. */

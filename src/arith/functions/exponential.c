@@ -137,7 +137,7 @@ static double share_of(double term, double total) {
 /* Whether a row is masked throughout. */
 static value *is_hidden(const shifted_rows *rows, value *x) {
     return v_less(marked_assumed(rows->top, false),
-                  number_like(x, fixed_mask_value(x->builder->frac_bits) / 2));
+                  number_like(x, fixed_attention_mask(x->builder->frac_bits) / 2));
 }
 
 /* Short of 1 by twice the error of a reciprocal, so that no probability passes 1. */
@@ -150,14 +150,14 @@ value *v_softmax(value *x, int axis) {
     if (x->known)
         return known_zip(rows.terms, rows.total, real_dtype(x), share_of);
     value *factor = reciprocal_from(rows.total, LEAST_TOTAL, ALMOST_ONE);
-    if (!x->masked)
+    if (!x->attention_masks)
         return v_mul_within(rows.terms, factor, 1.001);
 
     /* In floats a finite mask swallows the scores, so a row that is all masked comes out even. With
      * minus infinity it is NaN, which exporters turn into zeros. */
     value *dead = is_hidden(&rows, x);
     value *result = v_mul_within(rows.terms, v_mul(factor, v_not(dead)), 1.001);
-    if (!result || !(x->masked & MASKED_FINITE))
+    if (!result || !(x->attention_masks & ATTENTION_MASK_FINITE))
         return result;
     double even = 1 / (double)x->shape.dims[v_axis(x, axis)];
     description as = description_of(result);
@@ -177,12 +177,12 @@ value *v_log_softmax(value *x, int axis) {
     if (!result || result->known)
         return result;
     double even = (float)-log((double)x->shape.dims[v_axis(x, axis)]);
-    if (x->masked & MASKED_FINITE)
+    if (x->attention_masks & ATTENTION_MASK_FINITE)
         result = v_where(is_hidden(&rows, x), number_like(x, even), result);
     if (!result)
         return NULL;
     description as = description_of(result);
-    as.masked = x->masked;
+    as.attention_masks = x->attention_masks;
     return described(result, &as);
 }
 

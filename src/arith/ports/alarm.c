@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "arith/functions/masked.h"
+#include "arith/functions/attention_mask.h"
 #include "arith/known.h"
 #include "arith/scale.h"
 #include "arith/view.h"
@@ -42,7 +42,7 @@ void alarm_test_range(const opening *o, int bits, tensor_id subject) {
     if (!x || !x->assumed)
         return;
     int width = (int)o->words.width;
-    int room = x->near_masks || !dtype_is_float(x->dtype) ? NARROW_ROOM_BITS : ROOM_BITS;
+    int room = x->near_attention_masks || !dtype_is_float(x->dtype) ? NARROW_ROOM_BITS : ROOM_BITS;
     note_test(x->builder, (alarm_test){subject, .words = o->words,
                                        .doubt_bits = MIN(MAX(bits - room, 1), width - 3),
                                        .limit_bits = bits <= width - 2 ? bits : 0});
@@ -67,18 +67,18 @@ value *range_tested(value *x) {
 }
 
 value *tested_beside(value *x, value *y) {
-    if (!x || !y || is_stored(x) || x->near_masks)
+    if (!x || !y || is_stored(x) || x->near_attention_masks)
         return x;
     const builder *b = x->builder;
     /* A score that is merely in range may still be as large as a mask. */
-    if (y->near_masks) {
+    if (y->near_attention_masks) {
         return range_tested(!b->sizes && x->bound >= b->limit ? v_assume(x, x->bound) : x);
     }
     bool large = b->draft->tensors[y->tensor].source == FROM_CONSTANT &&
                  y->bound > ldexp(x->bound, -ROOM_BITS - 1);
     if (!large || !x->assumed)
         return x;
-    return b->sizes ? range_tested(x) : v_near_masks(range_tested(x));
+    return b->sizes ? range_tested(x) : v_near_attention_masks(range_tested(x));
 }
 
 static value *flagged(value *result, masked_bits bits, flag_rule rule) {

@@ -21,7 +21,7 @@ static plan_port port_of(value *x, int32_t index) {
 
 static value *admitted_as_output(value *x) {
     x = admitted(x, 0x1p53);
-    if (x && x->masked)
+    if (x && x->attention_masks)
         return builder_refuse(x->builder,
                               "it holds a mask's minus infinity, or a constant that stands for it");
     return x;

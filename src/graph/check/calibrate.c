@@ -53,7 +53,7 @@ static bool has_softmax(const graph *g) {
 static double lowest_number(const castor_array *weight, bool may_mask) {
     bool high = false;
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); may_mask && i < count; i++)
-        high |= weight->values[i] >= -PUBLIC_MASK_THRESHOLD;
+        high |= weight->values[i] >= -PUBLIC_ATTENTION_MASK_THRESHOLD;
     return may_mask && !high ? 0 : 1e30;
 }
 

@@ -30,7 +30,8 @@ typedef struct {
 
 /* The plan holds a stand-in for a mask constant, with or without a score added to it. */
 static bool is_mask(const finding *tensor, double exact) {
-    return exact <= PUBLIC_MASK_THRESHOLD * 0.99 && (tensor->near_masks || exact < -tensor->limit);
+    return exact <= PUBLIC_ATTENTION_MASK_THRESHOLD * 0.99 &&
+           (tensor->near_attention_masks || exact < -tensor->limit);
 }
 
 static void measure_size(finding *out, const double *exact, int64_t count, bool skip_masks) {
@@ -107,7 +108,7 @@ static void mark(checker *self, const graph_edge *edge) {
     found->dtype = x->dtype;
     found->real = dtype_is_float(x->dtype);
     found->whole = !found->real;
-    found->near_masks = x->near_masks;
+    found->near_attention_masks = x->near_attention_masks;
     const graph *g = self->found.model->graph;
     found->limit = found->real ? fixed_limit(g->frac_bits) : INTEGER_LIMIT;
     if (found->real && g->calibrated)

@@ -10,12 +10,12 @@
 
 /* One tensor of the plan against float64. */
 typedef struct {
-    bool real;       /* it is a secret float */
-    bool whole;      /* it is a secret integer or boolean */
-    bool seen;       /* the plan computes it, so `error` has been measured */
-    bool unusable;   /* in float64 it holds a NaN or an infinity */
-    bool outgrown;   /* it holds an integer that its type cannot, where ONNX would wrap around */
-    bool near_masks; /* it may hold a mask constant */
+    bool real;     /* it is a secret float */
+    bool whole;    /* it is a secret integer or boolean */
+    bool seen;     /* the plan computes it, so `error` has been measured */
+    bool unusable; /* in float64 it holds a NaN or an infinity */
+    bool outgrown; /* it holds an integer that its type cannot, where ONNX would wrap around */
+    bool near_attention_masks; /* it may hold a mask constant */
     castor_dtype dtype;
     double limit; /* on its magnitude */
     double largest, error;

@@ -13,7 +13,7 @@
 enum { TREE_STAGE_LEVELS = 3 };
 
 /* Equal votes differ by the rounding of their float32 weights. Each class yields this much to the
- * one before it, which settles them in order. */
+ * one before it, which puts them in order. */
 #define TIE_MARGIN 0x1p-22
 
 /* The node's inputs. A classifier has its labels after the last stage. */

@@ -8,7 +8,7 @@ graph_edge *stacked_of(const first_run *run, const graph_edge *edge) {
 }
 
 static int64_t size_of(resolver *r, graph_edge *x) {
-    return foresee(r, ADD(&r->e, "Size", x));
+    return static_value_of(r, ADD(&r->e, "Size", x));
 }
 
 static int64_t rank_of(resolver *r, graph_edge *x) {
@@ -38,7 +38,7 @@ static bool shift_axes(resolver *r, const graph_node *node, graph_node *copy) {
     if (count < 1 || count > CASTOR_MAX_RANK || (given && listed))
         return false;
     for (int64_t i = 0; i < count; i++) {
-        axes[i] = given ? foresee(r, ADD(&r->e, "Gather", given, expansion_int(&r->e, i)))
+        axes[i] = given ? static_value_of(r, ADD(&r->e, "Gather", given, expansion_int(&r->e, i)))
                         : listed->ints[i];
         axes[i] += axes[i] >= 0 && axes[i] < CASTOR_MAX_RANK;
     }

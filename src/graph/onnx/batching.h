@@ -2,7 +2,7 @@
 #ifndef CASTOR_GRAPH_ONNX_BATCHING_H
 #define CASTOR_GRAPH_ONNX_BATCHING_H
 
-#include "graph/onnx/foresight.h"
+#include "graph/onnx/static_values.h"
 
 /* One run of a body, on the first slices. It has the graph's last nodes and edges. */
 typedef struct {

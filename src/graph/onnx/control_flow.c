@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "graph/onnx/batching.h"
-#include "graph/onnx/foresight.h"
+#include "graph/onnx/static_values.h"
 #include "graph/passes/fused.h"
 #include "graph/proto.h"
 
@@ -115,7 +115,7 @@ static castor_status resolve_if(control *self) {
         return malformed(self, "condition");
     if (squeezes_if_it_can(then, otherwise))
         return add_squeeze_if(self, then);
-    const GraphProto *taken = foresee(&self->r, self->r.e.node->in[0]) ? then : otherwise;
+    const GraphProto *taken = static_value_of(&self->r, self->r.e.node->in[0]) ? then : otherwise;
     graph_edge **results = edge_list(self, taken->n_output);
     TRY(graph_status(self->r.e.g));
     if (!self->r.obstacle)
@@ -198,12 +198,12 @@ static castor_status resolve_loop(control *self) {
     TRY(start_loop(&l, self, CONDITION, 1));
     if (l.carried == 0)
         return malformed(self, "body");
-    int64_t most = l.arguments[COUNT] ? foresee(&self->r, l.arguments[COUNT]) : INT64_MAX;
+    int64_t most = l.arguments[COUNT] ? static_value_of(&self->r, l.arguments[COUNT]) : INT64_MAX;
     bool conditional = l.arguments[CONDITION];
     if (!conditional)
         l.arguments[CONDITION] = graph_add_constant(e->g, e->node->name, CASTOR_BOOL, SCALAR_SHAPE,
                                                     &(double){1}, SECRECY_PUBLIC);
-    while (l.runs < most && foresee(&self->r, l.arguments[CONDITION])) {
+    while (l.runs < most && static_value_of(&self->r, l.arguments[CONDITION])) {
         l.arguments[COUNT] = expansion_int(e, l.runs);
         TRY(run_once(&l, self));
     }
@@ -268,7 +268,7 @@ static castor_status resolve_scan(control *self) {
     for (size_t i = 0; i < (size_t)scanned; i++) {
         graph_edge *x = l.arguments[l.carried + i];
         int64_t own =
-            foresee(&self->r, size_along(&self->r, x, setting(self, "scan_input_axes", i)));
+            static_value_of(&self->r, size_along(&self->r, x, setting(self, "scan_input_axes", i)));
         if (i > 0 && own != length && !self->r.obstacle)
             return malformed(self, "length of inputs");
         length = own;

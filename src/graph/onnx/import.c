@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/onnx/foresight.h"
 #include "graph/onnx/importer.h"
+#include "graph/onnx/static_values.h"
 #include "graph/ops/expansion.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
@@ -318,7 +318,7 @@ static castor_status add_model(importer *self) {
     scope top = {0};
     castor_status status = add_graph(self, &top, model->graph);
     tree_free(top.bindings);
-    foresight_free(self->foresight);
+    static_values_free(self->static_values);
     TRY(status);
     TRY(graph_sort(self->g));
     if (!graph_is_supported(self->g))

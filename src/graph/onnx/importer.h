@@ -16,7 +16,7 @@ typedef struct pending {
     const AttributeProto *attribute;
 } pending;
 
-typedef struct foresight foresight;
+typedef struct static_values static_values;
 
 typedef struct {
     graph *g;
@@ -28,7 +28,7 @@ typedef struct {
     size_t node_count;
     region subgraphs;
     void *memos; /* a tsearch tree */
-    foresight *foresight;
+    static_values *static_values;
 } importer;
 
 /* The main graph, one call of a local function, or one run of a subgraph. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/onnx/foresight.h"
+#include "graph/onnx/static_values.h"
 
 static graph_edge *sequence_of(const resolver *r, graph_edge *const *elements, size_t count) {
     return node_output(expansion_add(&r->e, "SequenceConstruct", elements, count, 1), 0);
@@ -12,7 +12,7 @@ static graph_edge *sequence_of(const resolver *r, graph_edge *const *elements, s
 /* The position at an input, counted from the front. It must be below `end`. */
 static size_t position(resolver *r, size_t input, size_t count, size_t end) {
     graph_edge *given = expansion_input(&r->e, input);
-    int64_t at = given ? foresee(r, given) : (int64_t)end - 1;
+    int64_t at = given ? static_value_of(r, given) : (int64_t)end - 1;
     at += given && at < 0 ? (int64_t)count : 0;
     if (!r->obstacle && (at < 0 || at >= (int64_t)end))
         r->obstacle = "whose position is out of range";
@@ -29,9 +29,9 @@ static graph_edge *split_to_sequence(resolver *r) {
     const formula *e = &r->e;
     graph_edge *x = expansion_input(e, 0), *sizes = expansion_input(e, 1);
     int64_t axis = node_int(e->node, "axis", 0);
-    bool listed = sizes && foresee(r, ADD(e, "Size", ADD(e, "Shape", sizes))) > 0;
-    int64_t size = sizes && !listed ? foresee(r, sizes) : 1;
-    int64_t length = foresee(r, listed ? ADD(e, "Size", sizes) : size_along(r, x, axis));
+    bool listed = sizes && static_value_of(r, ADD(e, "Size", ADD(e, "Shape", sizes))) > 0;
+    int64_t size = sizes && !listed ? static_value_of(r, sizes) : 1;
+    int64_t length = static_value_of(r, listed ? ADD(e, "Size", sizes) : size_along(r, x, axis));
     int64_t count = length > 0 && size > 0 ? (length - 1) / size + 1 : 0;
     if (!r->obstacle && (count < 1 || count > NODE_MAX_EDGES))
         r->obstacle = "that is empty or too long";

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "arith/functions/masked.h"
+#include "arith/functions/attention_mask.h"
 #include "arith/functions/scalar.h"
 #include "base/util.h"
 #include "graph/ops/family.h"
@@ -91,7 +91,7 @@ static value *squeeze_if(op_context *op) {
 }
 
 static value *may_hold_mask(op_context *op) {
-    return v_may_hold_mask(op->in[0]);
+    return v_may_hold_attention_mask(op->in[0]);
 }
 
 static value *shares(op_context *op) {
@@ -109,7 +109,7 @@ static value *times_parts(value *x, void *context) {
 
 /* x times a secret scalar, which may come in parts. */
 static value *scale(op_context *op) {
-    return v_keeping_masks(op->in[SCALE_X], times_parts, op);
+    return v_keeping_attention_masks(op->in[SCALE_X], times_parts, op);
 }
 
 /* Input 0, which has no value where input 1 is true. On shares, that fails the job. */
@@ -156,17 +156,17 @@ static value *if_dropped(op_context *op) {
     return v_where(needed_anywhere(op->in[1], x), x, harmless);
 }
 
-static value *near_masks(op_context *op) {
-    return v_near_masks(op->in[0]);
+static value *near_attention_masks(op_context *op) {
+    return v_near_attention_masks(op->in[0]);
 }
 
 /* Input 0, which is a maximum of input 1 that an output may show. */
 static value *shown_maximum(op_context *op) {
-    return v_doubted_if_masked(op->in[0], op->in[1]);
+    return v_doubted_if_attention_mask(op->in[0], op->in[1]);
 }
 
 static const op_row rows[] = {
-    {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_masks,
+    {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_attention_masks,
      .rows = ROWS_KEPT},
     {"ShownMaximum", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = shown_maximum,
      .shape_only = INPUT(1), .rows = ROWS_KEPT},

@@ -9,7 +9,7 @@ castor_status graph_run_passes(graph *g) {
         graph_lift_attributes, graph_publish_named,  graph_classify,
         graph_type_scalars,    graph_fold,           graph_check_names,
         graph_simplify,        graph_fuse,           graph_merge_factors,
-        graph_take_logarithms, graph_mark_nonfinite, graph_settle_masks,
+        graph_take_logarithms, graph_mark_nonfinite, graph_resolve_masks,
         graph_guard_dropped,   graph_hide_scalars,   graph_limit_magnification,
         graph_validate,
     };

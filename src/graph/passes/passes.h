@@ -59,7 +59,7 @@ castor_status graph_take_logarithms(graph *g);
 castor_status graph_mark_nonfinite(graph *g);
 
 /* Writes masks as very negative constants, and guards the constants that no value can hold. */
-castor_status graph_settle_masks(graph *g);
+castor_status graph_resolve_masks(graph *g);
 
 /* Gives functions harmless arguments at the elements that a Where drops. */
 castor_status graph_guard_dropped(graph *g);

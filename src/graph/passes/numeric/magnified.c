@@ -25,7 +25,7 @@ static const graph_edge *float_weight(const graph_edge *edge) {
 static double largest_factor(const castor_array *weight) {
     double largest = 0;
     for (int64_t i = 0, count = castor_shape_count(&weight->shape); i < count; i++)
-        if (weight->values[i] > MASK_THRESHOLD)
+        if (weight->values[i] > ATTENTION_MASK_THRESHOLD)
             largest = MAX(largest, fabs(weight->values[i]));
     return largest;
 }

@@ -32,7 +32,7 @@ static unsigned flipped(unsigned polarity) {
 }
 
 static bool is_huge(double number) {
-    return -number <= PUBLIC_MASK_THRESHOLD;
+    return -number <= PUBLIC_ATTENTION_MASK_THRESHOLD;
 }
 
 static bool passes_values(const graph_node *node) {
@@ -62,29 +62,29 @@ static unsigned polarity_of_input(const graph_node *node, size_t input, unsigned
     return edge_number(factor) < 0 ? flipped(polarity) : polarity;
 }
 
-static unsigned fate_of_input(const graph_node *node, size_t input, unsigned fate) {
+static unsigned effect_of_input(const graph_node *node, size_t input, unsigned effect) {
     if (inputs_have(node->row->shape_only, input))
         return 0;
     if ((node_is(node, SCORE_READERS) && input == 0) ||
         (node_is(node, "Attention") && input == ATTENTION_MASK))
-        return LOW_MASKS | (node_is(node, "LogSoftmax") && fate & (SHOWN | LOGGED) ? LOGGED : 0);
+        return LOW_MASKS | (node_is(node, "LogSoftmax") && effect & (SHOWN | LOGGED) ? LOGGED : 0);
     if (node_is(node, "ArgMin ReduceMin") && input == 0)
         return HIGH_MASKS;
     if (node_is(node, SATURATING_OPERATORS))
         return 0;
-    return (fate & ~(unsigned)POLARITY) | polarity_of_input(node, input, fate & POLARITY);
+    return (effect & ~(unsigned)POLARITY) | polarity_of_input(node, input, effect & POLARITY);
 }
 
-static void find_fates(uint8_t *fates, const graph *g) {
+static void find_effects(uint8_t *effects, const graph *g) {
     for (size_t i = 0; i < g->output_count; i++)
-        fates[g->outputs[i].edge->id] = SHOWN;
+        effects[g->outputs[i].edge->id] = SHOWN;
     for (const graph_node *node = g->last; node; node = node->previous) {
-        unsigned fate = 0;
+        unsigned effect = 0;
         for (size_t i = 0; i < node->out_count; i++)
-            fate |= node->out[i] ? fates[node->out[i]->id] : 0;
+            effect |= node->out[i] ? effects[node->out[i]->id] : 0;
         for (size_t i = 0; i < node->in_count; i++)
             if (node->in[i])
-                fates[node->in[i]->id] |= (uint8_t)fate_of_input(node, i, fate);
+                effects[node->in[i]->id] |= (uint8_t)effect_of_input(node, i, effect);
     }
 }
 
@@ -166,7 +166,7 @@ static graph_edge *firm(const formula *f, graph_edge *marks, const graph_edge *m
     enum { HIDDEN_BELOW = -64 };
     if (!is_huge(edge_number(mask)))
         return marks;
-    double least = HIDDEN_BELOW / fixed_mask_value(f->g->frac_bits);
+    double least = HIDDEN_BELOW / fixed_attention_mask(f->g->frac_bits);
     graph_edge *size = APPLY(f, "Abs", marks);
     return APPLY(f, "Unless", marks,
                  APPLY(f, "And", APPLY(f, "Greater", size, formula_number(f, 0)),
@@ -248,7 +248,7 @@ static void turn_masks(const formula *f, unsigned polarity) {
 /* ---- The logarithm of a mask ---- */
 
 /* Also of keep + 1e-45 and of max(keep, 1e-30), whose floor is below the last bit. */
-static void mask_by_logarithm(const formula *f, unsigned fate) {
+static void mask_by_logarithm(const formula *f, unsigned effect) {
     graph_edge *x = f->node->in[0];
     const graph_node *guard = x->producer;
     double floor = node_is(guard, "Clip") ? node_float(guard, "min", NAN) : NAN;
@@ -256,7 +256,7 @@ static void mask_by_logarithm(const formula *f, unsigned fate) {
     if (node_is(guard, "Add Clip Max") && isnan(floor))
         floor = edge_unit_number(node_input(guard, !first));
     bool guarded = floor > 0 && floor < ldexp(1, -f->g->frac_bits);
-    if (fate & (guarded ? SHOWN : SHOWN | LOGGED))
+    if (effect & (guarded ? SHOWN : SHOWN | LOGGED))
         return;
     graph_edge *keep = guarded ? guard->in[first] : x;
     graph_edge *hidden = APPLY(f, guarded && !node_is(guard, "Add") ? "LessOrEqual" : "Equal", keep,
@@ -268,13 +268,13 @@ static void mask_by_logarithm(const formula *f, unsigned fate) {
 
 /* ---- A number that no value can hold ---- */
 
-static bool is_unfit(const formula *f, const graph_edge *edge, unsigned fate) {
+static bool is_unfit(const formula *f, const graph_edge *edge, unsigned effect) {
     edge = past_cast(edge);
     if (!edge_is_scalar(edge) || edge->secrecy != SECRECY_PUBLIC)
         return false;
     double number = edge->constant.values[0], end = fixed_limit(f->g->frac_bits);
     end = !dtype_is_float(edge->constant.dtype) ? INTEGER_LIMIT : f->g->to_calibrate ? 0x1p63 : end;
-    bool masks = dtype_is_float(edge->constant.dtype) && is_huge(-number) && !(fate & SHOWN);
+    bool masks = dtype_is_float(edge->constant.dtype) && is_huge(-number) && !(effect & SHOWN);
     return !(fabs(number) <= end) && !masks;
 }
 
@@ -285,38 +285,39 @@ static void guard_maximum(const formula *f) {
         formula_finish(f, APPLY(f, "ShownMaximum", formula_repeat(f, f->node, scores), scores));
 }
 
-static void guard_selection(const formula *f, unsigned fate) {
+static void guard_selection(const formula *f, unsigned effect) {
     graph_edge *const *in = f->node->in;
-    if (is_unfit(f, in[1], fate))
+    if (is_unfit(f, in[1], effect))
         formula_finish(f, APPLY(f, "WhereNever", in[0], in[1], in[2]));
-    else if (is_unfit(f, in[2], fate))
+    else if (is_unfit(f, in[2], effect))
         formula_finish(f, APPLY(f, "WhereNever", APPLY(f, "Not", in[0]), in[2], in[1]));
 }
 
 /* ---- The passes ---- */
 
-static void settle(const formula *f, unsigned fate) {
+static void resolve(const formula *f, unsigned effect) {
     graph_node *node = f->node;
-    if (fate & POLARITY)
+    if (effect & POLARITY)
         publish_mask(f);
-    if (node_is(node, "Log") && (fate & POLARITY) == LOW_MASKS)
-        mask_by_logarithm(f, fate);
+    if (node_is(node, "Log") && (effect & POLARITY) == LOW_MASKS)
+        mask_by_logarithm(f, effect);
     else if (node_is(node, "ArgMin ReduceMin") && node_is(node->in[0]->producer, "Neg"))
         turn_minimum(f);
-    else if (node_is(node, "ReduceLogSumExp ReduceMax") && fate & SHOWN)
+    else if (node_is(node, "ReduceLogSumExp ReduceMax") && effect & SHOWN)
         guard_maximum(f);
-    else if (fate & POLARITY)
-        turn_masks(f, fate & POLARITY);
+    else if (effect & POLARITY)
+        turn_masks(f, effect & POLARITY);
     if (node_is(node, "Where") && node->out[0] && node->out[0]->producer == node)
-        guard_selection(f, fate);
+        guard_selection(f, effect);
 }
 
 /* A mask that is a weight is known by its place and its shape: a matrix that is added to scores. */
-static void allow_stored_masks(const formula *f, unsigned fate) {
+static void allow_stored_masks(const formula *f, unsigned effect) {
     for (size_t i = 0; i < f->node->in_count; i++) {
         graph_edge *weight = f->node->in[i];
         if (!weight || weight->secrecy != SECRECY_SECRET || node_is(f->node, "Mul Div") ||
-            !dtype_is_float(weight->constant.dtype) || fate_of_input(f->node, i, fate) != LOW_MASKS)
+            !dtype_is_float(weight->constant.dtype) ||
+            effect_of_input(f->node, i, effect) != LOW_MASKS)
             continue;
         const castor_shape *shape = &weight->constant.shape;
         if (shape->rank >= 2 && shape->dims[shape->rank - 1] > 1 &&
@@ -325,19 +326,20 @@ static void allow_stored_masks(const formula *f, unsigned fate) {
     }
 }
 
-static castor_status visit_with_fates(graph *g, void (*visit)(const formula *f, unsigned fate)) {
-    uint8_t *fates = calloc(g->edge_count, sizeof *fates);
-    if (!fates)
+static castor_status visit_with_effects(graph *g,
+                                        void (*visit)(const formula *f, unsigned effect)) {
+    uint8_t *effects = calloc(g->edge_count, sizeof *effects);
+    if (!effects)
         return FAIL_NO_MEMORY();
-    find_fates(fates, g);
+    find_effects(effects, g);
     for (graph_node *node = g->first; node && graph_status(g) == CASTOR_OK; node = node->next)
-        visit(&(formula){g, node}, node->out[0] ? fates[node->out[0]->id] : 0);
-    free(fates);
+        visit(&(formula){g, node}, node->out[0] ? effects[node->out[0]->id] : 0);
+    free(effects);
     return graph_status(g);
 }
 
-castor_status graph_settle_masks(graph *g) {
-    TRY(visit_with_fates(g, settle));
+castor_status graph_resolve_masks(graph *g) {
+    TRY(visit_with_effects(g, resolve));
     graph_prune(g);
-    return visit_with_fates(g, allow_stored_masks);
+    return visit_with_effects(g, allow_stored_masks);
 }

@@ -2,7 +2,7 @@
  * only steer positions or masks, and round scalars. Other scalars are left to scalars.c, and all
  * else is secret.
  *
- * This is settled before folding, on the constants as the file has them, so that whatever is
+ * This is decided before folding, on the constants as the file has them, so that whatever is
  * computed from a weight stays secret even if it ends up as a scalar or an index. A parameter that
  * is computed from a weight is refused. */
 #include <math.h>
@@ -33,38 +33,38 @@ typedef struct {
     const graph_node *steered; /* a node that has a parameter made of it */
     graph_edge *copies[SECRECY_SECRET + 1]; /* of a constant, for its uses of each secrecy */
     bool copied;
-    bool chosen; /* the owner or a rewrite has settled its secrecy */
-} edge_facts;
+    bool chosen; /* the owner or a rewrite has decided its secrecy */
+} edge_traits;
 
-static const graph_edge *source_of(const edge_facts *facts, const graph_node *node) {
+static const graph_edge *source_of(const edge_traits *traits, const graph_node *node) {
     for (size_t i = 0; i < node->in_count; i++)
-        if (node->in[i] && !inputs_have(node->row->shape_only, i) && facts[node->in[i]->id].source)
-            return facts[node->in[i]->id].source;
+        if (node->in[i] && !inputs_have(node->row->shape_only, i) && traits[node->in[i]->id].source)
+            return traits[node->in[i]->id].source;
     return NULL;
 }
 
 /* CastLike reads only the type of its second input, which is the same in every job. */
-static bool runs_per_job(const edge_facts *facts, const graph_node *node) {
+static bool runs_per_job(const edge_traits *traits, const graph_node *node) {
     for (size_t i = 0; i < (node_is(node, "CastLike") ? 1 : node->in_count); i++)
-        if (node->in[i] && facts[node->in[i]->id].per_job)
+        if (node->in[i] && traits[node->in[i]->id].per_job)
             return true;
     return false;
 }
 
-static void trace_sources(edge_facts *facts, const graph *g) {
+static void trace_sources(edge_traits *traits, const graph *g) {
     for (const graph_edge *edge = g->edges; edge; edge = edge->next) {
-        facts[edge->id].source = edge->kind == EDGE_INPUT ? edge : NULL;
-        facts[edge->id].per_job = edge->kind == EDGE_INPUT;
-        facts[edge->id].chosen = edge->secrecy != SECRECY_UNDECIDED;
+        traits[edge->id].source = edge->kind == EDGE_INPUT ? edge : NULL;
+        traits[edge->id].per_job = edge->kind == EDGE_INPUT;
+        traits[edge->id].chosen = edge->secrecy != SECRECY_UNDECIDED;
     }
     for (const graph_node *node = g->first; node; node = node->next) {
-        const graph_edge *source = source_of(facts, node);
-        bool per_job = runs_per_job(facts, node);
+        const graph_edge *source = source_of(traits, node);
+        bool per_job = runs_per_job(traits, node);
         for (size_t i = 0; i < node->out_count; i++)
             if (node->out[i]) {
-                facts[node->out[i]->id].chosen = !per_job && edge_is_named(g, node->out[i]);
-                facts[node->out[i]->id].source = source;
-                facts[node->out[i]->id].per_job = per_job;
+                traits[node->out[i]->id].chosen = !per_job && edge_is_named(g, node->out[i]);
+                traits[node->out[i]->id].source = source;
+                traits[node->out[i]->id].per_job = per_job;
             }
     }
 }
@@ -76,11 +76,11 @@ static bool makes_floats(const graph_node *node) {
 
 /* What a node asks of the inputs that it computes with. Steering passes back only through work on
  * shapes and constants: a table that the client's input indexes is learned, even if of integers. */
-static unsigned passed_need(const edge_facts *facts, const graph_node *node) {
+static unsigned passed_need(const edge_traits *traits, const graph_node *node) {
     unsigned needs = 0;
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i]) {
-            const edge_facts *result = &facts[node->out[i]->id];
+            const edge_traits *result = &traits[node->out[i]->id];
             needs |= result->source || result->chosen ? NEED_DATA : result->needs;
         }
     if (needs & NEED_PUBLIC) {
@@ -92,10 +92,10 @@ static unsigned passed_need(const edge_facts *facts, const graph_node *node) {
     return needs == NEED_STEERING && !makes_floats(node) ? NEED_STEERING : NEED_DATA;
 }
 
-static bool reads_inputs(const edge_facts *facts, const graph_node *node) {
+static bool reads_inputs(const edge_traits *traits, const graph_node *node) {
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i])
-            return facts[node->out[i]->id].source;
+            return traits[node->out[i]->id].source;
     return false;
 }
 
@@ -108,43 +108,44 @@ static bool is_shape(const graph_edge *edge) {
 
 /* Positions and masks steer if they apply to the client's data or to a shape, or if they follow an
  * input's size, as a causal mask does. Otherwise they make a weight, and are its bits or codes. */
-static bool only_steers(const edge_facts *facts, const graph_node *node, size_t input) {
+static bool only_steers(const edge_traits *traits, const graph_node *node, size_t input) {
     return inputs_have(node->row->steers, input) &&
-           (reads_inputs(facts, node) || facts[node->in[input]->id].per_job ||
+           (reads_inputs(traits, node) || traits[node->in[input]->id].per_job ||
             is_shape(node->in[0]));
 }
 
-static unsigned input_need(const edge_facts *facts, const graph_node *node, size_t input,
+static unsigned input_need(const edge_traits *traits, const graph_node *node, size_t input,
                            unsigned passed) {
     if (inputs_have(node->row->shape_only, input))
         return 0;
     bool weight = inputs_have(node->row->learnt, input);
-    if (weight && node->out[0] && facts[node->out[0]->id].chosen)
+    if (weight && node->out[0] && traits[node->out[0]->id].chosen)
         return NEED_DATA;
     if (inputs_have(node->row->publics, input))
         return weight ? NEED_EXPOSED : NEED_PARAMETER;
     if (passed & NEED_PUBLIC)
         return weight ? NEED_EXPOSED : passed;
-    return only_steers(facts, node, input) ? NEED_STEERING : passed;
+    return only_steers(traits, node, input) ? NEED_STEERING : passed;
 }
 
-static const graph_node *steered_by(const edge_facts *facts, const graph_node *node, size_t input) {
+static const graph_node *steered_by(const edge_traits *traits, const graph_node *node,
+                                    size_t input) {
     for (size_t i = 0; i < node->out_count && !inputs_have(node->row->publics, input); i++)
-        if (node->out[i] && facts[node->out[i]->id].steered)
-            return facts[node->out[i]->id].steered;
+        if (node->out[i] && traits[node->out[i]->id].steered)
+            return traits[node->out[i]->id].steered;
     return node;
 }
 
-static castor_status gather_needs(edge_facts *facts, const graph *g) {
+static castor_status gather_needs(edge_traits *traits, const graph *g) {
     for (size_t i = 0; i < g->output_count; i++)
-        facts[g->outputs[i].edge->id].needs |= NEED_DATA;
+        traits[g->outputs[i].edge->id].needs |= NEED_DATA;
     for (const graph_node *node = g->last; node; node = node->previous) {
-        unsigned passed = passed_need(facts, node);
+        unsigned passed = passed_need(traits, node);
         for (size_t i = 0; i < node->in_count; i++) {
             if (!node->in[i])
                 continue;
-            edge_facts *own = &facts[node->in[i]->id];
-            unsigned need = input_need(facts, node, i, passed);
+            edge_traits *own = &traits[node->in[i]->id];
+            unsigned need = input_need(traits, node, i, passed);
             own->needs |= need;
             if (need & NEED_PUBLIC && own->source)
                 return node_blame(node, FAIL(CASTOR_INVALID,
@@ -152,7 +153,7 @@ static castor_status gather_needs(edge_facts *facts, const graph *g) {
                                              "secret input '%s'",
                                              i, own->source->name));
             if (need & NEED_PUBLIC)
-                own->steered = steered_by(facts, node, i);
+                own->steered = steered_by(traits, node, i);
         }
     }
     return CASTOR_OK;
@@ -175,16 +176,16 @@ static bool is_round(const castor_array *array) {
 
 /* Whether a constant that a parameter is made of is no weight. Exporters merge equal constants, so
  * one that is also computed with may still be a size, if it is whole or round. */
-static bool is_parameter(const edge_facts *facts, const graph_edge *edge, const use *by) {
+static bool is_parameter(const edge_traits *traits, const graph_edge *edge, const use *by) {
     const castor_array *array = &edge->constant;
     int64_t count = castor_shape_count(&array->shape);
     bool real = dtype_is_float(array->dtype);
-    bool shared = facts[edge->id].needs & NEED_DATA && !is_round(array);
+    bool shared = traits[edge->id].needs & NEED_DATA && !is_round(array);
     if (real && (shared || count > LARGEST_FLOAT_PARAMETER))
         return false;
     if (array->shape.rank == 0 || by->need == NEED_PARAMETER)
         return true;
-    bool meets_sizes = count <= LARGEST_FLOAT_PARAMETER && runs_per_job(facts, by->node) &&
+    bool meets_sizes = count <= LARGEST_FLOAT_PARAMETER && runs_per_job(traits, by->node) &&
                        !inputs_have(by->node->row->publics, by->input);
     if (real)
         return meets_sizes && node_is(by->node, "Mul Div") && !(by->need & NEED_EXPOSED);
@@ -219,7 +220,7 @@ static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned 
 }
 
 /* One constant may serve as both an exponent and a weight. Each then gets a copy of its own. */
-static void give_copy(graph *g, graph_edge **place, edge_facts *own, edge_secrecy secrecy) {
+static void give_copy(graph *g, graph_edge **place, edge_traits *own, edge_secrecy secrecy) {
     graph_edge *edge = *place;
     const castor_array *array = &edge->constant;
     if (!own->copied) {
@@ -233,51 +234,52 @@ static void give_copy(graph *g, graph_edge **place, edge_facts *own, edge_secrec
     *place = own->copies[secrecy] ? own->copies[secrecy] : edge;
 }
 
-static castor_status check_use(const edge_facts *facts, const graph_edge *edge, const use *by) {
+static castor_status check_use(const edge_traits *traits, const graph_edge *edge, const use *by) {
     if (edge->kind != EDGE_CONSTANT || !(by->need & NEED_PUBLIC) ||
-        (facts[edge->id].chosen ? edge->secrecy == SECRECY_PUBLIC : is_parameter(facts, edge, by)))
+        (traits[edge->id].chosen ? edge->secrecy == SECRECY_PUBLIC
+                                 : is_parameter(traits, edge, by)))
         return CASTOR_OK;
-    return node_blame(steered_by(facts, by->node, by->input),
+    return node_blame(steered_by(traits, by->node, by->input),
                       FAIL(CASTOR_INVALID,
                            "its shape is public, but depends on the weight '%s'; give --public "
                            "'%s' if the daemons and clients may see that",
                            edge->name, edge->name));
 }
 
-static void settle_use(graph *g, graph_edge **place, edge_facts *facts, use by) {
-    if ((*place)->kind != EDGE_CONSTANT || facts[(*place)->id].chosen)
+static void classify_use(graph *g, graph_edge **place, edge_traits *traits, use by) {
+    if ((*place)->kind != EDGE_CONSTANT || traits[(*place)->id].chosen)
         return;
-    edge_facts *own = &facts[(*place)->id];
+    edge_traits *own = &traits[(*place)->id];
     by.need = by.need ? by.need : own->needs & NEED_STEERING;
     give_copy(g, place, own, secrecy_for(*place, &by, own->needs));
 }
 
-static castor_status settle(graph *g, edge_facts *facts) {
+static castor_status classify_uses(graph *g, edge_traits *traits) {
     for (graph_node *node = g->first; node; node = node->next) {
-        unsigned passed = passed_need(facts, node);
-        /* A copy has no facts, so all of a node's uses are checked before any is settled. */
+        unsigned passed = passed_need(traits, node);
+        /* A copy has no traits, so all of a node's uses are checked before any is decided. */
         for (size_t i = 0; i < node->in_count; i++)
             if (node->in[i])
-                TRY(check_use(facts, node->in[i],
-                              &(use){node, i, input_need(facts, node, i, passed)}));
+                TRY(check_use(traits, node->in[i],
+                              &(use){node, i, input_need(traits, node, i, passed)}));
         for (size_t i = 0; i < node->in_count; i++)
             if (node->in[i])
-                settle_use(g, &node->in[i], facts,
-                           (use){node, i, input_need(facts, node, i, passed)});
+                classify_use(g, &node->in[i], traits,
+                             (use){node, i, input_need(traits, node, i, passed)});
     }
     for (size_t i = 0; i < g->output_count; i++)
-        settle_use(g, &g->outputs[i].edge, facts, (use){.need = NEED_DATA});
+        classify_use(g, &g->outputs[i].edge, traits, (use){.need = NEED_DATA});
     return CASTOR_OK;
 }
 
 castor_status graph_classify(graph *g) {
-    edge_facts *facts = calloc(g->edge_count, sizeof *facts);
-    if (!facts)
+    edge_traits *traits = calloc(g->edge_count, sizeof *traits);
+    if (!traits)
         return FAIL_NO_MEMORY();
-    trace_sources(facts, g);
-    castor_status status = gather_needs(facts, g);
+    trace_sources(traits, g);
+    castor_status status = gather_needs(traits, g);
     if (status == CASTOR_OK)
-        status = settle(g, facts);
-    free(facts);
+        status = classify_uses(g, traits);
+    free(traits);
     return status == CASTOR_OK ? graph_status(g) : status;
 }

@@ -20,7 +20,8 @@ bool number_is_sentinel(double number) {
     if (!(fabs(number) < 0x1p63))
         return true;
     float size = (float)fabs(number);
-    return -size <= PUBLIC_MASK_THRESHOLD && (is_power_of_two(size) || only_digit(size) != 0);
+    return -size <= PUBLIC_ATTENTION_MASK_THRESHOLD &&
+           (is_power_of_two(size) || only_digit(size) != 0);
 }
 
 bool number_is_round(double number) {

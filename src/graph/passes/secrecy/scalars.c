@@ -51,7 +51,7 @@ static bool *find_floats(const graph *g) {
 }
 
 /* A whole power of integers is exact only if the exponent is known. Any other is one of floats. */
-static void settle_integer_power(const formula *f) {
+static void resolve_integer_power(const formula *f) {
     graph_edge *base = f->node->in[0], *exponent = f->node->in[1];
     if (is_undecided(exponent) &&
         exponent->constant.values[0] == trunc(exponent->constant.values[0])) {
@@ -78,7 +78,7 @@ castor_status graph_type_scalars(graph *g) {
         if (node_is(node, "CastLike") && is_undecided(node->in[0]) && floats[node->in[1]->id])
             formula_finish(&f, formula_cast(&f, node->in[0], CASTOR_FLOAT32));
         else if (has_learnt_exponent(node) && !floats[node->in[0]->id])
-            settle_integer_power(&f);
+            resolve_integer_power(&f);
     }
     free(floats);
     return graph_status(g);

@@ -1,6 +1,6 @@
 /* The nodes that lead to an edge are lowered, with stand-ins for the inputs and the weights. Free
  * sizes are given several values in turn, and the number must be the same each time. */
-#include "graph/onnx/foresight.h"
+#include "graph/onnx/static_values.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -8,9 +8,9 @@
 #include "graph/evaluate.h"
 #include "graph/passes/fused.h"
 
-enum { TRIALS = 3, TRIAL_BYTES = 1 << 29, LARGEST_KNOWN = 1024 };
+enum { ATTEMPTS = 3, ATTEMPT_BYTES = 1 << 29, LARGEST_KNOWN = 1024 };
 
-static const int64_t trial_sizes[TRIALS] = {1, 64, 96};
+static const int64_t attempt_sizes[ATTEMPTS] = {1, 64, 96};
 
 typedef struct {
     const pending *source;
@@ -19,22 +19,22 @@ typedef struct {
     bool learnt; /* its values, if known, depend on a constant that could be a weight */
     bool listed; /* they depend on a list of integers, which is a weight or not by its other uses */
     bool shaped; /* one of those two has gone into a shape on the way to it */
-} edge_facts;
+} edge_traits;
 
-struct foresight {
-    builder *builders[TRIALS]; /* one that has failed is out of the running */
+struct static_values {
+    builder *builders[ATTEMPTS]; /* one that has failed is out of the running */
     /* By edge. The stack has room for every edge, since a chain can be as long as the graph. */
-    value **values[TRIALS];
-    edge_facts *facts;
+    value **values[ATTEMPTS];
+    edge_traits *traits;
     graph_edge **stack;
     size_t capacity;
-    const pending *newest; /* of the constants that `facts` has */
+    const pending *newest; /* of the constants that `traits` has */
     int32_t stand_ins;
 };
 
-void foresight_free(foresight *self) {
-    for (int trial = 0; self && trial < TRIALS; trial++)
-        builder_free(self->builders[trial]);
+void static_values_free(static_values *self) {
+    for (int attempt = 0; self && attempt < ATTEMPTS; attempt++)
+        builder_free(self->builders[attempt]);
 }
 
 static void *lengthened(graph *g, const void *items, size_t count, size_t capacity, size_t size) {
@@ -45,57 +45,59 @@ static void *lengthened(graph *g, const void *items, size_t count, size_t capaci
 /* Takes in the edges and constants that have been added since the last time. */
 static castor_status catch_up(importer *im) {
     graph *g = im->g;
-    im->foresight = im->foresight ? im->foresight : graph_alloc(g, 1, sizeof *im->foresight);
+    im->static_values =
+        im->static_values ? im->static_values : graph_alloc(g, 1, sizeof *im->static_values);
     TRY(graph_status(g));
-    foresight *self = im->foresight;
+    static_values *self = im->static_values;
     if (g->edge_count > self->capacity) {
         size_t old = self->capacity, room = self->capacity = 2 * g->edge_count;
-        for (int trial = 0; trial < TRIALS; trial++)
-            self->values[trial] = lengthened(g, self->values[trial], old, room, sizeof(value *));
-        self->facts = lengthened(g, self->facts, old, room, sizeof *self->facts);
+        for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+            self->values[attempt] =
+                lengthened(g, self->values[attempt], old, room, sizeof(value *));
+        self->traits = lengthened(g, self->traits, old, room, sizeof *self->traits);
         self->stack = graph_alloc(g, room, sizeof(graph_edge *));
         TRY(graph_status(g));
     }
-    for (int trial = 0; trial < TRIALS; trial++)
-        if (!self->builders[trial])
-            TRY(builder_create(&self->builders[trial], g->frac_bits, TRIAL_BYTES));
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+        if (!self->builders[attempt])
+            TRY(builder_create(&self->builders[attempt], g->frac_bits, ATTEMPT_BYTES));
     for (const pending *each = im->constants; each != self->newest; each = each->next)
-        self->facts[each->edge->id].source = each;
+        self->traits[each->edge->id].source = each;
     self->newest = im->constants;
     return CASTOR_OK;
 }
 
-static void see_input(foresight *self, const graph_port *input) {
+static void see_input(static_values *self, const graph_port *input) {
     const castor_port *port = &input->port;
     if (port->shape.rank == CASTOR_FREE || !castor_dtype_name(port->dtype))
         return;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         castor_shape shape = port->shape;
         for (int axis = 0; axis < shape.rank; axis++)
             if (shape.dims[axis] == CASTOR_FREE) {
-                shape.dims[axis] = trial_sizes[trial];
-                self->facts[input->edge->id].sized = true;
+                shape.dims[axis] = attempt_sizes[attempt];
+                self->traits[input->edge->id].sized = true;
             }
-        self->values[trial][input->edge->id] =
-            v_input(self->builders[trial], self->stand_ins, port->dtype, &shape);
+        self->values[attempt][input->edge->id] =
+            v_input(self->builders[attempt], self->stand_ins, port->dtype, &shape);
     }
     self->stand_ins++;
 }
 
 static castor_status see_constant(importer *im, const graph_edge *edge) {
-    foresight *self = im->foresight;
-    edge_facts *own = &self->facts[edge->id];
+    static_values *self = im->static_values;
+    edge_traits *own = &self->traits[edge->id];
     if (own->source)
         TRY(import_pending(im, own->source));
     const castor_array *array = &edge->constant;
     own->learnt =
         array->dtype != CASTOR_INT64 && array->dtype != CASTOR_INT32 && array->dtype != CASTOR_BOOL;
     own->listed = castor_shape_count(&array->shape) > 1;
-    for (int trial = 0; trial < TRIALS; trial++)
-        self->values[trial][edge->id] =
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+        self->values[attempt][edge->id] =
             castor_shape_count(&array->shape) <= LARGEST_KNOWN
-                ? v_known(self->builders[trial], array->dtype, &array->shape, array->values)
-                : v_input(self->builders[trial], self->stand_ins, array->dtype, &array->shape);
+                ? v_known(self->builders[attempt], array->dtype, &array->shape, array->values)
+                : v_input(self->builders[attempt], self->stand_ins, array->dtype, &array->shape);
     self->stand_ins++;
     return CASTOR_OK;
 }
@@ -115,18 +117,18 @@ static bool can_lower(value *const *values, const graph_node *node) {
 }
 
 /* A list that an operator takes as it is, for its shape or axes, is no weight. */
-static bool may_shape_by_weight(const graph_node *node, size_t input, const edge_facts *in) {
+static bool may_shape_by_weight(const graph_node *node, size_t input, const edge_traits *in) {
     return inputs_have(node->row->publics, input) &&
            (in->learnt ||
             (in->listed && (node->in[input]->producer || inputs_have(node->row->learnt, input))));
 }
 
-static void see_node(foresight *self, const graph *g, graph_node *node) {
-    edge_facts joint = {.entered = true, .done = true};
+static void see_node(static_values *self, const graph *g, graph_node *node) {
+    edge_traits joint = {.entered = true, .done = true};
     for (size_t i = 0; i < node->in_count; i++) {
         if (!node->in[i] || !node->row)
             continue;
-        const edge_facts *in = &self->facts[node->in[i]->id];
+        const edge_traits *in = &self->traits[node->in[i]->id];
         bool reads_values = !inputs_have(node->row->shape_only, i);
         joint.sized |= in->sized;
         joint.learnt |= in->learnt && reads_values;
@@ -135,42 +137,42 @@ static void see_node(foresight *self, const graph *g, graph_node *node) {
     }
     for (size_t i = 0; i < node->out_count; i++)
         if (node->out[i]) {
-            self->facts[node->out[i]->id] = joint;
+            self->traits[node->out[i]->id] = joint;
             node->out[i]->uses = node->row && i < (size_t)MAX(node->row->max_outputs, 1);
         }
-    for (int trial = 0; trial < TRIALS; trial++) {
-        value **values = self->values[trial];
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        value **values = self->values[attempt];
         if (can_lower(values, node) &&
-            node_evaluate(values, NULL, self->builders[trial], g, node) == CASTOR_OK)
-            node_fit_integers(values, self->builders[trial], node);
+            node_evaluate(values, NULL, self->builders[attempt], g, node) == CASTOR_OK)
+            node_fit_integers(values, self->builders[attempt], node);
     }
 }
 
 /* The first input of the edge's node that has not been reached, or NULL. */
-static graph_edge *next_needed(const foresight *self, const graph_edge *edge) {
+static graph_edge *next_needed(const static_values *self, const graph_edge *edge) {
     for (size_t i = 0; edge->producer && i < edge->producer->in_count; i++)
-        if (edge->producer->in[i] && !self->facts[edge->producer->in[i]->id].entered)
+        if (edge->producer->in[i] && !self->traits[edge->producer->in[i]->id].entered)
             return edge->producer->in[i];
     return NULL;
 }
 
 static castor_status see(importer *im, graph_edge *wanted) {
     TRY(catch_up(im));
-    foresight *self = im->foresight;
+    static_values *self = im->static_values;
     size_t depth = 0;
     self->stack[depth++] = wanted;
     while (depth) {
         graph_edge *edge = self->stack[depth - 1];
-        self->facts[edge->id].entered = true;
-        graph_edge *needed = self->facts[edge->id].done ? NULL : next_needed(self, edge);
+        self->traits[edge->id].entered = true;
+        graph_edge *needed = self->traits[edge->id].done ? NULL : next_needed(self, edge);
         if (needed) {
             self->stack[depth++] = needed;
             continue;
         }
         depth--;
-        if (self->facts[edge->id].done)
+        if (self->traits[edge->id].done)
             continue;
-        self->facts[edge->id].done = true;
+        self->traits[edge->id].done = true;
         if (edge->producer)
             see_node(self, im->g, edge->producer);
         if (edge->kind == EDGE_CONSTANT)
@@ -182,14 +184,14 @@ static castor_status see(importer *im, graph_edge *wanted) {
     return CASTOR_OK;
 }
 
-/* NULL, with *number set, if the trials that got this far agree. */
-static const char *judge(int64_t *number, const foresight *self, const graph_edge *edge) {
+/* NULL, with *number set, if the attempts that got this far agree. */
+static const char *judge(int64_t *number, const static_values *self, const graph_edge *edge) {
     int agreeing = 0;
-    for (int trial = 0; trial < TRIALS; trial++) {
-        value *x = self->values[trial][edge->id];
-        if (!x || builder_status(self->builders[trial]) != CASTOR_OK)
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        value *x = self->values[attempt][edge->id];
+        if (!x || builder_status(self->builders[attempt]) != CASTOR_OK)
             continue;
-        if (!x->known || self->facts[edge->id].learnt)
+        if (!x->known || self->traits[edge->id].learnt)
             return "that depends on a secret";
         const double *data = castor_shape_count(&x->shape) == 1 ? v_data(x) : NULL;
         if (!data)
@@ -198,8 +200,9 @@ static const char *judge(int64_t *number, const foresight *self, const graph_edg
             return "that depends on a free size";
         *number = op_saturate(*data);
     }
-    return agreeing >= (self->facts[edge->id].sized ? 2 : 1) ? NULL
-                                                             : "that cannot be resolved on loading";
+    return agreeing >= (self->traits[edge->id].sized ? 2 : 1)
+               ? NULL
+               : "that cannot be resolved on loading";
 }
 
 static void assume(resolver *self, graph_edge *edge, int64_t number) {
@@ -215,11 +218,11 @@ static void assume(resolver *self, graph_edge *edge, int64_t number) {
 }
 
 /* An assumption is a parameter, so the secrecy rule judges the constants that it is made of. */
-static bool must_assume(const edge_facts *facts) {
-    return facts->sized || facts->listed || facts->shaped;
+static bool must_assume(const edge_traits *traits) {
+    return traits->sized || traits->listed || traits->shaped;
 }
 
-int64_t foresee(resolver *self, graph_edge *edge) {
+int64_t static_value_of(resolver *self, graph_edge *edge) {
     graph *g = self->e.g;
     if (!self->obstacle && !edge)
         self->obstacle = "that is malformed";
@@ -229,8 +232,8 @@ int64_t foresee(resolver *self, graph_edge *edge) {
         self->obstacle = "that failed";
     int64_t number = 0;
     if (!self->obstacle)
-        self->obstacle = judge(&number, self->importer->foresight, edge);
-    if (!self->obstacle && must_assume(&self->importer->foresight->facts[edge->id]))
+        self->obstacle = judge(&number, self->importer->static_values, edge);
+    if (!self->obstacle && must_assume(&self->importer->static_values->traits[edge->id]))
         assume(self, edge, number);
     return self->obstacle ? 0 : number;
 }

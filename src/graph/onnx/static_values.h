@@ -1,8 +1,8 @@
 /* Numbers that the importer needs before any job: a loop's count, a condition, a length. They may
  * follow from integer constants and from shapes. A graph shows what it was unrolled for, so none
  * may depend on an input's values or on a constant that could be a weight. */
-#ifndef CASTOR_GRAPH_ONNX_FORESIGHT_H
-#define CASTOR_GRAPH_ONNX_FORESIGHT_H
+#ifndef CASTOR_GRAPH_ONNX_STATIC_VALUES_H
+#define CASTOR_GRAPH_ONNX_STATIC_VALUES_H
 
 #include "graph/onnx/importer.h"
 #include "graph/ops/expansion.h"
@@ -20,7 +20,7 @@ typedef struct {
 } resolver;
 
 /* The one integer that the edge holds. Sets the obstacle if that cannot be told, and gives 0. */
-int64_t foresee(resolver *self, graph_edge *edge);
+int64_t static_value_of(resolver *self, graph_edge *edge);
 
 /* The edge that holds the size of an axis of x. */
 graph_edge *size_along(const resolver *self, graph_edge *x, int64_t axis);
@@ -34,6 +34,6 @@ graph_edge *resolver_join(resolver *self, graph_edge **parts, size_t count, int6
 castor_status resolver_finish(resolver *self, graph_edge *const *results, size_t count);
 
 /* Accepts NULL. */
-void foresight_free(foresight *self);
+void static_values_free(static_values *self);
 
 #endif
