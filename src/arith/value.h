@@ -163,7 +163,10 @@ value *v_unless(value *x, value *fault);
 /* The same if any of the secret integers x is outside this range, which is then x's bound. */
 value *v_unless_outside(value *x, double lowest, double highest);
 
-/* The job is a doubt if -least <= x < least. Each has one element, and `least` is a secret. */
+/* An estimate of a secret's absolute error from rounding. 0 if it holds attention masks. */
+double v_rounding_error(value *x);
+
+/* The job is a doubt if -least <= x < least. Each has one element, and one of them is a secret. */
 void v_doubt_within(value *x, value *least);
 
 /* Says that a stored weight may have put minus infinity into x, as a public mask would show. */

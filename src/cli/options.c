@@ -2,7 +2,7 @@
 
 const option option_help = {.name = "help", .letter = 'h', .help = "show this help"};
 const option option_quiet = {
-    .name = "quiet", .letter = 'q', .help = "write nothing but errors to standard error"};
+    .name = "quiet", .letter = 'q', .help = "write only errors and warnings to standard error"};
 const option option_json = {.name = "json", .help = "print JSON, for scripts"};
 
 const option option_cluster = {

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "graph/ops/integers.h"
 #include "graph/passes/passes.h"
+#include "plan/fixed.h"
 
 static size_t slots(size_t present, int most) {
     return MAX(present, most == OP_VARIADIC ? 1 : (size_t)MAX(most, 1));
@@ -137,23 +138,45 @@ static castor_status add_output(lowering *self, const castor_model *model, size_
     return builder_status(self->builder);
 }
 
+/* The largest rounding error that a public factor has magnified. */
+static double magnified_error(const lowering *self, const castor_model *model) {
+    double largest = 0;
+    for (const graph_node *node = model->graph->first; node; node = node->next)
+        if (node_is(node, "Mul Div") &&
+            (self->values[node->in[0]->id]->known || self->values[node->in[1]->id]->known))
+            largest = MAX(largest, v_rounding_error(self->values[node->out[0]->id]));
+    return largest;
+}
+
+static value *first_element(value *x) {
+    for (int axis = 0; x && axis < x->shape.rank; axis++)
+        x = v_slice(x, axis, 0, 1, 1);
+    return x;
+}
+
 /* An output's first element stands for its size. Labels have none, and count as zero. */
 static castor_status doubt_small_outputs(lowering *self, const castor_model *model) {
     const graph *g = model->graph;
+    double for_factors = fixed_least_exact(magnified_error(self, model), g->frac_bits);
+    if (!g->least_output && for_factors == 0)
+        return CASTOR_OK;
+    value *least = v_scalar(self->builder, CASTOR_FLOAT64, for_factors), *label = NULL;
     add_constant(self, model, g->least_output);
-    value *least = self->values[g->least_output->id];
+    if (g->least_output)
+        least = v_add(self->values[g->least_output->id], least);
     bool sized = false;
     for (size_t i = 0; i < g->output_count; i++) {
         value *x = self->values[g->outputs[i].edge->id];
-        if (!x->known && dtype_is_float(x->dtype)) {
-            for (int axis = 0; x && axis < x->shape.rank; axis++)
-                x = v_slice(x, axis, 0, 1, 1);
-            v_doubt_within(x, least);
-            sized = true;
-        }
+        if (x->known)
+            continue;
+        sized |= dtype_is_float(x->dtype);
+        if (dtype_is_float(x->dtype))
+            v_doubt_within(first_element(x), least);
+        else
+            label = first_element(x);
     }
     if (!sized)
-        v_doubt_within(v_scalar(self->builder, CASTOR_FLOAT64, 0), least);
+        v_doubt_within(v_scale(label, 0), least);
     return builder_status(self->builder);
 }
 
@@ -182,7 +205,7 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
         if (status != CASTOR_OK)
             return FAIL(status, "output '%s': %s", g->outputs[i].port.name, castor_error());
     }
-    return g->least_output && !g->calibrated ? doubt_small_outputs(out, model) : CASTOR_OK;
+    return g->calibrated ? CASTOR_OK : doubt_small_outputs(out, model);
 }
 
 castor_status lowering_run(lowering *out, const castor_model *model, const castor_shape *shapes,

@@ -19,6 +19,14 @@ double fixed_attention_mask(int frac_bits) {
     return -ldexp(1, USABLE_BITS - WEIGHT_FRAC_BITS - frac_bits - 4);
 }
 
+double fixed_least_exact(double error, int frac_bits) {
+    enum { HARMLESS_BITS = 8, EXACT_BITS = 9 };
+    double limit = fixed_limit(frac_bits);
+    if (!(error > ldexp(1, -HARMLESS_BITS)))
+        return 0;
+    return fmin(ldexp(2, ilogb(fmin(error, limit)) + EXACT_BITS), limit);
+}
+
 static uint64_t nearest_word(double scaled) {
     return (uint64_t)(int64_t)__builtin_rint(scaled);
 }

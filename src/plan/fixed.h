@@ -29,6 +29,10 @@ double fixed_limit(int frac_bits);
 /* What a mask constant becomes: -2^18 with 16 fractional bits. */
 double fixed_attention_mask(int frac_bits);
 
+/* The least magnitude at which an output is exact enough despite an absolute `error`: a power of
+ * two, or 0 if the error is harmless at any size. */
+double fixed_least_exact(double error, int frac_bits);
+
 /* Rounds to nearest. The scaled value must fit in 63 bits. */
 uint64_t fixed_encode(double value, int frac);
 

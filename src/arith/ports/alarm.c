@@ -136,6 +136,10 @@ value *v_unless_outside(value *x, double lowest, double highest) {
     return bounded(inside, fmin(x->bound, reach), x->nonnegative || lowest >= 0);
 }
 
+double v_rounding_error(value *x) {
+    return !x || x->known || x->attention_masks ? 0 : ldexp(x->noise, -x->frac);
+}
+
 void v_doubt_within(value *x, value *least) {
     static const double signs[] = {1, -1}, zero[] = {0};
     if (!x || !least)

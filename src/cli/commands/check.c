@@ -71,8 +71,8 @@ static int check_inputs(const call *self, castor_model *model, inputs *given) {
     STEP(checked(outcome));
     note("no node overflows, and every output is within the margin");
     if (doubtful)
-        note("warning: a job would still be doubtful, since a value comes near the end of its "
-             "range or is too small to be exact; add --calibrate");
+        warning("a job would still be doubtful, since a value comes near the end of its "
+                "range or is too small to be exact; add --calibrate");
     return 0;
 }
 

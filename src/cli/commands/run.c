@@ -180,9 +180,9 @@ static int deliver(const run *self, double setup_seconds) {
         cost_print_profile(result, model);
     cost_summarise(result, setup_seconds);
     if (result->doubtful)
-        note("warning: the answer may be wrong, since a value in the model came near the end of "
-             "its range or was too small to be exact; %s, or refuse such answers with --strict",
-             self->cluster ? "add --calibrate" : "have its owner upload it with --calibrate");
+        warning("the answer may be wrong, since a value in the model came near the end of "
+                "its range or was too small to be exact; %s, or refuse such answers with --strict",
+                self->cluster ? "add --calibrate" : "have its owner upload it with --calibrate");
     return 0;
 }
 

@@ -80,6 +80,13 @@ void complain(const char *format, ...) {
     va_end(arguments);
 }
 
+void warning(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say("warning: ", "\n", format, arguments);
+    va_end(arguments);
+}
+
 void note(const char *format, ...) {
     if (quiet)
         return;

@@ -42,6 +42,9 @@ static inline int checked(castor_status status) {
 /* A line on standard error, unless --quiet. */
 void note(const char *format, ...) PRINTF_LIKE(1);
 
+/* The same, even with --quiet: for an answer that may be wrong. */
+void warning(const char *format, ...) PRINTF_LIKE(1);
+
 /* A line that the next output replaces. Only on a terminal, and not with --quiet. */
 void progress(const char *format, ...) PRINTF_LIKE(1);
 void progress_clear(void);

@@ -22,7 +22,7 @@ def put(cluster, name, nodes, weights, *flags, columns=1, dtype=np.float32):
 
 def arguments(name, x, *flags):
     np.save("x.npy", x)
-    return ["run", name, "x.npy", "-o", "out", "--stats", "stats.json", *flags]
+    return ["run", name, "x.npy", "-o", "out", "--stats", "stats.json", "--quiet", *flags]
 
 
 def run(cluster, name, x, *flags):
@@ -150,3 +150,14 @@ def test_wide_learnt_bounds_raise_no_doubt(cluster):
     y, stats = run(cluster, "clip", column(1, 2))
     assert_close(y, column(1, 4))
     assert not stats["doubtful"]
+
+
+@pytest.mark.parametrize("last", ["Identity", "Cast"])
+def test_a_large_public_factor_is_a_doubt_only_for_a_rounded_value(cluster, last):
+    end = node(last, ["scaled"], ["y"], **({"to": 7} if last == "Cast" else {}))
+    for first in "Abs", "Relu":
+        nodes = [node(first, ["x"], ["size"]), node("Mul", ["size", "k"], ["scaled"]), end]
+        ports = [port("x", ["n", 1])], [port("y", None, np.int64 if last == "Cast" else np.float32)]
+        model = save_model("m.onnx", nodes, *ports, {"k": np.float32(1e4)})
+        cluster.castor("model", "put", "factor", model)
+        assert run(cluster, "factor", column(1.5e-4))[1]["doubtful"] == (first == "Relu")

@@ -296,8 +296,8 @@ Test(views, each_upload_of_zeros_is_masked_anew_and_the_dealer_gets_only_seeds) 
         read_tail(&kept[i], sizeof kept[i], "1/m.model");
     }
     rig_stop(&cluster);
-    cr_expect(looks_uniform(kept[1].attention_masks, 0, kept[0].attention_masks, WIDTH));
-    cr_expect(looks_uniform(kept[1].attention_masks, -1, kept[0].attention_masks, WIDTH));
+    cr_expect(looks_uniform(kept[1].masked, 0, kept[0].masked, WIDTH));
+    cr_expect(looks_uniform(kept[1].masked, -1, kept[0].masked, WIDTH));
     read_tail(seeds, sizeof seeds, "3/m.model");
     cr_expect_arr_eq(seeds[1], kept[1].seed, SEED_BYTES);
     cr_expect_arr_neq(seeds[0], seeds[1], SEED_BYTES);

@@ -7,9 +7,6 @@
 #include "graph/passes/passes.h"
 #include "plan/fixed.h"
 
-/* An error below 2^-HARMLESS_BITS is let pass, and so is one of 2^-EXACT_BITS of an output. */
-enum { HARMLESS_BITS = 8, EXACT_BITS = 9 };
-
 /* The first two inputs of these are multiplied, by each other or by what is made of the other. */
 static const char products[] =
     "Mul MatMul Gemm Conv ConvTranspose Einsum PRelu LSTM GRU RNN LayerNormalization "
@@ -41,10 +38,8 @@ castor_status graph_limit_magnification(graph *g) {
         }
     if (largest < 0)
         return CASTOR_OK;
-    double error = ldexp(fmin(largest, fixed_limit(g->frac_bits)), -g->frac_bits);
-    /* A client can search for it, so it is only a power of two. */
-    double least = error > ldexp(1, -HARMLESS_BITS) ? ldexp(2, ilogb(error) + EXACT_BITS) : 0;
-    least = fmin(least, fixed_limit(g->frac_bits));
+    /* A client can search for it, but finds only a power of two. */
+    double least = fixed_least_exact(ldexp(largest, -g->frac_bits), g->frac_bits);
     g->least_output = graph_add_constant(g, "the least exact output", CASTOR_FLOAT64, SCALAR_SHAPE,
                                          &least, SECRECY_SECRET);
     return graph_status(g);
