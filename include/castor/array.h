@@ -15,7 +15,7 @@ typedef struct castor_shape {
     int64_t dims[CASTOR_MAX_RANK];
 } castor_shape;
 
-/* The numbers are those of ONNX's TensorProto.DataType. */
+/* The numbers up to 13 are those of ONNX's TensorProto.DataType. */
 typedef enum castor_dtype {
     CASTOR_FLOAT32 = 1,
     CASTOR_UINT8 = 2,
@@ -29,7 +29,10 @@ typedef enum castor_dtype {
     CASTOR_FLOAT16 = 10,
     CASTOR_FLOAT64 = 11,
     CASTOR_UINT32 = 12,
-    CASTOR_UINT64 = 13
+    CASTOR_UINT64 = 13,
+    /* castor's own: texts as a text input takes them, one hash for each, or NaN where one is
+     * missing. Tables give them, since they take far less room than code points. */
+    CASTOR_DIGEST = 64
 } castor_dtype;
 
 /* Row-major values. They are doubles whatever `dtype` says, which is the type they stand for.

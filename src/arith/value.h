@@ -82,6 +82,9 @@ value *v_scalar(builder *b, castor_dtype dtype, double number);
 /* A secret whose holder encodes it at whichever scales the plan asks for. */
 value *v_input(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape);
 
+/* A form of x, which is known or is the whole of an input. `size` is as for v_input_of_size. */
+value *v_in_form(value *x, const input_form *form, double size);
+
 /* A secret that the parties already share at the scale `frac`. */
 value *v_share(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape, int frac);
 

@@ -30,14 +30,15 @@ castor_status client_ports_begin(client_ports *self, region *memory) {
     return CASTOR_OK;
 }
 
-/* Sends the last party its share of `total` values, which start at `place` in the port. */
+/* Sends the last party its share of `total` elements, from `start` in the whole batch, which go to
+ * `place` in the port. */
 static castor_status send_values(client_ports *self, const plan_port *port, uint64_t stream,
-                                 size_t place, const double *values, size_t total) {
+                                 size_t place, const castor_array *input, size_t start,
+                                 size_t total) {
     int last = self->parties - 1;
     for (size_t first = 0; first < total; first += PORT_PIECE_WORDS) {
         size_t count = MIN(total - first, PORT_PIECE_WORDS);
-        plan_port piece = piece_of(port, count);
-        TRY(fixed_encode_input(self->words, values + first, &piece));
+        TRY(fixed_encode_form(self->words, input, port, start + first, count));
         weight_mask(self->cpu, self->words, count, stream, place + first,
                     (const uint8_t(*)[SEED_BYTES])self->seeds, last);
         /* A generator that has failed would leave the values bare. */
@@ -54,10 +55,10 @@ static castor_status send_port(client_ports *self, const castor_array *inputs, s
     uint64_t stream = input_stream(self->cut->plan, index, slice);
     size_t first = 0, all = port_words(port), row = all / (size_t)self->cut->rows;
     plan_port part = slicing_part(&first, self->cut, port, slice);
-    const double *values = inputs[port->index].values + first;
-    TRY(send_values(self, port, stream, 0, values, port_words(&part)));
+    const castor_array *input = &inputs[port->index];
+    TRY(send_values(self, port, stream, 0, input, first, port_words(&part)));
     for (size_t place = port_words(&part); place < all; place += row)
-        TRY(send_values(self, port, stream, place, values, row));
+        TRY(send_values(self, port, stream, place, input, first, row));
     return CASTOR_OK;
 }
 

@@ -9,7 +9,7 @@
 #include "client/client.h"
 #include "client/ports.h"
 #include "client/result.h"
-#include "plan/fixed.h"
+#include "graph/texts.h"
 #include "store/model_file.h"
 
 typedef struct {
@@ -59,19 +59,6 @@ static castor_status open_model(client_job *self) {
         call->slice_bytes = MIN(call->slice_bytes, reply->opened->slice_bytes);
         if (party == 0)
             TRY(learn_model(self, reply->opened));
-    }
-    return CASTOR_OK;
-}
-
-static castor_status check_values(const client_job *self) {
-    const plan *chosen = self->cut->plan;
-    for (size_t i = 0; i < chosen->input_count; i++) {
-        plan_port whole = slicing_whole_port(self->cut, &chosen->inputs[i]);
-        castor_status status = fixed_encode_input(NULL, self->inputs[whole.index].values, &whole);
-        if (status != CASTOR_OK)
-            return FAIL(status, "input '%s': %s",
-                        castor_model_input(self->known->model, (size_t)whole.index)->name,
-                        castor_error());
     }
     return CASTOR_OK;
 }
@@ -163,11 +150,12 @@ static castor_status plan_job(client_job *self) {
     client_call *call = &self->call;
     int64_t rows = self->options.time_shares ? CASTOR_MAX_ELEMENTS : self->options.slice_rows;
     drop_preparations(self);
+    TRY(texts_check(self->known->model, self->inputs, self->input_count));
     TRY(known_plan_obtain(&self->planned, &call->client->known, self->known, self->inputs,
                           self->input_count,
                           &(slice_limits){call->count, call->slice_bytes, rows}));
     self->cut = &self->planned->cut;
-    TRY(check_values(self));
+    TRY(model_check_values(self->known->model, self->cut->plan, self->inputs));
     if (self->options.profile &&
         (uint64_t)self->cut->slices * self->cut->plan->step_count > MAX_SPANS)
         return FAIL(CASTOR_INVALID, "a profile holds at most %d steps; try fewer rows", MAX_SPANS);
@@ -287,13 +275,8 @@ static castor_status check_arguments(const client_job *self) {
     return CASTOR_OK;
 }
 
-castor_status client_run(castor_result **out, castor_client *self, const char *name,
-                         const castor_array *inputs, size_t input_count,
-                         const castor_run_options *options) {
-    client_job job = {.name = name, .inputs = inputs, .input_count = input_count};
-    TRY(options_read(&job.options, sizeof job.options, options));
-    TRY(check_arguments(&job));
-    job.known = known_model_find(&self->known, name);
+static castor_status run_digested(castor_result **out, castor_client *self, client_job job) {
+    job.known = known_model_find(&self->known, job.name);
     castor_status status = run(&job, self);
     if (status == CASTOR_OK) {
         call_keep(&job.call);
@@ -309,6 +292,20 @@ castor_status client_run(castor_result **out, castor_client *self, const char *n
     }
     drop_preparations(&job);
     cache_release((cache_entry *)job.known);
+    return status;
+}
+
+castor_status client_run(castor_result **out, castor_client *self, const char *name,
+                         const castor_array *inputs, size_t input_count,
+                         const castor_run_options *options) {
+    client_job job = {.name = name, .inputs = inputs, .input_count = input_count};
+    TRY(options_read(&job.options, sizeof job.options, options));
+    TRY(check_arguments(&job));
+    region digests = {0};
+    castor_status status = texts_digest(&job.inputs, &digests, inputs, input_count);
+    if (status == CASTOR_OK)
+        status = run_digested(out, self, job);
+    region_free(&digests);
     return status;
 }
 

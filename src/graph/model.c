@@ -214,3 +214,16 @@ castor_status model_accepts(const castor_model *self, const castor_shape *shapes
     }
     return CASTOR_OK;
 }
+
+castor_status model_check_values(const castor_model *self, const plan *p,
+                                 const castor_array *inputs) {
+    for (const plan_port *port = p->inputs; port < p->inputs + p->input_count; port++) {
+        const castor_array *input = &inputs[port->index];
+        castor_status status =
+            fixed_encode_form(NULL, input, port, 0, fixed_form_count(input, port));
+        if (status != CASTOR_OK)
+            return FAIL(status, "input '%s': %s", self->graph->inputs[port->index].port.name,
+                        castor_error());
+    }
+    return CASTOR_OK;
+}

@@ -45,6 +45,11 @@ castor_status model_encode_weights(const castor_model *self, weight_taker take, 
 /* Refuses shapes that the inputs do not take, with what was expected and found. */
 castor_status model_accepts(const castor_model *self, const castor_shape *shapes, size_t count);
 
+/* Refuses the first value that a port of the plan does not take, by its input and its position. The
+ * arrays may have more rows than the plan. */
+castor_status model_check_values(const castor_model *self, const plan *p,
+                                 const castor_array *inputs);
+
 /* The plan for inputs of these shapes, one for each input; the same on every host. Its ports'
  * indices are those of the model's inputs and outputs, and an input that no output needs may have
  * no port. `memory_limit` caps the host memory used, unless 0. The caller owns *out. */

@@ -90,6 +90,7 @@ void elements_decode(double *out, const void *bytes, size_t count, castor_dtype 
     case CASTOR_FLOAT32:
         DECODE(float, stored);
     case CASTOR_FLOAT64:
+    case CASTOR_DIGEST:
         DECODE(double, stored);
     case CASTOR_INT8:
         DECODE(int8_t, stored);

@@ -80,17 +80,41 @@ castor_status fixed_encode_weight(uint64_t *words, const castor_array *weight, i
     return CASTOR_OK;
 }
 
-castor_status fixed_encode_input(uint64_t *words, const double *values, const plan_port *port) {
+size_t fixed_form_count(const castor_array *input, const plan_port *port) {
+    const castor_shape *shape = &input->shape;
+    return (size_t)(port->form.columns ? shape_span(shape, 0, shape->rank - 1) * port->form.columns
+                                       : castor_shape_count(shape));
+}
+
+static castor_status refuse_input(const castor_array *input, size_t at, const plan_port *port) {
+    double end = nextafter(ldexp(1, LEAST_DIGIT_EXPONENT + DIGITS * DIGIT_BITS), 0);
+    bool digits = port->form.kind == FORM_DIGIT;
+    return refuse(input->values[at], (int64_t)at, &input->shape, digits ? -end : port->lowest,
+                  digits ? end : port->highest);
+}
+
+castor_status fixed_encode_form(uint64_t *words, const castor_array *input, const plan_port *port,
+                                size_t first, size_t count) {
+    const input_form *form = &port->form;
     bool real = dtype_is_float(port->dtype);
+    bool plain = form->kind == FORM_NUMBER && !form->takes_missing && !form->single;
+    size_t run = (size_t)form->columns;
+    size_t width = run ? (size_t)input->shape.dims[input->shape.rank - 1] : 0;
     double unit = ldexp(1, port->frac);
-    for (int64_t i = 0, count = castor_shape_count(&port->shape); i < count; i++) {
-        double value = values[i];
+    for (size_t i = first; i < first + count; i++) {
+        size_t at = run ? i / run * width + (size_t)form->first_column + i % run : i;
+        double value = plain ? input->values[at] : form_value(form, input->values[at]);
         if (!(value >= port->lowest && value <= port->highest) || (!real && value != trunc(value)))
-            return refuse(value, i, &port->shape, port->lowest, port->highest);
+            return refuse_input(input, at, port);
         if (words)
-            words[i] = nearest_word(value * unit);
+            words[i - first] = nearest_word(value * unit);
     }
     return CASTOR_OK;
+}
+
+castor_status fixed_encode_input(uint64_t *words, const double *values, const plan_port *port) {
+    castor_array input = {port->dtype, port->shape, (double *)values};
+    return fixed_encode_form(words, &input, port, 0, fixed_form_count(&input, port));
 }
 
 void fixed_decode_output(double *values, const uint64_t *words, const plan_port *port) {

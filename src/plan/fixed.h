@@ -50,6 +50,14 @@ double fixed_largest_weight(const castor_array *weight, int frac_bits, double li
  * whole number where it must be, by its position. `words` may be NULL, to check only. */
 castor_status fixed_encode_input(uint64_t *words, const double *values, const plan_port *port);
 
+/* The same for a port in any form, and for `count` of its elements from `first` on. The port and
+ * `input` may have any number of rows, and a position in a message is one in `input`. */
+castor_status fixed_encode_form(uint64_t *words, const castor_array *input, const plan_port *port,
+                                size_t first, size_t count);
+
+/* How many elements the port takes from all of `input`. */
+size_t fixed_form_count(const castor_array *input, const plan_port *port);
+
 /* Decodes the sum of the parties' shares of an output port. */
 void fixed_decode_output(double *values, const uint64_t *words, const plan_port *port);
 

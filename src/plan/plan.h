@@ -5,6 +5,7 @@
 
 #include "base/region.h"
 #include "kernels/backend.h"
+#include "plan/form.h"
 #include "protocol/step.h"
 
 enum { PLAN_HASH_BYTES = 32, PLAN_MAX_STEPS = 1 << 20 };
@@ -31,7 +32,7 @@ typedef struct {
 enum { PORT_ALARM = INT32_MIN };
 
 /* A value that enters or leaves as additive shares of round(value * 2^frac). One input may enter
- * several times, at different scales. */
+ * several times, at different scales and in different forms. */
 typedef struct {
     tensor_id tensor;
     int32_t index; /* the number that v_input, v_share, v_output or v_probe was given */
@@ -39,6 +40,7 @@ typedef struct {
     castor_dtype dtype;
     castor_shape shape;
     double lowest, highest; /* the values that the plan is right for */
+    input_form form;        /* of an input; the other fields describe what that gives */
 } plan_port;
 
 typedef struct plan {

@@ -162,6 +162,10 @@ static void hash_ports(crypto_generichash_state *state, const plan_port *ports, 
                                               port->shape.rank};
         memcpy(words + 4, port->shape.dims, (size_t)port->shape.rank * 8);
         crypto_generichash_update(state, (const uint8_t *)words, sizeof words);
+        const input_form *f = &port->form;
+        int64_t form[] = {f->kind,   f->part,         f->takes_missing,
+                          f->single, f->first_column, f->columns};
+        crypto_generichash_update(state, (const uint8_t *)form, sizeof form);
     }
 }
 

@@ -40,8 +40,8 @@ static castor_status report_port(const job *self, const plan_port *port, void *c
 static castor_status simulate(job *self, const plan *p, const simulation *with) {
     TRY(job_load(self, p, with->weights));
     for (size_t i = 0; i < p->input_count; i++)
-        TRY(fixed_encode_input(job_input(self, i), with->inputs[p->inputs[i].index],
-                               &p->inputs[i]));
+        TRY(fixed_encode_form(job_input(self, i), &with->inputs[p->inputs[i].index], &p->inputs[i],
+                              0, (size_t)castor_shape_count(&p->inputs[i].shape)));
     for (size_t first = 0, end = 0; first < p->step_count; first = end) {
         end = round_end(p, first);
         for (size_t at = first; at < end; at++)

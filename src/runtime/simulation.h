@@ -8,8 +8,8 @@
 #include "runtime/weights.h"
 
 typedef struct {
-    const weight_set *weights;   /* on the CPU, with values and no seeds; NULL if there are none */
-    const double *const *inputs; /* by plan_port.index */
+    const weight_set *weights;  /* on the CPU, with values and no seeds; NULL if there are none */
+    const castor_array *inputs; /* by plan_port.index */
     /* Called for each opening with the bits to spare, which are negative if it overflows. */
     void (*headroom)(void *context, int32_t node, double bits);
     /* Called with each probe as it is computed, and with each output at the end. */
@@ -19,7 +19,7 @@ typedef struct {
     alarm_state *alarm; /* unless NULL, gets what the range alarm says */
 } simulation;
 
-/* Any callback may be NULL. Fails for an input that fixed_encode_input refuses. */
+/* Any callback may be NULL. Fails for an input that fixed_encode_form refuses. */
 castor_status plan_simulate(const plan *self, backend *cpu, const simulation *with);
 
 #endif

@@ -24,8 +24,13 @@ static plan_port typed_port(builder *b, int32_t index, castor_dtype dtype,
                             const castor_shape *shape, int frac) {
     double limit = fmin(limit_of(b, dtype), fixed_largest(frac));
     dtype_range ends = dtype_ends(dtype);
-    return (plan_port){
-        0, index, frac, dtype, *shape, fmax(ends.lowest, -limit), fmin(ends.highest, limit)};
+    return (plan_port){0,
+                       index,
+                       frac,
+                       dtype,
+                       *shape,
+                       fmax(ends.lowest, -limit),
+                       .highest = fmin(ends.highest, limit)};
 }
 
 static value *port_value(builder *b, const plan_port *port) {
@@ -53,25 +58,69 @@ value *v_share(builder *b, int32_t index, castor_dtype dtype, const castor_shape
     return port_value(b, &port);
 }
 
-value *v_input_of_size(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape,
-                       double size) {
+/* One more than the number of the port that is like this one, which is added if there is none. */
+static size_t input_like(builder *b, plan_port *port) {
+    for (size_t i = 0; i < b->draft->input_count; i++) {
+        const plan_port *other = &b->draft->inputs[i];
+        if (other->index == port->index && other->frac == port->frac &&
+            form_equal(&other->form, &port->form)) {
+            port->tensor = other->tensor;
+            return i + 1;
+        }
+    }
+    add_input(b, port);
+    return b->draft->input_count;
+}
+
+static value *input_in_form(builder *b, int32_t index, castor_dtype dtype,
+                            const castor_shape *shape, const input_form *form, double size) {
     if (castor_shape_count(shape) <= 0)
         return known_zeros(b, dtype, shape);
     plan_port port = typed_port(b, index, dtype, shape, dtype_is_float(dtype) ? b->wide_bits : 0);
+    port.form = *form;
     size = dtype_is_float(dtype) ? size : 0;
     if (size > 0) {
         port.frac = frac_for_size(size);
         port.highest = fixed_largest(port.frac);
         port.lowest = -port.highest;
+    } else if (form->kind != FORM_NUMBER) {
+        port.highest = form_bound(form);
+        port.lowest = form->kind == FORM_MISSING || form->kind == FORM_DIGEST ? 0 : -port.highest;
     }
-    add_input(b, &port);
-    value *x = port_value(b, &port);
+    size_t number = input_like(b, &port);
+    value *x = builder_status(b) == CASTOR_OK ? port_value(b, &port) : NULL;
     if (!x)
         return NULL;
     struct value input = *x;
-    input.input = b->draft->input_count;
+    input.input = number;
     input.size = size;
     return value_make(&input);
+}
+
+value *v_input_of_size(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape,
+                       double size) {
+    return input_in_form(b, index, dtype, shape, &(input_form){0}, size);
+}
+
+value *v_in_form(value *x, const input_form *form, double size) {
+    if (!x)
+        return NULL;
+    castor_dtype dtype = form->kind == FORM_NUMBER    ? x->dtype
+                         : form->kind == FORM_MISSING ? CASTOR_BOOL
+                                                      : CASTOR_INT64;
+    builder *b = x->builder;
+    if (!x->known && !x->input)
+        return builder_refuse(b, "only an input comes in several forms");
+    int32_t index = x->known ? 0 : b->draft->inputs[x->input - 1].index;
+    x = form->columns ? v_slice(x, -1, form->first_column, form->columns, 1) : x;
+    if (!x || !x->known)
+        return x ? input_in_form(b, index, dtype, &x->shape, form, size) : NULL;
+    const double *in = v_data(x);
+    double *out = NULL;
+    value *result = in ? known_new(&out, b, dtype, &x->shape) : NULL;
+    for (int64_t i = 0, count = result ? value_count(result) : 0; i < count; i++)
+        out[i] = form_value(form, in[i]);
+    return result;
 }
 
 value *v_input(builder *b, int32_t index, castor_dtype dtype, const castor_shape *shape) {
@@ -79,18 +128,12 @@ value *v_input(builder *b, int32_t index, castor_dtype dtype, const castor_shape
 }
 
 value *input_at_scale(value *x, int frac) {
-    plan *draft = x->builder->draft;
-    plan_port port = draft->inputs[x->input - 1];
+    plan_port port = x->builder->draft->inputs[x->input - 1];
     struct value view = *x;
     port.frac += frac - x->frac;
     view.frac = frac;
-    for (view.input = 1; view.input <= draft->input_count; view.input++) {
-        const plan_port *other = &draft->inputs[view.input - 1];
-        if (other->index == port.index && other->frac == port.frac)
-            break;
-    }
-    view.tensor = view.input <= draft->input_count ? draft->inputs[view.input - 1].tensor
-                                                   : add_input(x->builder, &port);
+    view.input = input_like(x->builder, &port);
+    view.tensor = port.tensor;
     return value_make(&view);
 }
 

@@ -16,7 +16,7 @@ struct released_output {
 };
 
 static plan_port port_of(value *x, int32_t index) {
-    return (plan_port){x->tensor, index, x->frac, x->dtype, x->shape, -x->bound, x->bound};
+    return (plan_port){x->tensor, index, x->frac, x->dtype, x->shape, -x->bound, x->bound, {0}};
 }
 
 static value *admitted_as_output(value *x) {

@@ -8,6 +8,7 @@
 #include "graph/check/slices.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
+#include "graph/texts.h"
 #include "plan/fixed.h"
 
 typedef struct {
@@ -112,6 +113,7 @@ static void bring_limits_in_reach(const graph_node *node, int frac_bits) {
 static castor_status calibrate(calibration *self, const castor_array *samples, size_t count) {
     castor_model *model = self->model;
     graph *g = model->graph;
+    TRY(texts_digest(&samples, &self->memory, samples, count));
     g->calibrated = true;
     bool may_mask = has_softmax(g);
     for (size_t i = 0; i < model->weight_count; i++)

@@ -9,6 +9,7 @@
 #include "graph/check/json.h"
 #include "graph/check/reference.h"
 #include "graph/check/slices.h"
+#include "graph/texts.h"
 #include "plan/fixed.h"
 #include "runtime/simulation.h"
 
@@ -20,7 +21,6 @@ typedef struct {
     const castor_array *inputs;
 
     /* Of the slice in hand. */
-    const double **slice_values;
     const lowering *lowered;
     plan *plan;
     reference exact;
@@ -110,7 +110,7 @@ static void mark(checker *self, const graph_edge *edge) {
     found->whole = !found->real;
     found->near_attention_masks = x->near_attention_masks;
     const graph *g = self->found.model->graph;
-    found->limit = found->real ? fixed_limit(g->frac_bits) : INTEGER_LIMIT;
+    found->limit = found->real ? fixed_limit(g->frac_bits) : fmax(INTEGER_LIMIT, x->bound);
     if (found->real && g->calibrated)
         found->limit =
             fmax(x->bound, edge->size > 0 ? fixed_largest(frac_for_size(edge->size)) : 0);
@@ -142,19 +142,6 @@ static castor_status make_plan(checker *self) {
     return builder_finish(&self->plan, self->lowered->builder);
 }
 
-/* On the whole arrays, so that a position in the message is the user's own. */
-static castor_status check_inputs(const checker *self) {
-    for (size_t i = 0; i < self->plan->input_count; i++) {
-        plan_port port = self->plan->inputs[i];
-        port.shape = self->inputs[port.index].shape;
-        castor_status status = fixed_encode_input(NULL, self->inputs[port.index].values, &port);
-        if (status != CASTOR_OK)
-            return FAIL(status, "input '%s': %s",
-                        self->found.model->graph->inputs[port.index].port.name, castor_error());
-    }
-    return CASTOR_OK;
-}
-
 static castor_status store_weight(void *context, size_t index, size_t first, const uint64_t *words,
                                   size_t count) {
     checker *self = context;
@@ -180,15 +167,14 @@ static castor_status check_slice(void *context, const slice *part) {
     if (part->rebuilt)
         TRY(make_plan(self));
     if (!self->cpu) {
-        TRY(check_inputs(self));
+        /* On the whole arrays, so that a position in a message is the user's own. */
+        TRY(model_check_values(self->found.model, self->plan, self->inputs));
         TRY(load_weights(self));
     }
-    for (size_t i = 0; i < self->found.model->graph->input_count; i++)
-        self->slice_values[i] = part->arrays[i].values;
     castor_status status =
         reference_run(&self->exact, self->found.model, self->lowered, part->arrays, NULL);
-    simulation with = {self->weights, self->slice_values, note_headroom, note_probe, note_output,
-                       self,          &self->found.alarm};
+    simulation with = {self->weights, part->arrays, note_headroom,     note_probe,
+                       note_output,   self,         &self->found.alarm};
     if (status == CASTOR_OK) {
         survey(self);
         status = plan_simulate(self->plan, self->cpu, &with);
@@ -199,15 +185,14 @@ static castor_status check_slice(void *context, const slice *part) {
 
 /* ---- The whole batch ---- */
 
-static castor_status prepare(checker *self, size_t input_count) {
+static castor_status prepare(checker *self) {
     const castor_model *model = self->found.model;
     const graph *g = model->graph;
     region *memory = &self->memory;
     self->found.edges = region_alloc(memory, g->edge_count, sizeof(finding));
     self->found.outputs = region_alloc(memory, g->output_count, sizeof(finding));
     self->found.headroom = region_alloc(memory, model->node_count, sizeof(double));
-    self->slice_values = region_alloc(memory, input_count, sizeof *self->slice_values);
-    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->slice_values)
+    if (!self->found.edges || !self->found.outputs || !self->found.headroom)
         return CASTOR_NO_MEMORY;
     for (size_t label = 0; label < model->node_count; label++)
         self->found.headroom[label] = INFINITY;
@@ -215,7 +200,8 @@ static castor_status prepare(checker *self, size_t input_count) {
 }
 
 static castor_status check(char **json, checker *self, size_t input_count) {
-    TRY(prepare(self, input_count));
+    TRY(prepare(self));
+    TRY(texts_digest(&self->inputs, &self->memory, self->inputs, input_count));
     TRY(slices_visit(self->found.model, self->inputs, input_count, check_slice, self));
     castor_status outcome = findings_judge(&self->found);
     if (json)

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/texts.h"
 
 enum { SLICE_ELEMENTS = 1 << 24 };
 
@@ -65,6 +66,8 @@ castor_status slices_visit(const castor_model *model, const castor_array *inputs
     castor_status status = part.arrays && part.shapes ? CASTOR_OK : CASTOR_NO_MEMORY;
     for (size_t i = 0; status == CASTOR_OK && i < count; i++)
         part.shapes[i] = inputs[i].shape;
+    if (status == CASTOR_OK)
+        status = texts_check(model, inputs, count);
     if (status == CASTOR_OK)
         status = model_accepts(model, part.shapes, count);
     int64_t rows = 0;

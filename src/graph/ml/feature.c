@@ -83,10 +83,12 @@ static graph_edge *floats_or_integers(graph *g, const graph_node *node, const ch
 
 static value *imputer(op_context *op) {
     value *x = op->in[0];
-    return op_shaped_like(v_where(v_equal(x, op->in[1]), op->in[2], x), x);
+    if (!op->in[2])
+        return REFUSE(op, "it has no values to impute");
+    return op->in[1] ? op_shaped_like(v_where(v_equal(x, op->in[1]), op->in[2], x), x) : x;
 }
 
-/* No input can be NaN or infinite, so an Imputer that looks for that has nothing to do. */
+/* One that looks for NaN gets no input 1. No input can be infinite. */
 static castor_status imputer_rewrite(graph *g, graph_node *node) {
     graph_edge *fill = floats_or_integers(g, node, "imputed_value_floats", "imputed_value_int64s");
     TRY(graph_status(g));
@@ -95,12 +97,14 @@ static castor_status imputer_rewrite(graph *g, graph_node *node) {
     bool real = dtype_is_float(fill->constant.dtype);
     double missing = real ? node_float(node, "replaced_value_float", 0)
                           : (double)node_int(node, "replaced_value_int64", 0);
-    if (!isfinite(missing)) {
+    if (isinf(missing)) {
         node_become(g, node, "", "Identity", 1);
         return graph_status(g);
     }
-    graph_edge *sought =
-        (real ? ml_secret : ml_secret_integers)(g, "replaced_value", SCALAR_SHAPE, &missing);
+    graph_edge *sought = NULL;
+    if (!isnan(missing))
+        sought =
+            (real ? ml_secret : ml_secret_integers)(g, "replaced_value", SCALAR_SHAPE, &missing);
     node_set_inputs(g, node, (graph_edge *[]){node->in[0], sought, fill}, 3);
     return graph_status(g);
 }
@@ -202,7 +206,8 @@ static const op_row rows[] = {
      .rewrite = scaler_rewrite, .private_attributes = "offset scale", .rows = ROWS_KEPT},
     {ML_OP("Normalizer", 1, normalizer, normalizer_rewrite), .attributes = "norm"},
     {ML_OP("Binarizer", 2, binarizer, binarizer_rewrite), .private_attributes = "threshold"},
-    {ML_OP("Imputer", 3, imputer, imputer_rewrite),
+    {OP("Imputer", 1, 1, 3, imputer), .domain = ML_DOMAIN, .rewrite = imputer_rewrite,
+     .rows = ROWS_LEADING,
      .private_attributes = "imputed_value_floats imputed_value_int64s replaced_value_float "
                            "replaced_value_int64",
      .note = "An input that holds NaN is refused, as everywhere."},

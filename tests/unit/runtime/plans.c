@@ -94,7 +94,8 @@ Test(plans, a_simulation_finds_the_headroom_of_a_product) {
     static const double inputs[] = {1024, 2500};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         double least = INFINITY;
-        simulation with = {NULL, (const double *[]){&inputs[i]}, keep_least, .context = &least};
+        castor_array input = {CASTOR_FLOAT32, *SHAPE(1), &(double){inputs[i]}};
+        simulation with = {NULL, &input, keep_least, .context = &least};
         cr_assert_eq(plan_simulate(p, cpu, &with), CASTOR_OK);
         cr_assert_float_eq(least, 22 - 2 * log2(inputs[i]), 1e-6);
     }

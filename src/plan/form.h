@@ -1,0 +1,53 @@
+/* The forms in which a client gives an input. Each is a public function of one element, which the
+ * client applies before it splits the result into shares. The graph says which forms of which
+ * columns it needs, and no other is sent or checked. */
+#ifndef CASTOR_PLAN_FORM_H
+#define CASTOR_PLAN_FORM_H
+
+#include <stdbool.h>
+
+#include "castor/array.h"
+
+/* Stored graphs hold these numbers. */
+typedef enum {
+    FORM_NUMBER,  /* the number itself, which must be in range */
+    FORM_MISSING, /* 1 for NaN, and else 0 */
+    FORM_ORDER,   /* float_order of the nearest float32 */
+    FORM_DIGIT,   /* one digit of the number in base 2^DIGIT_BITS, with the number's sign */
+    FORM_DIGEST,  /* one half of a text's digest */
+    FORM_ORDER64, /* double_order */
+    FORM_KINDS
+} form_kind;
+
+/* Digit k counts units of 2^(LEAST_DIGIT_EXPONENT + k * DIGIT_BITS), so they reach 2^64. */
+enum { DIGITS = 5, DIGIT_BITS = 20, LEAST_DIGIT_EXPONENT = -36 };
+enum { DIGEST_PARTS = 2, DIGEST_PART_BITS = 31 };
+
+typedef struct {
+    form_kind kind;
+    int part;           /* which digit, or which half */
+    bool takes_missing; /* NaN gives 0, where it would be refused */
+    bool single;        /* the number is first rounded to float32 */
+    /* A run along the input's last axis. A count of 0 stands for the whole input. */
+    int64_t first_column, columns;
+} input_form;
+
+bool form_is_valid(const input_form *self);
+bool form_equal(const input_form *a, const input_form *b);
+
+/* The largest magnitude of any form but FORM_NUMBER. They are all integers. */
+double form_bound(const input_form *self);
+
+/* NaN if the form does not take x. */
+double form_value(const input_form *self, double x);
+
+/* An integer below 2^31 in magnitude that orders as x does. Both zeros give 0. x is not NaN. */
+int64_t float_order(float x);
+
+/* The same below 2^51, for a double: exact against any whose last 13 bits are zeros. */
+int64_t double_order(double x);
+
+/* 62 bits of the BLAKE2b hash of a text, as a finite double. Zeros at its end do not count. */
+double text_digest(const double *code_points, size_t count);
+
+#endif
