@@ -37,7 +37,7 @@ static step sample_step(step_kind kind, int variant) {
                    cases[variant].from, cases[variant].until);
         break;
     case STEP_PIECEWISE:
-        SET_PARAMS(&s, piecewise, count, limits, 2 - odd);
+        SET_PARAMS(&s, piecewise, count, limits, 2 - odd, odd * width);
         break;
     case STEP_FOURIER:
         SET_PARAMS(&s, fourier, count, width, 1525201, limits);
@@ -46,7 +46,7 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, exponential, count, 40, 3 - odd, 4 << odd, -3, 39 - 15 * odd, 16);
         break;
     case STEP_ONE_HOT:
-        SET_PARAMS(&s, one_hot, 21, 3 + variant);
+        SET_PARAMS(&s, one_hot, 21, 3 + variant, shift, odd * width);
         break;
     case STEP_RANGE:
         SET_PARAMS(&s, range, count, 2 * variant, width, width - 3 - 7 * odd,
@@ -62,7 +62,7 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, release, count, width, shift, !odd, variant / 2);
         break;
     default:
-        SET_PARAMS(&s, reshare, count);
+        SET_PARAMS(&s, reshare, count, odd * width);
     }
     return s;
 }

@@ -148,6 +148,6 @@ value *spread_one_hot(const opening *o, int bits) {
         return NULL;
     opening spread = *o;
     spread.words.count <<= bits;
-    return dealt_value(&spread, add_one_hot(steps_of(o), &o->words, bits),
+    return dealt_value(&spread, add_one_hot(steps_of(o), &o->words, bits, 0, 0),
                        (description){o->view->dtype, 0, 1, true, 0}, 0);
 }

@@ -134,7 +134,7 @@ value *ring_reshared(value *x) {
     if (!x || holding_of(x) == HELD_SHARE)
         return x;
     int64_t count = x->builder->draft->tensors[x->tensor].count;
-    tensor_id shares = add_resharing(&x->builder->list, x->tensor, count);
+    tensor_id shares = add_resharing(&x->builder->list, x->tensor, count, 0);
     return v_unflat(value_in(x, shares, SHAPE(count)), x);
 }
 

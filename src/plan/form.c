@@ -7,7 +7,10 @@
 #include "base/util.h"
 
 bool form_is_valid(const input_form *self) {
-    int parts = self->kind == FORM_DIGIT ? DIGITS : self->kind == FORM_DIGEST ? DIGEST_PARTS : 1;
+    int parts = self->kind == FORM_DIGIT     ? DIGITS
+                : self->kind == FORM_DIGEST  ? DIGEST_PARTS
+                : self->kind == FORM_ORDER64 ? ORDER_PARTS
+                                             : 1;
     return (unsigned)self->kind < FORM_KINDS && self->part >= 0 && self->part < parts &&
            self->first_column >= 0 && self->first_column <= CASTOR_MAX_ELEMENTS &&
            self->columns >= 0 && self->columns <= CASTOR_MAX_ELEMENTS;
@@ -21,11 +24,10 @@ bool form_equal(const input_form *a, const input_form *b) {
 double form_bound(const input_form *self) {
     if (self->kind == FORM_ORDER)
         return (double)float_order(INFINITY);
-    if (self->kind == FORM_ORDER64)
-        return (double)double_order(INFINITY);
-    int bits = self->kind == FORM_DIGIT    ? DIGIT_BITS
-               : self->kind == FORM_DIGEST ? DIGEST_PART_BITS
-                                           : 1;
+    int bits = self->kind == FORM_DIGIT     ? DIGIT_BITS
+               : self->kind == FORM_DIGEST  ? DIGEST_PART_BITS
+               : self->kind == FORM_ORDER64 ? ORDER_PART_BITS
+                                            : 1;
     return ldexp(1, bits) - 1;
 }
 
@@ -36,13 +38,24 @@ int64_t float_order(float x) {
     return bits >> 31 ? -magnitude : magnitude;
 }
 
-int64_t double_order(double x) {
-    enum { DROPPED_BITS = 12 };
-    uint64_t bits = 0;
+static int64_t bits_of(double x) {
+    int64_t bits = 0;
     memcpy(&bits, &x, sizeof bits);
-    int64_t magnitude = (int64_t)(bits & INT64_MAX);
-    magnitude = magnitude >> DROPPED_BITS | (magnitude % (1 << DROPPED_BITS) != 0);
-    return bits >> 63 ? -magnitude : magnitude;
+    return bits;
+}
+
+int64_t double_order(double x) {
+    const double least = 0x1p-510, most = 0x1p510;
+    if (x == 0)
+        return 0;
+    int64_t place = bits_of(fmin(fmax(fabs(x), least), most)) - bits_of(least) + 1 + !isfinite(x);
+    return x < 0 ? -place : place;
+}
+
+static double order_part(double x, int part) {
+    int64_t order = double_order(x), unit = (int64_t)1 << ORDER_PART_BITS;
+    int64_t half = part ? order / unit : order % unit;
+    return (double)half;
 }
 
 static double digit_of(double x, int part) {
@@ -53,9 +66,7 @@ static double digit_of(double x, int part) {
 }
 
 static double half_of(double digest, int part) {
-    uint64_t bits = 0;
-    memcpy(&bits, &digest, sizeof bits);
-    return (double)(bits >> part * DIGEST_PART_BITS & INT32_MAX);
+    return (double)(bits_of(digest) >> part * DIGEST_PART_BITS & INT32_MAX);
 }
 
 double form_value(const input_form *self, double x) {
@@ -69,7 +80,7 @@ double form_value(const input_form *self, double x) {
         return (double)float_order((float)x);
     x = self->single ? (float)x : x;
     if (self->kind == FORM_ORDER64)
-        return (double)double_order(x);
+        return order_part(x, self->part);
     return self->kind == FORM_DIGIT ? digit_of(x, self->part) : x;
 }
 

@@ -15,12 +15,13 @@ typedef enum {
     FORM_ORDER,   /* float_order of the nearest float32 */
     FORM_DIGIT,   /* one digit of the number in base 2^DIGIT_BITS, with the number's sign */
     FORM_DIGEST,  /* one half of a text's digest */
-    FORM_ORDER64, /* double_order */
+    FORM_ORDER64, /* one half of double_order, with its sign */
     FORM_KINDS
 } form_kind;
 
 /* Digit k counts units of 2^(LEAST_DIGIT_EXPONENT + k * DIGIT_BITS), so they reach 2^64. */
 enum { DIGITS = 5, DIGIT_BITS = 20, LEAST_DIGIT_EXPONENT = -36 };
+enum { ORDER_PARTS = 2, ORDER_PART_BITS = 31 };
 enum { DIGEST_PARTS = 2, DIGEST_PART_BITS = 31 };
 
 typedef struct {
@@ -44,7 +45,8 @@ double form_value(const input_form *self, double x);
 /* An integer below 2^31 in magnitude that orders as x does. Both zeros give 0. x is not NaN. */
 int64_t float_order(float x);
 
-/* The same below 2^51, for a double: exact against any whose last 13 bits are zeros. */
+/* The same below 2^62, for a double. Magnitudes up to 2^-510 count as equal but for zero, and so do
+ * the finite ones from 2^510. */
 int64_t double_order(double x);
 
 /* 62 bits of the BLAKE2b hash of a text, as a finite double. Zeros at its end do not count. */

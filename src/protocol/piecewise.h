@@ -5,8 +5,8 @@
  * 1 - t where it is 1.
  * Opened: nothing more.
  * Error: none.
- * Cost: no round, and 8 bytes from the dealer for each element and limit. A second function of the
- * same bits is free.
+ * Cost: no round, and 8 bytes from the dealer for each element and limit, or fewer in a narrower
+ * ring. A second function of the same bits is free.
  * Privacy: the parties get only shares, and send nothing. */
 #ifndef CASTOR_PROTOCOL_PIECEWISE_H
 #define CASTOR_PROTOCOL_PIECEWISE_H
@@ -16,6 +16,7 @@
 typedef struct AS_WORDS {
     int64_t count, limits;
     int64_t functions; /* 1 or 2, each with a result */
+    int64_t width;     /* see dealt_bytes */
 } piecewise_params;
 
 /* The table has each function's base and then its rises. */
@@ -26,7 +27,8 @@ ELEMENT void element_deal_piecewise(const element_args *k, size_t row, size_t la
     size_t at = k->first_row + row;
     cursor c = cursor_at(k, row, lane);
     for (int64_t limit = 0; limit < p->limits; limit++)
-        give(&c, plane_bit(k->in[PIECEWISE_BIT_MASKS], p->count, limit, at, lane), 8);
+        give(&c, plane_bit(k->in[PIECEWISE_BIT_MASKS], p->count, limit, at, lane),
+             dealt_bytes(p->width));
 }
 
 ELEMENT void element_piecewise(const element_args *k, size_t row, size_t lane) {
@@ -37,7 +39,8 @@ ELEMENT void element_piecewise(const element_args *k, size_t row, size_t lane) {
     cursor c = cursor_at(k, row, lane);
     vec first_total = splat(first[0] & k->lead), last_total = splat(last[0] & k->lead);
     for (int64_t limit = 0; limit < p->limits; limit++) {
-        vec t = take(&c, 8), o = plane_bit(k->in[PIECEWISE_OPENED_BITS], p->count, limit, at, lane);
+        vec t = take(&c, dealt_bytes(p->width)),
+            o = plane_bit(k->in[PIECEWISE_OPENED_BITS], p->count, limit, at, lane);
         vec bit = choose(-o, (k->lead & 1) - t, t);
         first_total += bit * first[limit + 1];
         last_total += bit * last[limit + 1];
@@ -52,13 +55,13 @@ ELEMENT void element_piecewise(const element_args *k, size_t row, size_t lane) {
 static inline bool describe_piecewise(step_description *out, const step *s) {
     const piecewise_params *p = PARAMS(piecewise, s->params.words);
     if (!describe_bits(out, PIECEWISE_OPENED_BITS, p->count, p->limits) ||
-        !in_range(p->functions, 1, STEP_OUTPUTS))
+        !in_range(p->functions, 1, STEP_OUTPUTS) || (p->width && !is_width(p->width)))
         return false;
     out->in[PIECEWISE_TABLE] = exactly(AS_PUBLIC, p->functions * (p->limits + 1));
     for (int i = 0; i < p->functions; i++)
         out->out[i] = exactly(AS_SHARE, p->count);
     out->rows = word_rows(p->count);
-    out->record_bytes = (size_t)p->limits * ROW_BYTES;
+    out->record_bytes = (size_t)p->limits * ROW_LANES * dealt_bytes(p->width);
     return true;
 }
 
@@ -67,9 +70,17 @@ static inline step add_piecewise(step_list *to, const masked_bits *bits, const u
                                  int functions) {
     step s = {.kind = STEP_PIECEWISE, .in = {bits->opened, bits->mask}};
     s.in[PIECEWISE_TABLE] = to->constant(to, table, functions * (bits->limits + 1));
-    SET_PARAMS(&s, piecewise, bits->count, bits->limits, functions);
+    SET_PARAMS(&s, piecewise, bits->count, bits->limits, functions, 0);
     add_step(to, &s);
     return s;
+}
+
+/* Shares of the compared bits themselves, modulo 2^width. There is one limit. */
+static inline tensor_id add_bit_shares(step_list *to, const masked_bits *bits, int width) {
+    step s = {.kind = STEP_PIECEWISE, .in = {bits->opened, bits->mask}};
+    s.in[PIECEWISE_TABLE] = to->constant(to, (const uint64_t[]){0, 1}, 2);
+    SET_PARAMS(&s, piecewise, bits->count, 1, 1, width);
+    return add_step(to, &s);
 }
 
 #endif

@@ -37,6 +37,12 @@ ELEMENT void field_store(uint8_t *field, size_t lane, size_t bytes, vec v) {
     }
 }
 
+/* The size of a dealt word that need be right only modulo 2^width. A width of 0 is the whole ring.
+ */
+LAYOUT size_t dealt_bytes(int64_t width) {
+    return width ? (size_t)width / 8 : 8;
+}
+
 /* A position in the records of one row. */
 typedef struct {
     const element_args *k;

@@ -41,8 +41,10 @@ Test(exhaustive, resharing_adds_the_dealers_part) {
     tensor_id split = direct_zeros(&run, EVERY_PAIR);
     run.tensors[split][0] = run.tensors[given.opened][0];
     run.tensors[split][DIRECT_DEALER] = run.tensors[given.mask][DIRECT_DEALER];
-    tensor_id shares = add_resharing(&run.list, split, EVERY_PAIR);
-    FOR_EVERY_PAIR(-128, 127, (uint8_t)direct_sum(&run, shares, i) == (uint8_t)x);
+    for (int width = 0; width <= 8; width += 8) {
+        tensor_id shares = add_resharing(&run.list, split, EVERY_PAIR, width);
+        FOR_EVERY_PAIR(-128, 127, (uint8_t)direct_sum(&run, shares, i) == (uint8_t)x);
+    }
 }
 
 /* The wider ones have trees of two levels, with digits of 3 and of 4 bits. */
@@ -124,9 +126,25 @@ Test(exhaustive, an_exponential_is_right_within_its_blocks) {
 
 Test(exhaustive, a_one_hot_vector_is_one_at_the_index_alone) {
     masked_words given = direct_every_pair(&run, 0);
-    tensor_id y = add_one_hot(&run.list, &given, 4);
+    tensor_id y = add_one_hot(&run.list, &given, 4, 0, 0);
     for (int64_t place = 0; place < 16; place++)
         FOR_EVERY_PAIR(-128, 127, direct_sum(&run, y, 16 * i + place) == (place == (x & 15)));
+}
+
+Test(exhaustive, a_one_hot_vector_skips_low_zeros_and_is_right_in_a_narrow_ring) {
+    masked_words given = direct_every_pair(&run, 0);
+    tensor_id y = add_one_hot(&run.list, &given, 3, 4, 24);
+    for (int64_t place = 0; place < 8; place++)
+        FOR_EVERY_PAIR(-128, 127,
+                       x % 16 || (direct_sum(&run, y, 8 * i + place) & 0xffffff) ==
+                                     (place == (x >> 4 & 7)));
+}
+
+Test(exhaustive, a_compared_bit_becomes_shares_in_a_ring_of_one_byte) {
+    masked_words given = direct_every_pair(&run, 0);
+    masked_bits bits = add_comparison(&run.list, &given, 0, 7, limits + 1, 1);
+    tensor_id y = add_bit_shares(&run.list, &bits, 8);
+    FOR_EVERY_PAIR(-127, 127, (uint8_t)direct_sum(&run, y, i) == (x >= 0));
 }
 
 /* The 256 masks of one value, of which only the first `count` exist. */
