@@ -18,6 +18,7 @@ typedef struct {
     const castor_array *inputs;
     size_t input_count;
     castor_run_options options;
+    uint8_t id[JOB_NAME_BYTES];
     known_model *known; /* the model as it was last heard of */
 
     /* For that model, and so made again if it has been replaced. */
@@ -48,6 +49,7 @@ static castor_status open_model(client_job *self) {
     client_call *call = &self->call;
     Wire__Open open = WIRE__OPEN__INIT;
     open.name = (char *)self->name;
+    open.job = message_bytes(self->id, sizeof self->id);
     if (self->known)
         open.known_upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
     for (int party = 0; party < call->count; party++)
@@ -80,6 +82,7 @@ static castor_status request_run(client_job *self) {
     }
     run.n_shapes = self->input_count;
     run.name = (char *)self->name;
+    run.job = message_bytes(self->id, sizeof self->id);
     run.upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
     run.nonce = message_bytes(nonce, sizeof nonce);
     run.plan_hash = message_bytes(self->planned->hash, PLAN_HASH_BYTES);
@@ -276,6 +279,7 @@ static castor_status check_arguments(const client_job *self) {
 }
 
 static castor_status run_digested(castor_result **out, castor_client *self, client_job job) {
+    randombytes_buf(job.id, sizeof job.id);
     job.known = known_model_find(&self->known, job.name);
     castor_status status = run(&job, self);
     if (status == CASTOR_OK) {

@@ -12,6 +12,7 @@ enum {
     LARGE_MESSAGE_BYTES = 256 << 20, /* plans, graphs and profiles */
     LOWERING_BYTES = 1 << 30,        /* the host memory that making a plan may take */
     NONCE_BYTES = 32,
+    JOB_NAME_BYTES = 6,   /* the id by which people and logs know a job; its client draws it */
     MAX_SPANS = 1 << 20,  /* in the profile of one role */
     REQUEST_SECONDS = 10, /* how long a caller may take over its first message */
 };

@@ -1,10 +1,8 @@
 /* One lock guards the counts, the lists, the plans' pins and `unloader`. A resident's weights are
  * written once, under its own lock and by a reservation's holder, and are freed only when no
- * reservation holds it. A waiter lives on its thread's stack, and its group is woken only while it
- * is listed. */
+ * reservation holds it. */
 #include "daemon/capacity.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,21 +22,6 @@ typedef struct resident {
     atomic_bool loaded;
 } resident;
 
-typedef struct waiter waiter;
-typedef TAILQ_HEAD(waiter_queue, waiter) waiter_queue;
-
-struct waiter {
-    TAILQ_ENTRY(waiter) link;
-    capacity *capacity;
-    waiter_queue *queue;
-    channel_group *group;
-    /* Runs under the lock, at the head of the queue. CASTOR_BUSY to go on waiting. */
-    castor_status (*take)(waiter *self);
-    reservation *reservation;
-    const job_needs *needs;
-    castor_status status;
-};
-
 /* Idle plans take only memory that nothing else wants, and at most a part of the budget. */
 enum { MAX_IDLE_DEVICES = 16, MAX_IDLE_PLANS = 64, IDLE_PLAN_PARTS = 4 };
 
@@ -51,11 +34,8 @@ struct capacity {
     int idle_count;
     capacity_load load; /* but `used` leaves the idle plans out */
     cache plans;
-    int reservations; /* that have memory */
-    int lowerings;
-    bool line_held;
+    int reservations;                 /* that have memory */
     TAILQ_HEAD(, resident) residents; /* the least recently used first */
-    waiter_queue for_place, for_lowering, for_memory;
 };
 
 static uint64_t device_bytes(const backend *device) {
@@ -86,11 +66,8 @@ castor_status capacity_open(capacity **out, const capacity_config *config) {
         return FAIL_NO_MEMORY();
     *self = (capacity){.lock = PTHREAD_MUTEX_INITIALIZER,
                        .keep_models = config->keep_models,
-                       .load = {.budget = config->budget, .jobs = config->jobs}};
+                       .load = {.budget = config->budget}};
     TAILQ_INIT(&self->residents);
-    TAILQ_INIT(&self->for_place);
-    TAILQ_INIT(&self->for_lowering);
-    TAILQ_INIT(&self->for_memory);
     castor_status status = open_device(self, config);
     if (status == CASTOR_OK)
         *out = self;
@@ -142,13 +119,6 @@ capacity_load capacity_now(capacity *self) {
     return load;
 }
 
-static void wake_queues(capacity *self) {
-    const waiter_queue *queues[] = {&self->for_place, &self->for_lowering, &self->for_memory};
-    for (size_t i = 0; i < COUNT_OF(queues); i++)
-        if (!TAILQ_EMPTY(queues[i]))
-            channel_group_wake(TAILQ_FIRST(queues[i])->group);
-}
-
 static void trim_plans(capacity *self) {
     uint64_t room = MIN(self->load.budget - self->load.used, self->load.budget / IDLE_PLAN_PARTS);
     self->load.idle_plan_bytes = cache_trim(&self->plans, MAX_IDLE_PLANS, room);
@@ -175,13 +145,18 @@ static uint64_t model_bytes(const upload_header *model) {
     return weight_set_bytes(&layout);
 }
 
-/* Unloads idle models other than `wanted`, but only if that frees enough. */
-static bool make_room(capacity *self, uint64_t bytes, const resident *wanted) {
+/* What is left of the budget once every idle model but `wanted` is unloaded. */
+static uint64_t obtainable_bytes(const capacity *self, const resident *wanted) {
     uint64_t fixed = self->load.used;
     for (resident *model = TAILQ_FIRST(&self->residents); model; model = TAILQ_NEXT(model, link))
         if (model->users == 0 && model != wanted && !self->keep_models)
             fixed -= model->bytes;
-    if (bytes > self->load.budget - fixed)
+    return self->load.budget - fixed;
+}
+
+/* Unloads idle models other than `wanted`, but only if that frees enough. */
+static bool make_room(capacity *self, uint64_t bytes, const resident *wanted) {
+    if (bytes > obtainable_bytes(self, wanted))
         return false;
     for (resident *model = TAILQ_FIRST(&self->residents), *next;
          model && bytes > self->load.budget - self->load.used; model = next) {
@@ -231,8 +206,10 @@ static castor_status reserve(reservation *held, capacity *self, const job_needs 
     cache_entry *kept = needs->plan;
     uint64_t all = needed_bytes(needs);
     uint64_t present = (loaded ? loaded->bytes : 0) + (kept && kept->pins > 0 ? kept->bytes : 0);
-    if (!make_room(self, all - MIN(present, all), loaded))
-        return no_room(self, self->reservations > 0 ? CASTOR_BUSY : CASTOR_NO_MEMORY, all);
+    uint64_t more = all - MIN(present, all);
+    if (more + needs->spare > obtainable_bytes(self, loaded) || !make_room(self, more, loaded))
+        return no_room(
+            self, self->reservations > 0 || needs->spare ? CASTOR_BUSY : CASTOR_NO_MEMORY, all);
     if (needs->model)
         TRY(hold_model(held, self, loaded, needs->model));
     if (kept) {
@@ -254,99 +231,18 @@ static castor_status provide_device(capacity *self, reservation *held) {
     return held->device ? CASTOR_OK : backend_open(&held->device, self->device_name);
 }
 
-static bool try_to_take(void *context) {
-    waiter *self = context;
-    pthread_mutex_lock(&self->capacity->lock);
-    if (self->status == CASTOR_BUSY && TAILQ_FIRST(self->queue) == self)
-        self->status = self->take(self);
-    pthread_mutex_unlock(&self->capacity->lock);
-    return self->status != CASTOR_BUSY;
-}
-
-static castor_status wait_in_queue(reservation *held, capacity *self, waiter_queue *queue,
-                                   castor_status (*take)(waiter *), channel_group *group,
-                                   const job_needs *needs) {
-    waiter own = {.capacity = self,
-                  .queue = queue,
-                  .group = group,
-                  .take = take,
-                  .reservation = held,
-                  .needs = needs,
-                  .status = CASTOR_BUSY};
-    pthread_mutex_lock(&self->lock);
-    TAILQ_INSERT_TAIL(queue, &own, link);
-    pthread_mutex_unlock(&self->lock);
-    castor_status status = channel_group_await(group, try_to_take, &own, INFINITY);
-    pthread_mutex_lock(&self->lock);
-    TAILQ_REMOVE(queue, &own, link);
-    wake_queues(self);
-    pthread_mutex_unlock(&self->lock);
-    return status == CASTOR_OK ? own.status : status;
-}
-
-static castor_status take_place(waiter *self) {
-    capacity_load *load = &self->capacity->load;
-    if (load->running == load->jobs)
-        return CASTOR_BUSY;
-    load->running++;
-    self->reservation->has_place = true;
-    return CASTOR_OK;
-}
-
-castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group) {
-    return wait_in_queue(held, self, &self->for_place, take_place, group, NULL);
-}
-
-static castor_status begin_lowering(waiter *self) {
-    if (self->capacity->lowerings == self->capacity->load.jobs)
-        return CASTOR_BUSY;
-    self->capacity->lowerings++;
-    self->reservation->lowers = true;
-    return CASTOR_OK;
-}
-
-castor_status capacity_begin_lowering(reservation *held, capacity *self, channel_group *group) {
-    return wait_in_queue(held, self, &self->for_lowering, begin_lowering, group, NULL);
-}
-
-void capacity_end_lowering(capacity *self, reservation *held) {
-    pthread_mutex_lock(&self->lock);
-    self->lowerings -= held->lowers;
-    held->lowers = false;
-    wake_queues(self);
-    pthread_mutex_unlock(&self->lock);
-}
-
-static castor_status take_memory(waiter *self) {
-    if (self->capacity->line_held)
-        return CASTOR_BUSY;
-    TRY(reserve(self->reservation, self->capacity, self->needs));
-    self->capacity->line_held = self->reservation->holds_line = true;
-    return CASTOR_OK;
-}
-
-castor_status capacity_reserve(reservation *held, capacity *self, channel_group *group,
-                               const job_needs *needs) {
+castor_status capacity_reserve(reservation *held, capacity *self, const job_needs *needs) {
     if (!could_ever_fit(self, needed_bytes(needs)))
         return no_room(self, CASTOR_NO_MEMORY, needed_bytes(needs));
-    TRY(wait_in_queue(held, self, &self->for_memory, take_memory, group, needs));
+    pthread_mutex_lock(&self->lock);
+    castor_status status = reserve(held, self, needs);
+    pthread_mutex_unlock(&self->lock);
+    TRY(status);
     return provide_device(self, held);
 }
 
-void capacity_pass(capacity *self, reservation *held) {
-    pthread_mutex_lock(&self->lock);
-    if (held->holds_line)
-        self->line_held = held->holds_line = false;
-    wake_queues(self);
-    pthread_mutex_unlock(&self->lock);
-}
-
 castor_status capacity_enter(reservation *out, capacity *self, const upload_header *model) {
-    pthread_mutex_lock(&self->lock);
-    castor_status status = reserve(out, self, &(job_needs){.model = model});
-    pthread_mutex_unlock(&self->lock);
-    TRY(status);
-    return provide_device(self, out);
+    return capacity_reserve(out, self, &(job_needs){.model = model});
 }
 
 castor_status capacity_grow(capacity *self, reservation *held, uint64_t bytes) {
@@ -380,7 +276,7 @@ bool capacity_is_loaded(const reservation *held) {
 }
 
 void capacity_leave(capacity *self, reservation *held) {
-    if (!held->has_place && !held->has_memory)
+    if (!held->has_memory)
         return;
     /* A backend that has failed is not handed on. */
     bool sound = held->device && backend_wipe(held->device) == CASTOR_OK;
@@ -395,10 +291,7 @@ void capacity_leave(capacity *self, reservation *held) {
     if (held->plan && --held->plan->pins == 0)
         self->load.used -= held->plan->bytes;
     trim_plans(self);
-    self->load.running -= held->has_place;
-    self->line_held &= !held->holds_line;
-    self->reservations -= held->has_memory;
-    wake_queues(self);
+    self->reservations--;
     pthread_mutex_unlock(&self->lock);
     backend_close(held->device);
     *held = (reservation){0};
@@ -411,6 +304,5 @@ void capacity_forget(capacity *self, const uint8_t id[UPLOAD_ID_BYTES]) {
         unload(self, model);
     cache_forget_upload(&self->plans, id);
     trim_plans(self);
-    wake_queues(self);
     pthread_mutex_unlock(&self->lock);
 }

@@ -1,22 +1,15 @@
-/* What a daemon's device can take: a number of jobs at once, and a budget of memory that they share
- * with the models and plans that are kept. Any thread may use it.
- *
- * A job first waits for a place, and only then is its plan made, so a queue holds no plans. It then
- * waits for memory. Jobs get that in order, and the next waits until the last has been admitted by
- * every daemon. The others admit only on party 0's word, so at most one job waits there, and only
- * for jobs that will finish. The queues therefore cannot deadlock. */
+/* A daemon's device, and the budget of memory that jobs share with the models and plans that are
+ * kept. Any thread may use it, and no call waits: the scheduler says who may try next. */
 #ifndef CASTOR_DAEMON_CAPACITY_H
 #define CASTOR_DAEMON_CAPACITY_H
 
 #include "daemon/cache.h"
-#include "net/channel.h"
 
 typedef struct capacity capacity;
 
 typedef struct {
     const char *device;
-    uint64_t budget; /* 0 for most of the device's memory */
-    int jobs;
+    uint64_t budget;  /* 0 for most of the device's memory */
     bool keep_models; /* they could not be loaded again */
 } capacity_config;
 
@@ -34,28 +27,17 @@ castor_status capacity_check_device(capacity *self);
 typedef struct {
     uint64_t budget, used;    /* which includes the device's workspace */
     uint64_t idle_plan_bytes; /* of `used` */
-    int jobs, running;
 } capacity_load;
 capacity_load capacity_now(capacity *self);
 
 /* Start it zeroed, and give it to capacity_leave even after a failure. */
 typedef struct {
-    bool has_place, has_memory, lowers;
-    bool holds_line; /* no later job gets memory */
+    bool has_memory;
     backend *device; /* the holder's alone */
     uint64_t bytes;
     struct resident *model;
     cache_entry *plan;
 } reservation;
-
-/* Waits until the job is one of those that may run at once. Gives up if `group` fails. */
-castor_status capacity_take_place(reservation *held, capacity *self, channel_group *group);
-
-/* Waits until the job is one of those whose plans may be made at once, which are as many as may
- * run. Places do not bound that, since party 0 gives up a cancelled job's place while another party
- * is still at its plan. End it even after a failure, and wait for nothing in between. */
-castor_status capacity_begin_lowering(reservation *held, capacity *self, channel_group *group);
-void capacity_end_lowering(capacity *self, reservation *held);
 
 /* A new reference to a plan of an earlier job, or NULL. */
 cache_entry *capacity_find_plan(capacity *self, const cache_key *key);
@@ -64,16 +46,14 @@ typedef struct {
     const upload_header *model; /* may be NULL */
     cache_entry *plan;          /* likewise; the caller's reference outlasts the reservation */
     uint64_t bytes;             /* beside those two */
+    uint64_t spare;             /* what other reservations must leave of the budget */
 } job_needs;
 
-/* Waits for the memory that a job with a place needs, and keeps its plan for later jobs. */
-castor_status capacity_reserve(reservation *held, capacity *self, channel_group *group,
-                               const job_needs *needs);
+/* Takes the memory that a job needs, and keeps its plan for later jobs. CASTOR_BUSY if other
+ * reservations are in the way. */
+castor_status capacity_reserve(reservation *held, capacity *self, const job_needs *needs);
 
-/* Every daemon has admitted this job, so the next may be. */
-void capacity_pass(capacity *self, reservation *held);
-
-/* A device, with room for `model` unless that is NULL, for work that is no job and never waits. */
+/* A device, with room for `model` unless that is NULL, for work that is no job. */
 castor_status capacity_enter(reservation *out, capacity *self, const upload_header *model);
 
 /* Raises a reservation's memory to at least `bytes`, or fails at once. */

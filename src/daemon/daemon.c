@@ -74,7 +74,8 @@ static castor_status open_resources(castor_daemon *self, const castor_daemon_opt
     int jobs = options->jobs ? options->jobs : CASTOR_DEFAULT_JOBS;
     int queue = options->queue ? options->queue : CASTOR_DEFAULT_QUEUE;
     /* The others refuse no job that party 0 has taken. */
-    self->job_limit = self->role == 0 ? jobs + queue : 4 * MAX_JOBS;
+    TRY(scheduler_create(&self->scheduler, self->role, jobs,
+                         self->role == 0 ? jobs + queue : 4 * MAX_JOBS));
     self->ephemeral = !options->state_directory;
     self->identity =
         (role_identity){.cluster = self->cluster, .key = &self->key, .role = self->role};
@@ -83,8 +84,8 @@ static castor_status open_resources(castor_daemon *self, const castor_daemon_opt
     TRY(capacity_open(&self->capacity,
                       &(capacity_config){.device = options->device ? options->device : "auto",
                                          .budget = options->memory_bytes,
-                                         .jobs = jobs,
                                          .keep_models = self->ephemeral}));
+    self->identity.limits = (role_limits){(uint64_t)jobs, capacity_now(self->capacity).budget};
     return store_open(&self->store, &(store_config){.directory = options->state_directory,
                                                     .role = self->role,
                                                     .parties = self->cluster->parties,
@@ -153,6 +154,7 @@ void castor_daemon_close(castor_daemon *self) {
     rendezvous_free(self->identity.rendezvous);
     store_close(self->store);
     capacity_close(self->capacity);
+    scheduler_free(self->scheduler);
     cluster_free(self->cluster);
     cluster_free(self->reloaded);
     key_wipe(&self->key);
@@ -259,6 +261,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
         if (clock_seconds() < next_housekeeping)
             continue;
         (void)daemon_check_device(self);
+        scheduler_tick(self->scheduler);
         rendezvous_sweep(self->identity.rendezvous);
         if (!draining)
             (void)daemon_resolve_uploads(self);

@@ -12,6 +12,7 @@
 #include "cluster/message.h"
 #include "daemon/capacity.h"
 #include "daemon/idle.h"
+#include "daemon/schedule/scheduler.h"
 #include "net/listener.h"
 #include "store/store.h"
 
@@ -25,9 +26,9 @@ struct castor_daemon {
     key_pair key;
     role_identity identity;
     capacity *capacity;
+    scheduler *scheduler;
     store *store;
     bool ephemeral; /* the store has no directory, so weights go straight to the device */
-    int job_limit;  /* running and queued */
     char *cluster_path;
     net_address address;
     void (*log)(void *context, const char *line);
@@ -57,6 +58,7 @@ typedef struct request {
     channel_group *group; /* of the caller and the peers */
     channel *caller;
     peer_set peers;
+    ticket ticket;              /* of a job; its summary outlasts the job */
     const Wire__Message *first; /* of the request */
     region memory;              /* likewise */
 } request;

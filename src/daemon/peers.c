@@ -1,5 +1,7 @@
 #include "daemon/peers.h"
 
+#include <endian.h>
+#include <math.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -44,10 +46,11 @@ static castor_status dial_until(peer_set *self, int place, double deadline) {
     }
 }
 
-static castor_status call_later_roles(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES],
-                                      bool session, double seconds) {
+/* Calls the daemons at places [first, end). */
+static castor_status call_roles(peer_set *self, int first, int end,
+                                const uint8_t join_id[JOIN_ID_BYTES], bool session,
+                                double seconds) {
     const cluster_file *cluster = self->self->cluster;
-    int first = place_of(self, self->self->role) + 1, end = cluster->parties + 1;
     double deadline = clock_seconds() + seconds;
     Wire__Join join = WIRE__JOIN__INIT;
     join.join_id = message_bytes(join_id, JOIN_ID_BYTES);
@@ -64,18 +67,46 @@ static castor_status call_later_roles(peer_set *self, const uint8_t join_id[JOIN
     return CASTOR_OK;
 }
 
+castor_status peers_call_dealer(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES]) {
+    int dealer = place_of(self, ROLE_DEALER);
+    return call_roles(self, dealer, dealer + 1, join_id, false, 0);
+}
+
+castor_status peers_await_leader(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES]) {
+    return rendezvous_collect(self->links, self->self->rendezvous, self->group, 1, join_id,
+                              INFINITY);
+}
+
+static uint64_t least_given(uint64_t a, uint64_t b) {
+    return a && b ? MIN(a, b) : a | b;
+}
+
+static castor_status read_greeting(uint8_t nonce[NONCE_BYTES], role_limits *least, channel *from) {
+    role_limits given;
+    TRY(channel_read(from, nonce, NONCE_BYTES));
+    TRY(channel_read(from, &given, sizeof given));
+    least->places = least_given(least->places, le64toh(given.places));
+    least->budget = least_given(least->budget, le64toh(given.budget));
+    return CASTOR_OK;
+}
+
 /* Only roles whose links all lead to the same threads end up with the same history. */
-static castor_status swap_nonces(peer_set *self) {
+static castor_status swap_greetings(peer_set *self) {
     const cluster_file *cluster = self->self->cluster;
     uint8_t nonces[MAX_PARTIES + 1][NONCE_BYTES] = {0};
     uint8_t *own = nonces[place_of(self, self->self->role)];
+    self->least = self->self->limits;
+    role_limits limits = {htole64(self->least.places), htole64(self->least.budget)};
     randombytes_buf(own, NONCE_BYTES);
+    for (int place = 0; place <= cluster->parties; place++) {
+        if (self->links[place]) {
+            TRY(channel_write(self->links[place], own, NONCE_BYTES, false));
+            TRY(channel_write(self->links[place], &limits, sizeof limits, true));
+        }
+    }
     for (int place = 0; place <= cluster->parties; place++)
         if (self->links[place])
-            TRY(channel_write(self->links[place], own, NONCE_BYTES, true));
-    for (int place = 0; place <= cluster->parties; place++)
-        if (self->links[place])
-            TRY(channel_read(self->links[place], nonces[place], NONCE_BYTES));
+            TRY(read_greeting(nonces[place], &self->least, self->links[place]));
     crypto_generichash(self->history, JOB_ID_BYTES, (const uint8_t *)nonces, sizeof nonces,
                        cluster->digest, sizeof cluster->digest);
     return CASTOR_OK;
@@ -84,11 +115,12 @@ static castor_status swap_nonces(peer_set *self) {
 castor_status peers_connect(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES], bool session,
                             double seconds) {
     int parties = self->self->cluster->parties;
-    TRY(call_later_roles(self, join_id, session, seconds));
+    int first = place_of(self, self->self->role) + 1, end = parties + !self->links[parties];
+    TRY(call_roles(self, first, end, join_id, session, seconds));
     TRY(rendezvous_collect(self->links, self->self->rendezvous, self->group,
                            place_of(self, self->self->role), join_id, seconds));
     mesh_init(&self->mesh, self->links, parties, self->links[parties]);
-    TRY(swap_nonces(self));
+    TRY(swap_greetings(self));
     self->connected = true;
     return CASTOR_OK;
 }

@@ -14,12 +14,18 @@ enum { JOB_ID_BYTES = 32, TERMS_BYTES = 32, PLAN_SLOTS = 256 };
 /* A session agrees on each plan as it comes, and so on nothing at its start. */
 #define SESSION_TERMS ((const uint8_t[TERMS_BYTES]){0})
 
+/* A daemon's `--jobs` and `--memory`. A program that uses the library has neither, and gives 0. */
+typedef struct {
+    uint64_t places, budget;
+} role_limits;
+
 /* What a role brings to each of its jobs. */
 typedef struct {
     const cluster_file *cluster;
     const key_pair *key;
     int role;
     int lanes; /* as for channel_group_set_lanes */
+    role_limits limits;
     rendezvous *rendezvous;
 } role_identity;
 
@@ -31,9 +37,16 @@ typedef struct {
     channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons; NULL for ourselves */
     mesh mesh;
     bool connected;
+    role_limits least; /* of all the roles, once connected */
     /* Covers the cluster, a nonce from every role, and the terms of every job so far. */
     uint8_t history[JOB_ID_BYTES];
 } peer_set;
+
+/* Party 0's: makes its link to the dealer alone, ahead of peers_connect. */
+castor_status peers_call_dealer(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES]);
+
+/* Another party's: waits for party 0's call, for as long as the group lives. */
+castor_status peers_await_leader(peer_set *self, const uint8_t join_id[JOIN_ID_BYTES]);
 
 /* Makes the links that are still NULL, and waits up to `seconds` for those that others make. The
  * parties of a `session` may start in any order, so there calls are retried for as long. */

@@ -98,7 +98,8 @@ castor_status rendezvous_add(rendezvous *self, channel *caller,
         LIST_INSERT_HEAD(&self->parked, entry, link);
         self->parked_count++;
         for (waiter *each = LIST_FIRST(&self->waiters); each; each = LIST_NEXT(each, link))
-            channel_group_wake(each->group);
+            if (each->any_join_id || memcmp(each->join_id, join_id, JOIN_ID_BYTES) == 0)
+                channel_group_wake(each->group);
     }
     pthread_mutex_unlock(&self->lock);
     if (room)

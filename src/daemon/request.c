@@ -78,8 +78,9 @@ static castor_status begin_work(request *asked, work_kind work) {
         status = FAIL(CASTOR_DEVICE, "%s", self->device_failure);
     else if (work != WORK_BRIEF && self->drain_wanted)
         status = FAIL(CASTOR_BUSY, "it is shutting down");
-    else if (work == WORK_JOB && self->jobs >= self->job_limit)
-        status = FAIL(CASTOR_BUSY, "its queue is full, with %d jobs; try again later", self->jobs);
+    else if (work == WORK_JOB)
+        status = scheduler_enter(&asked->ticket, self->scheduler, asked->group,
+                                 channel_peer(asked->caller));
     else if (work == WORK_TRANSACTION && self->transactions >= MAX_TRANSACTIONS)
         status =
             FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->transactions);
@@ -97,6 +98,7 @@ static castor_status begin_work(request *asked, work_kind work) {
 }
 
 static void unlist(request *self) {
+    scheduler_leave(&self->ticket);
     pthread_mutex_lock(&self->daemon->lock);
     if (self->listed)
         LIST_REMOVE(self, link);

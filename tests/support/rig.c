@@ -71,8 +71,16 @@ void rig_restart(rig *self, int place) {
     cr_assert_eq(pthread_create(&self->threads[place], NULL, serve, self->daemons[place]), 0);
 }
 
+int rig_jobs_in_hand(rig *self, int place) {
+    castor_daemon *daemon = self->daemons[place];
+    pthread_mutex_lock(&daemon->lock);
+    int jobs = daemon->jobs;
+    pthread_mutex_unlock(&daemon->lock);
+    return jobs;
+}
+
 capacity_load rig_idle_load(rig *self, int place) {
-    EVENTUALLY(capacity_now(self->daemons[place]->capacity).running == 0);
+    EVENTUALLY(rig_jobs_in_hand(self, place) == 0);
     return capacity_now(self->daemons[place]->capacity);
 }
 

@@ -43,6 +43,8 @@ void rig_restart(rig *self, int place);
     for (double deadline = clock_seconds() + 60; !(condition); usleep(1000)) \
     cr_assert_lt(clock_seconds(), deadline, "never: %s", #condition)
 
+int rig_jobs_in_hand(rig *self, int place);
+
 /* A daemon's load, once no job runs there. */
 capacity_load rig_idle_load(rig *self, int place);
 

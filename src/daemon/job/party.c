@@ -22,12 +22,13 @@ typedef struct {
     party_ports ports;
 } party_job;
 
-static uint64_t slice_bytes(capacity *room) {
+static uint64_t slice_bytes(const castor_daemon *daemon) {
+    capacity *room = daemon->capacity;
     capacity_load load = capacity_now(room);
     uint64_t ceiling = capacity_device(room)->host_memory ? HOST_SLICE_BYTES : DEVICE_SLICE_BYTES;
     /* Half of the budget is left for models. */
-    return MIN(ceiling,
-               (load.budget - capacity_device(room)->workspace_bytes) / 2 / (uint64_t)load.jobs);
+    return MIN(ceiling, (load.budget - capacity_device(room)->workspace_bytes) / 2 /
+                            daemon->identity.limits.places);
 }
 
 static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
@@ -39,7 +40,7 @@ static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
 static castor_status open_model(party_job *self, const Wire__Open *open) {
     served_job *own = &self->served;
     Wire__Opened opened = WIRE__OPENED__INIT;
-    opened.slice_bytes = slice_bytes(own->daemon->capacity);
+    opened.slice_bytes = slice_bytes(own->daemon);
     if (self->leads)
         opened.upload = message_bytes(own->lease.manifest.id, UPLOAD_ID_BYTES);
     if (self->leads && !is_borrowed(self, open->known_upload))
@@ -86,7 +87,8 @@ static castor_status read_request(party_job *self) {
     const Wire__Message *first = own->request->first;
     bool opens = first->body_case == WIRE__MESSAGE__BODY_OPEN;
     channel_set_timeout(self->client.link, CLIENT_SECONDS);
-    TRY(served_job_name(own, opens ? first->open->name : first->run->name));
+    TRY(served_job_name(own, opens ? first->open->name : first->run->name,
+                        opens ? first->open->job : first->run->job));
     if (self->leads)
         TRY(served_job_borrow(own, NULL));
     if (opens)
@@ -112,18 +114,14 @@ static cache_key plan_key(const party_job *self) {
     return key;
 }
 
-static castor_status tell_parties(party_job *self, Wire__Signal signal) {
-    for (int party = 1; party < self->served.daemon->cluster->parties; party++)
-        TRY(signal_send(peers_link(self->served.peers, party), signal));
-    return CASTOR_OK;
-}
-
 static castor_status obtain_plan(party_job *self) {
     served_job *own = &self->served;
     cache_key key = plan_key(self);
     if (!served_job_find_plan(own, &key)) {
-        if (self->leads)
-            TRY(tell_parties(self, WIRE__SIGNAL__LOWER));
+        if (self->leads) {
+            TRY(served_job_tell_parties(own, WIRE__SIGNAL__LOWER, true));
+            TRY(channel_flush(peers_link(own->peers, ROLE_DEALER)));
+        }
         TRY(served_job_lower(own, &key, self->shapes, self->run->n_shapes));
     }
     /* Other scales at the ports would give wrong numbers and no error. */
@@ -138,14 +136,20 @@ static castor_status agree(party_job *self) {
     return served_job_agree(own, self->request, own->plan->packed_hash, self->run->slices);
 }
 
-static castor_status book_dealer(party_job *self, channel *dealer) {
+/* The dealer hears of a job that waits, so that it keeps the upload and finishes it in a drain. */
+static castor_status book_dealer(party_job *self) {
+    peer_set *peers = self->served.peers;
+    if (!peers->connected)
+        TRY(peers_call_dealer(peers, self->request));
     Wire__Booking booking = WIRE__BOOKING__INIT;
     booking.name = self->served.model;
     booking.upload = self->run->upload;
     booking.request = message_bytes(self->request, TERMS_BYTES);
     booking.runs = self->run->slices;
     booking.profile = self->run->profile;
-    return message_send(dealer, MESSAGE(BOOKING, .booking = &booking));
+    booking.job = message_bytes(self->served.ticket->summary.id, JOB_NAME_BYTES);
+    return message_write(peers_link(peers, ROLE_DEALER), MESSAGE(BOOKING, .booking = &booking),
+                         false);
 }
 
 static castor_status await_dealer(const job_plan *agreed, channel *dealer) {
@@ -158,28 +162,30 @@ static castor_status await_dealer(const job_plan *agreed, channel *dealer) {
     return answer == WIRE__SIGNAL__ADMITTED ? CASTOR_OK : message_reject(dealer);
 }
 
-/* Party 0 alone decides the order of jobs. capacity.h says why they cannot deadlock. */
-static castor_status lead_turn(party_job *self) {
+/* scheduler.h says why the gates are in this order. */
+static castor_status lead_admission(party_job *self) {
     served_job *own = &self->served;
-    channel *dealer = peers_link(own->peers, ROLE_DEALER);
     own->withdrawn = !is_borrowed(self, self->run->upload);
     if (own->withdrawn) {
-        TRY(tell_parties(self, WIRE__SIGNAL__REPLACED));
+        TRY(served_job_tell_parties(own, WIRE__SIGNAL__REPLACED, true));
         return signal_send(self->client.link, WIRE__SIGNAL__REPLACED);
     }
-    TRY(book_dealer(self, dealer));
-    TRY(served_job_take_place(own));
+    TRY(book_dealer(self));
+    TRY(served_job_pass(own, GATE_ADMISSION));
+    TRY(served_job_connect(own, self->request));
     TRY(obtain_plan(self));
     TRY(served_job_reserve(own));
-    TRY(tell_parties(self, WIRE__SIGNAL__ADMIT));
+    TRY(served_job_tell_parties(own, WIRE__SIGNAL__ADMIT, false));
+    channel *dealer = peers_link(own->peers, ROLE_DEALER);
     ProtobufCBinaryData hash = message_bytes(own->plan->packed_hash, PLAN_HASH_BYTES);
     TRY(message_write(dealer, MESSAGE(PLAN_HASH, .plan_hash = hash), false));
     TRY(agree(self));
     return await_dealer(own->plan, dealer);
 }
 
-static castor_status follow_turn(party_job *self) {
+static castor_status follow_admission(party_job *self) {
     served_job *own = &self->served;
+    TRY(served_job_connect(own, self->request));
     channel *leader = peers_link(own->peers, 0);
     Wire__Signal word = WIRE__SIGNAL__NONE;
     TRY(signal_receive(&word, leader));
@@ -192,7 +198,6 @@ static castor_status follow_turn(party_job *self) {
     TRY(obtain_plan(self));
     if (word == WIRE__SIGNAL__LOWER)
         TRY(signal_expect(leader, WIRE__SIGNAL__ADMIT));
-    TRY(served_job_take_place(own));
     TRY(served_job_reserve(own));
     return agree(self);
 }
@@ -207,10 +212,8 @@ static castor_status await_start(party_job *self) {
         TRY(signal_send(client, WIRE__SIGNAL__READY));
     }
     TRY(signal_expect(client, WIRE__SIGNAL__START));
-    if (!self->leads)
-        return CASTOR_OK;
-    self->served.watcher = client;
-    return signal_send(peers_link(self->served.peers, ROLE_DEALER), WIRE__SIGNAL__START);
+    self->served.watcher = self->leads ? client : NULL;
+    return CASTOR_OK;
 }
 
 static castor_status attach_client(party_job *self) {
@@ -231,7 +234,9 @@ static castor_status run_slices(party_job *self) {
     for (int64_t slice = 0; slice < (int64_t)run->slices; slice++) {
         if (slice > 0 || !run->time_shares)
             TRY(party_ports_receive(&self->ports, slice));
+        TRY(served_job_take_turn(&self->served));
         TRY(served_job_run(&self->served));
+        served_job_give_place(&self->served);
         TRY(signal_write(self->client.link, WIRE__SIGNAL__COMPUTED, run->time_shares));
         TRY(party_ports_send(&self->ports));
         if (run->profile || slice + 1 < (int64_t)run->slices)
@@ -252,24 +257,14 @@ static castor_status report(party_job *self) {
     return message_send(self->client.link, dealers);
 }
 
-/* Party 0 queues a job only once every party has its Run, or a client that stalled halfway would
+/* A job asks for memory only once every party has its Run, or a client that stalled halfway would
  * hold up all others. Making the links shows that, and on kept ones the parties say it. */
-static castor_status gather_parties(party_job *self) {
-    peer_set *peers = self->served.peers;
-    if (!peers->connected)
-        return peers_connect(peers, self->request, false, JOIN_SECONDS);
-    if (!self->leads)
-        return signal_send(peers_link(peers, 0), WIRE__SIGNAL__READY);
-    for (int party = 1; party < self->served.daemon->cluster->parties; party++)
-        TRY(signal_expect(peers_link(peers, party), WIRE__SIGNAL__READY));
-    return CASTOR_OK;
-}
-
 static castor_status perform(party_job *self) {
     served_job *own = &self->served;
     TRY(read_request(self));
-    TRY(gather_parties(self));
-    TRY(self->leads ? lead_turn(self) : follow_turn(self));
+    if (own->peers->connected)
+        TRY(served_job_gather(own));
+    TRY(self->leads ? lead_admission(self) : follow_admission(self));
     if (own->withdrawn)
         return CASTOR_OK;
     TRY(served_job_start(own));

@@ -6,19 +6,25 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "net/channel_poll.h"
 
 static const double PROGRESS_SECONDS = 0.1;
+
+/* A user who has memory already leaves one part in so many to the others. */
+enum { SPARE_PARTS = 4 };
 
 void served_job_begin(served_job *out, request *served) {
     *out = (served_job){.request = served,
                         .daemon = served->daemon,
                         .peers = &served->peers,
+                        .ticket = &served->ticket,
                         .arrived = clock_seconds()};
 }
 
-castor_status served_job_name(served_job *self, const char *name) {
+castor_status served_job_name(served_job *self, const char *name, ProtobufCBinaryData id) {
     TRY(model_name_check(name));
     (void)snprintf(self->model, sizeof self->model, "%s", name);
+    scheduler_name(self->ticket, name, id);
     return CASTOR_OK;
 }
 
@@ -26,9 +32,9 @@ castor_status served_job_borrow(served_job *self, const uint8_t *id) {
     return store_borrow(&self->lease, self->daemon->store, self->model, id);
 }
 
-castor_status served_job_take_place(served_job *self) {
-    TRY(capacity_take_place(&self->reservation, self->daemon->capacity, self->peers->group));
-    return store_read_header(&self->header, &self->lease);
+castor_status served_job_count_rows(served_job *self, uint64_t rows) {
+    self->rows += rows;
+    return CASTOR_OK;
 }
 
 bool served_job_find_plan(served_job *self, const cache_key *key) {
@@ -38,17 +44,32 @@ bool served_job_find_plan(served_job *self, const cache_key *key) {
 
 castor_status served_job_lower(served_job *self, const cache_key *key, const castor_shape *shapes,
                                size_t count) {
-    capacity *room = self->daemon->capacity;
-    castor_status status = capacity_begin_lowering(&self->reservation, room, self->peers->group);
-    if (status == CASTOR_OK && !served_job_find_plan(self, key))
-        status = job_plan_lower(&self->plan, self->daemon, key, &self->lease, shapes, count);
-    capacity_end_lowering(room, &self->reservation);
-    return status;
+    TRY(served_job_pass(self, GATE_LOWERING));
+    if (!served_job_find_plan(self, key))
+        TRY(job_plan_lower(&self->plan, self->daemon, key, &self->lease, shapes, count));
+    scheduler_give(self->ticket, GATE_LOWERING);
+    return CASTOR_OK;
+}
+
+/* By the smallest budget, so that a job seldom holds GATE_MEMORY while it waits elsewhere. */
+static uint64_t spare_bytes(served_job *self) {
+    if (self->daemon->role != 0 || !scheduler_user_has_memory(self->ticket))
+        return 0;
+    uint64_t least = self->peers->least.budget;
+    return self->daemon->identity.limits.budget - (least - least / SPARE_PARTS);
 }
 
 castor_status served_job_reserve(served_job *self) {
-    job_needs needs = {&self->header, &self->plan->entry, self->plan->device_bytes};
-    return capacity_reserve(&self->reservation, self->daemon->capacity, self->peers->group, &needs);
+    TRY(store_read_header(&self->header, &self->lease));
+    castor_status status = CASTOR_BUSY;
+    while (status == CASTOR_BUSY) {
+        TRY(served_job_pass(self, GATE_MEMORY));
+        job_needs needs = {&self->header, &self->plan->entry, self->plan->device_bytes,
+                           spare_bytes(self)};
+        status = capacity_reserve(&self->reservation, self->daemon->capacity, &needs);
+        scheduler_memory_tried(self->ticket, status == CASTOR_OK);
+    }
+    return status;
 }
 
 castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES],
@@ -100,6 +121,16 @@ static castor_status record_span(served_job *self, const job_event *event) {
     return CASTOR_OK;
 }
 
+/* The job has a place, so a client that is behind gets none, and one that blocks it has stalled. */
+static castor_status tell_progress(served_job *self, double done) {
+    if (!channel_writable(self->watcher))
+        return CASTOR_OK;
+    scheduler_set_idle(self->ticket, true);
+    TRY(message_send(self->watcher, MESSAGE(PROGRESS, .progress = done)));
+    scheduler_set_idle(self->ticket, false);
+    return CASTOR_OK;
+}
+
 static castor_status observe(void *context, const job_event *event) {
     served_job *self = context;
     TRY(channel_group_check(self->peers->group));
@@ -108,8 +139,7 @@ static castor_status observe(void *context, const job_event *event) {
     if (!self->watcher || clock_seconds() < self->last_progress + PROGRESS_SECONDS)
         return CASTOR_OK;
     self->last_progress = clock_seconds();
-    double done = (double)event->steps_done / (double)event->step_count;
-    return message_send(self->watcher, MESSAGE(PROGRESS, .progress = done));
+    return tell_progress(self, (double)event->steps_done / (double)event->step_count);
 }
 
 static void hear_fallback(void *context, const char *text, bool first) {
@@ -130,7 +160,7 @@ static castor_status load_from_store(weight_set **out, backend *device, void *le
 }
 
 castor_status served_job_start(served_job *self) {
-    capacity_pass(self->daemon->capacity, &self->reservation);
+    scheduler_give(self->ticket, GATE_MEMORY);
     if (self->lease.entry)
         TRY(capacity_weights(&self->weights, &self->reservation, load_from_store, &self->lease));
     self->config.device = self->reservation.device;
@@ -139,7 +169,10 @@ castor_status served_job_start(served_job *self) {
     self->config.context = self;
     self->config.profile = self->profile;
     TRY(peers_start_job(&self->job, &self->config, self->peers));
-    return self->plan ? job_load(self->job, self->plan->plan, self->weights) : CASTOR_OK;
+    if (self->plan)
+        TRY(job_load(self->job, self->plan->plan, self->weights));
+    scheduler_set_idle(self->ticket, true);
+    return CASTOR_OK;
 }
 
 castor_status served_job_run(served_job *self) {
@@ -166,10 +199,8 @@ castor_status served_job_report(served_job *self, channel *to, bool flush) {
 }
 
 static void log_job(served_job *self, castor_status outcome) {
-    enum { SHOWN_ID_BYTES = 6 };
-    char id[2 * SHOWN_ID_BYTES + 1] = "-";
-    if (!sodium_is_zero(self->id, JOB_ID_BYTES))
-        sodium_bin2hex(id, sizeof id, self->id, SHOWN_ID_BYTES);
+    char id[2 * JOB_NAME_BYTES + 1];
+    sodium_bin2hex(id, sizeof id, self->ticket->summary.id, JOB_NAME_BYTES);
     job_totals spent = self->job ? job_spent(self->job) : (job_totals){0};
     double now = clock_seconds(), started = self->started > 0 ? self->started : now;
     const char *result = outcome == CASTOR_OK          ? "ok"
@@ -196,6 +227,7 @@ castor_status served_job_end(served_job *self, castor_status outcome) {
     if (self->reservation.device)
         self->reservation.device->fallbacks = (fallback_listener){0};
     capacity_leave(daemon->capacity, &self->reservation);
+    scheduler_memory_freed(daemon->scheduler);
     cache_release(self->plan ? &self->plan->entry : NULL);
     upload_header_free(&self->header);
     store_return(daemon->store, &self->lease);

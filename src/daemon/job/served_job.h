@@ -13,8 +13,9 @@ typedef struct {
     request *request;
     castor_daemon *daemon;
     peer_set *peers;
+    ticket *ticket;
     store_lease lease;    /* zeroed in a session */
-    upload_header header; /* of the lease; zeroed until the job has a place */
+    upload_header header; /* of the lease; zeroed until the job reserves memory */
     job_plan *plan;       /* NULL in a session */
     reservation reservation;
     const weight_set *weights;
@@ -25,6 +26,7 @@ typedef struct {
     uint8_t id[JOB_ID_BYTES];                                 /* once agreed */
     char model[CASTOR_MAX_NAME + 1], user[MEMBER_NAME_BYTES]; /* for the log; may be empty */
     double arrived, started;
+    uint64_t rows;    /* that its user has been counted for */
     channel *watcher; /* gets progress, unless NULL */
     double last_progress;
 
@@ -39,13 +41,19 @@ typedef struct {
 
 void served_job_begin(served_job *out, request *served);
 
-/* Says which model the job is for. A name that passes is safe in the log. */
-castor_status served_job_name(served_job *self, const char *name);
+/* Says which model the job is for, and the id that its client gave it, if any. A name that passes
+ * is safe in the log. */
+castor_status served_job_name(served_job *self, const char *name, ProtobufCBinaryData id);
 
 /* Borrows that model's upload `id`, or its current one if that is NULL. */
 castor_status served_job_borrow(served_job *self, const uint8_t *id);
 
-castor_status served_job_take_place(served_job *self);
+/* A party's: counts rows that the job's user is about to run. */
+castor_status served_job_count_rows(served_job *self, uint64_t rows);
+
+/* Makes the links unless they are kept. Party 0 has called the dealer and passed GATE_ADMISSION,
+ * and the others wait for its word. */
+castor_status served_job_connect(served_job *self, const uint8_t join_id[JOIN_ID_BYTES]);
 
 /* Takes the plan that an earlier job has left, if there is one. */
 bool served_job_find_plan(served_job *self, const cache_key *key);
@@ -66,14 +74,30 @@ castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES
  * no weights, and no plan yet. */
 castor_status served_job_start(served_job *self);
 
+/* Every role calls this before each run, a party once it has that run's inputs. It returns when the
+ * job has a place. From then until served_job_give_place, wait for no user. */
+castor_status served_job_take_turn(served_job *self);
+
 /* Runs the plan once, with masks of its own. The arena lasts from one run to the next. */
 castor_status served_job_run(served_job *self);
+
+/* Before the run's outputs are sent. The job keeps its memory. */
+void served_job_give_place(served_job *self);
 
 /* Writes what the job has cost so far. */
 castor_status served_job_report(served_job *self, channel *to, bool flush);
 
 /* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
 castor_status served_job_end(served_job *self, castor_status outcome);
+
+/* Waits at one of the scheduler's gates. */
+castor_status served_job_pass(served_job *self, gate wanted);
+
+/* Party 0 waits here until every other party has come here too. */
+castor_status served_job_gather(served_job *self);
+
+/* Party 0's. */
+castor_status served_job_tell_parties(served_job *self, Wire__Signal signal, bool flush);
 
 /* dealer_session.c: obeys the parties' orders until party 0 leaves. */
 castor_status deal_for_session(served_job *served);

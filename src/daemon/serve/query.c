@@ -17,15 +17,14 @@ castor_status serve_status(request *self) {
     health.version = (char *)castor_version();
     health.device = (char *)capacity_device(daemon->capacity)->name;
     health.draining = daemon->drain_wanted;
-    health.running_jobs = (uint64_t)load.running;
+    scheduler_load jobs = scheduler_now(daemon->scheduler);
+    health.running_jobs = (uint64_t)jobs.running;
+    health.queued_jobs = (uint64_t)jobs.queued;
     health.memory_bytes = load.used;
     health.memory_budget = load.budget;
     health.addresses = message_bytes(daemon->cluster->address_digest, CLUSTER_DIGEST_BYTES);
     store_each(daemon->store, count_model, &health.models);
-    pthread_mutex_lock(&daemon->lock);
-    health.queued_jobs = (uint64_t)MAX(daemon->jobs - load.running, 0);
     health.finished_jobs = daemon->finished_jobs;
-    pthread_mutex_unlock(&daemon->lock);
     return message_send(self->caller, MESSAGE(HEALTH, .health = &health));
 }
 

@@ -111,7 +111,7 @@ def test_each_job_is_one_line_of_the_log_with_nothing_secret(cluster):
     done = (
         r"\S+ job ([0-9a-f]{12}) model=m user=(?:admin|-) waited=\S+ ran=\S+ rounds=\d+ sent=\d+ ok"
     )
-    refused = r"\S+ job - model=m user=admin waited=\S+ ran=0.000s rounds=0 sent=0 cancelled"
+    refused = r"\S+ job \w{12} model=m user=admin waited=\S+ ran=0.000s rounds=0 sent=0 cancelled"
     ids = set()
     for role in cluster.roles:
         listening, stored, *lines = cluster.log(role).splitlines()

@@ -287,13 +287,6 @@ static castor_status end_waiting(waiting_job *self) {
     return self->status;
 }
 
-static int jobs_in_hand(castor_daemon *daemon) {
-    pthread_mutex_lock(&daemon->lock);
-    int jobs = daemon->jobs;
-    pthread_mutex_unlock(&daemon->lock);
-    return jobs;
-}
-
 /* The dealer hears of a job once every party has its Run. */
 static void fill_queue(void *context, castor_stage stage, double done) {
     (void)context;
@@ -301,7 +294,7 @@ static void fill_queue(void *context, castor_stage stage, double done) {
         return;
     for (size_t i = 0; i < COUNT_OF(waiting); i++)
         start_waiting(&waiting[i], 2 + (int64_t)i);
-    EVENTUALLY(jobs_in_hand(cluster.daemons[DEALER]) == 1 + COUNT_OF(waiting));
+    EVENTUALLY(rig_jobs_in_hand(&cluster, DEALER) == 1 + COUNT_OF(waiting));
     usleep(200000);
     cr_expect_leq(headers, PARTIES + 1);
     cr_expect(daemons_lowerings() == PARTIES && unpackings == 1);
@@ -326,7 +319,7 @@ Test(kept, cancelled_jobs_pile_up_no_plans_at_another_party) {
     castor_client_cancel(waiting[0].client);
     cr_expect_eq(end_waiting(&waiting[0]), CASTOR_CANCELLED);
     start_waiting(&waiting[1], 1);
-    EVENTUALLY(jobs_in_hand(cluster.daemons[1]) == 2);
+    EVENTUALLY(rig_jobs_in_hand(&cluster, 1) == 2);
     usleep(200000);
     cr_expect_eq(daemons_lowerings(), 1);
     lowering_stalls = false;
@@ -334,7 +327,7 @@ Test(kept, cancelled_jobs_pile_up_no_plans_at_another_party) {
 }
 
 static void run_another_client(void) {
-    EVENTUALLY(jobs_in_hand(cluster.daemons[0]) == 1);
+    EVENTUALLY(rig_jobs_in_hand(&cluster, 0) == 1);
     start_waiting(&waiting[0], 1);
     EVENTUALLY(cluster.daemons[0]->finished_jobs == 2);
     cr_expect_eq(end_waiting(&waiting[0]), CASTOR_OK);

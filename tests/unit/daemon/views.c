@@ -169,7 +169,7 @@ Test(views, the_dealer_hears_the_same_of_any_job_but_for_hashes) {
     cr_expect_eq(views[0].dealer_bytes, views[1].dealer_bytes);
     cr_assert(views[0].dealer_bytes > 0 && views[0].dealer_bytes < sizeof views[0].to_dealer);
     /* The parties call in any order, so bytes are counted and not compared. Each sends the job's
-     * id, and party 0 one more hash. */
+     * id, and party 0 one more hash and the id that people see. */
     int counts[256] = {0}, differing = 0;
     for (size_t i = 0; i < views[0].dealer_bytes; i++) {
         counts[views[0].to_dealer[i]]++;
@@ -177,7 +177,7 @@ Test(views, the_dealer_hears_the_same_of_any_job_but_for_hashes) {
     }
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         differing += MAX(counts[i], 0);
-    cr_expect_leq(differing, (PARTIES + 1) * 32);
+    cr_expect_leq(differing, (PARTIES + 1) * 32 + JOB_NAME_BYTES);
 }
 
 Test(views, all_but_one_of_the_shares_of_zeros_look_random) {
