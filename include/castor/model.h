@@ -76,6 +76,10 @@ CASTOR_API size_t castor_model_output_count(const castor_model *self);
 CASTOR_API const castor_port *castor_model_input(const castor_model *self, size_t index);
 CASTOR_API const castor_port *castor_model_output(const castor_model *self, size_t index);
 
+/* The integers or texts that name the columns of a ZipMap output, which belong to the model. NULL
+ * for any other output, and for a stored model, since the names of classes are secret. */
+CASTOR_API const castor_array *castor_model_map_keys(const castor_model *self, size_t index);
+
 /* A node's operator, such as "Conv", and its name, which in a stored model is only its number.
  * Past the end, NULL. */
 CASTOR_API size_t castor_model_node_count(const castor_model *self);

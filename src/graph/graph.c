@@ -76,7 +76,7 @@ static void add_port(graph *self, graph_port **ports, size_t *count, const casto
         return;
     }
     graph_port *grown = checked(self, region_grow(&self->memory, *ports, *count, sizeof **ports));
-    graph_port added = {*port, edge};
+    graph_port added = {.port = *port, .edge = edge};
     added.port.name = graph_text(self, port->name);
     for (int axis = 0; axis < CASTOR_MAX_RANK; axis++)
         added.port.dim_names[axis] = graph_text(self, port->dim_names[axis]);

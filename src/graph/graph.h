@@ -73,6 +73,7 @@ struct graph_node {
 typedef struct {
     castor_port port;
     graph_edge *edge;
+    const castor_array *map_keys; /* of a ZipMap output; only the owner's */
 } graph_port;
 
 typedef struct graph {

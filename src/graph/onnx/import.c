@@ -273,6 +273,8 @@ static castor_status add_output(importer *self, scope *in, const ValueInfoProto 
     graph_edge *edge = NULL;
     TRY(scope_look_up(&edge, self, in, port.name));
     graph_add_output(self->g, &port, edge);
+    TRY(graph_status(self->g));
+    import_map_keys(self->g, &self->g->outputs[self->g->output_count - 1]);
     return graph_status(self->g);
 }
 

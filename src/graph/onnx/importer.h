@@ -107,4 +107,7 @@ castor_status name_narrow_types(importer *self);
 /* Computes the elementwise nodes on int64 constants that are too long for a double. */
 castor_status fold_long_integers(importer *self);
 
+/* Keeps the keys of an output that a ZipMap gives. */
+void import_map_keys(graph *g, graph_port *output);
+
 #endif
