@@ -1,5 +1,6 @@
 /* One daemon of a local cluster. A thread that is never joined waits for the starter to go. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,10 +51,14 @@ bool castor_local_requested(int argc, char **argv) {
            getenv(LOCAL_VARIABLE);
 }
 
-/* A job may be in the middle of a long kernel, and nothing here is worth saving. */
+/* A job may be in the middle of a long kernel, and nothing here is worth saving. The socket closes
+ * with the starter, unless a fork of the starter still holds it. */
 static void *die_with_starter(void *unused) {
-    char byte = 0;
-    (void)local_receive(STDIN_FILENO, &byte, sizeof byte);
+    enum { LOOK_MILLISECONDS = 250 };
+    pid_t parent = getppid();
+    struct pollfd link = {.fd = STDIN_FILENO, .events = POLLIN};
+    while (poll(&link, 1, LOOK_MILLISECONDS) <= 0 && getppid() == parent)
+        continue;
     kill(getpid(), SIGKILL);
     return unused;
 }
