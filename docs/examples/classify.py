@@ -16,9 +16,9 @@ with castor.InferenceSession(model) as session:
     (port,) = session.get_inputs()
     channels, height, width = (size if isinstance(size, int) else 224 for size in port.shape[1:])
     upright = ImageOps.exif_transpose(Image.open(photo)).convert("RGB" if channels == 3 else "L")
-    pixels = np.atleast_3d(ImageOps.fit(upright, (width, height))) / 255
-    if channels == 3:  # the means and deviations of ImageNet
-        pixels = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels = np.atleast_3d(ImageOps.fit(upright, (width, height)))
+    if channels == 3:  # as ImageNet's models expect
+        pixels = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     (scores,) = session.run(None, {port.name: pixels.transpose(2, 0, 1)[None]})
 
 names = Path(labels).read_text(encoding="utf-8").splitlines()

@@ -9,18 +9,19 @@ from pathlib import Path
 import castor_mpc as castor
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 model, vocabulary, file = sys.argv[1:]
 documents = Path(file).read_text(encoding="utf-8-sig").splitlines()
-tokenizer = Tokenizer.from_file(vocabulary)
+tokenizer = Tokenizer.from_file(vocabulary).compile()
 # The parties see shapes, so every text gets one length.
-tokenizer.enable_truncation(32)
-tokenizer.enable_padding(length=32)
+LENGTH = 32
 
 
 def embed(session: castor.Session, texts: list[str]) -> NDArray[np.float64]:
-    encoded = tokenizer.encode_batch(texts)
+    encoded = tokenizer.encode_batch(
+        texts, padding=Padding(length=LENGTH), truncation=Truncation(LENGTH)
+    )
     ids = np.array([each.ids for each in encoded])
     mask = np.array([each.attention_mask for each in encoded])
     feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

@@ -4,7 +4,7 @@
 PYTHON_TOOLS ?= build/python-tools
 WHEEL_TOOLS ?= build/wheel-tools
 # The last auditwheel that takes Debian 12's patchelf.
-WHEEL_VERSIONS := build auditwheel==6.4.2
+WHEEL_VERSIONS := auditwheel==6.4.2
 PYTHON_TESTS ?= tests/python
 PYTHON_PACKAGE := $(BUILD)/python/castor_mpc
 PYTHON_NATIVE := $(PYTHON_PACKAGE)/_native
@@ -15,7 +15,8 @@ CFFI_PYTHON ?= $(PYTHON_TOOLS)/bin/python
 wheel: $(WHEEL_TOOLS)/bin/auditwheel
 	@scripts/install-packages build wheel
 	@rm -rf $(BUILD)/wheel $(BUILD)/castor_mpc-*.whl
-	@CASTOR_BUILD=$(BUILD) $(<D)/python -m build --quiet --wheel --outdir $(BUILD)/wheel
+	@CASTOR_BUILD=$(BUILD) $(<D)/pip wheel --quiet --disable-pip-version-check --no-deps \
+	    --wheel-dir $(BUILD)/wheel .
 	@$< repair --wheel-dir $(BUILD) $(BUILD)/wheel/*.whl 2>$(BUILD)/wheel/log || \
 	    { cat $(BUILD)/wheel/log >&2; false; }
 	@echo "Wrote $$(ls $(BUILD)/castor_mpc-*.whl)"

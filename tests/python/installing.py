@@ -12,13 +12,16 @@ DEMO = ROOT / "docs/demo"
 CLASSIFY = """
 import sys, castor_mpc as castor, numpy as np
 with castor.InferenceSession(sys.argv[1]) as session:
-    print(session.run(None, {session.get_inputs()[0].name: np.load(sys.argv[2])})[0].argmax(1).tolist())
+    (scores,) = session.run(None, {session.get_inputs()[0].name: np.load(sys.argv[2])})
+print(scores.argmax(1).tolist())
 """
 
 
 def output_of(*command):
     plain = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=plain, timeout=900)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=plain, timeout=900
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -30,7 +33,16 @@ def the_wheel():
 
 def install(folder, requirement):
     output_of(sys.executable, "-m", "venv", "--without-pip", folder)
-    output_of(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-compile", requirement)
+    output_of(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        "--no-compile",
+        requirement,
+    )
 
 
 def assert_works(programs, demo=DEMO, prefix=()):

@@ -26,5 +26,7 @@ def test_the_wheel_runs_on_a_debian_that_has_only_python(tmp_path):
     output_of(sys.executable, "-m", "pip", "download", "--dest", root / "wheels", the_wheel())
     inside = ["unshare", "--mount", "--pid", "--fork", f"--root={root}", "--mount-proc"]
     output_of(*inside, "python3", "-m", "venv", "/venv")
-    output_of(*inside, "/venv/bin/pip", "install", "--no-index", "--find-links=/wheels", "castor-mpc")
+    output_of(
+        *inside, "/venv/bin/pip", "install", "--no-index", "--find-links=/wheels", "castor-mpc"
+    )
     assert_works(Path("/venv/bin"), Path("/demo"), inside)

@@ -66,7 +66,9 @@ def test_a_doubt_warns_strict_refuses_and_calibration_mends(admin):
 def test_a_session_follows_a_replaced_model_by_name_and_never_by_position(admin):
     def put(names):
         inputs = [port(name, [1]) for name in names]
-        admin.put("m", save_model("m.onnx", [node("Sub", ["a", "b"], ["y"])], inputs, [port("y", [1])]))
+        admin.put(
+            "m", save_model("m.onnx", [node("Sub", ["a", "b"], ["y"])], inputs, [port("y", [1])])
+        )
 
     put("ab")
     session = admin.session("m")
@@ -87,7 +89,10 @@ def test_a_pickled_session_has_paths_and_no_key(cluster, tmp_path, monkeypatch):
     session = pickle.loads(pickled)
     assert_close(session.run(None, {"x": ROWS})[0], expected(ROWS))
     assert session.stats["slices"] == 3
-    with castor.InferenceSession(tmp_path / "m.onnx") as local, pytest.raises(castor.Error, match="pickled"):
+    with (
+        castor.InferenceSession(tmp_path / "m.onnx") as local,
+        pytest.raises(castor.Error, match="pickled"),
+    ):
         pickle.dumps(local)
 
 

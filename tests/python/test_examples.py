@@ -22,17 +22,16 @@ def save_tokenizer(words):
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, words[0]))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.save("tokenizer.json")
-    return tokenizer
 
 
 def test_a_photograph_taken_sideways_is_classified():
     pixels = np.load(DEMO / "images.npy")[0, 0]
-    photo = Image.fromarray((pixels * 255).astype(np.uint8)).resize((280, 280)).rotate(90)
+    photo = Image.fromarray(pixels).resize((280, 280)).rotate(90)
     orientation = Image.Exif()
     orientation[ExifTags.Base.Orientation] = 6
     photo.convert("RGB").save("photo.jpg", exif=orientation)
     lines = example("classify.py", DEMO / "model.onnx", "photo.jpg", DEMO / "classes.txt")
-    assert lines[0].split(maxsplit=1)[1] in (DEMO / "truth.txt").read_text().splitlines()[0]
+    assert lines[0].split(maxsplit=1)[1] == (DEMO / "truth.txt").read_text().splitlines()[0]
 
 
 def test_a_query_finds_the_document_that_shares_its_meaning(tmp_path):

@@ -37,8 +37,18 @@ def expected(_in_own_folder):
 
 @contextmanager
 def script(text, **options):
-    command = ["timeout", "--foreground", "60", sys.executable, "-B", "-c", PRELUDE + "say(os.getpid())\n" + text]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1, **options) as child:
+    command = [
+        "timeout",
+        "--foreground",
+        "60",
+        sys.executable,
+        "-B",
+        "-c",
+        PRELUDE + "say(os.getpid())\n" + text,
+    ]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1, **options
+    ) as child:
         child.interpreter = int(child.stdout.readline())
         yield child
 

@@ -49,7 +49,9 @@ def assert_like_onnxruntime(path, feed):
 
 
 @pytest.mark.parametrize(
-    "case", sorted((ROOT.parent / "shared/models").glob("*/model.onnx")), ids=lambda p: p.parent.name
+    "case",
+    sorted((ROOT.parent / "shared/models").glob("*/model.onnx")),
+    ids=lambda p: p.parent.name,
 )
 def test_trained_models_give_what_onnxruntime_gives(case):
     files = [file for file in case.parent.glob("*.npy") if file.stem != "labels"]
@@ -72,7 +74,10 @@ def test_a_zipmap_is_a_list_of_dicts_and_labels_keep_their_type(keys):
             node("ZipMap", ["z"], ["scores"], domain=ML, **zipped),
         ],
         [port("x", [None, 4])],
-        [port("label", [None], str if kind == "strings" else np.int64), onnx.helper.make_value_info("scores", maps)],
+        [
+            port("label", [None], str if kind == "strings" else np.int64),
+            onnx.helper.make_value_info("scores", maps),
+        ],
     )
     assert_like_onnxruntime("m.onnx", {"x": ROWS})
 
@@ -156,7 +161,12 @@ def test_errors_name_the_cause_and_the_session_goes_on(mlp, outputs, feed, cause
 
 
 def test_integers_are_never_rounded_or_wrapped():
-    save_model("m.onnx", [node("Neg", ["x"], ["y"])], [port("x", [1], np.int64)], [port("y", [1], np.int64)])
+    save_model(
+        "m.onnx",
+        [node("Neg", ["x"], ["y"])],
+        [port("x", [1], np.int64)],
+        [port("y", [1], np.int64)],
+    )
     with castor.InferenceSession("m.onnx") as session:
         assert session.run(None, {"x": [3.0]})[0].tolist() == [-3]
         for given in ([3.5], np.array([2**63 + 5], np.uint64), [2**53 + 1], [np.nan]):
@@ -167,7 +177,20 @@ def test_integers_are_never_rounded_or_wrapped():
 def test_no_argument_does_worse_than_raise_an_error_of_castors(mlp):
     session, _ = mlp
     save_mlp("m.onnx")
-    odd = [None, -1, 2**80, 1.5, "", "a\0b", "\ud800", "x" * 9999, b"\xff", [None], {1: 2}, object()]
+    odd = [
+        None,
+        -1,
+        2**80,
+        1.5,
+        "",
+        "a\0b",
+        "\ud800",
+        "x" * 9999,
+        b"\xff",
+        [None],
+        {1: 2},
+        object(),
+    ]
     odd += [ROWS, {"x": None}, {"x": object()}, {"x": np.zeros((0, 4))}]
     with castor.LocalCluster() as cluster:
         cluster.put("m", "m.onnx")

@@ -204,6 +204,10 @@ static castor_status predict(json_t *report, region *memory, const castor_model 
     json_object_set_new(report, "input_shapes", assumed);
     plan *p = NULL;
     TRY(model_lower(&p, self, shapes, 0));
+    json_t *found = json_array();
+    for (size_t i = 0; i < plan_value_count(p); i++)
+        json_array_append_new(found, shape_json(&p->outputs[i].shape, NULL));
+    json_object_set_new(report, "output_shapes", found);
     castor_status status = add_costs(report, memory, self, p, parties);
     plan_free(p);
     return status;

@@ -56,7 +56,11 @@ def _numbers(array: Array, dtype: np.dtype[Any], what: str) -> Array:
         return converted
     if converted is not array and not np.array_equal(converted, array):
         raise InvalidError(f"{what} must be {dtype}, and has a value that does not fit that type")
-    if dtype.itemsize == 8 and array.size and max(int(array.max()), -int(array.min())) > _EXACT_INTEGERS:
+    if (
+        dtype.itemsize == 8
+        and array.size
+        and max(int(array.max()), -int(array.min())) > _EXACT_INTEGERS
+    ):
         raise InvalidError(f"{what} has an integer beyond 2^53")
     return converted
 

@@ -3,8 +3,8 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypeVar
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar, Unpack
 
 from . import _models as models
 from ._clients import Clients
@@ -26,9 +26,6 @@ from ._library import (
 )
 from ._progress import Progress
 from ._session import Session
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 T = TypeVar("T")
 
@@ -55,7 +52,7 @@ class Cluster:
         self._clients = Clients(lambda out: lib.castor_client_open(out, *paths))
         self._finalizer = weakref.finalize(self, self._clients.close)
 
-    def put(self, name: str, model: models.Source, **options: "Unpack[models.ModelOptions]") -> None:
+    def put(self, name: str, model: models.Source, **options: Unpack[models.ModelOptions]) -> None:
         """Stores a model, or replaces one of yours. The weights leave this host only as shares."""
         self._put(name, models.load(model, options))
 
@@ -86,7 +83,7 @@ class Cluster:
                 from_text(each.upload),
                 each.parameters,
                 each.public_weights,
-                datetime.fromtimestamp(each.stored_at, timezone.utc),
+                datetime.fromtimestamp(each.stored_at, UTC),
                 from_text(each.problem) or None,
             )
             for each in (listing.models[i] for i in range(listing.count))
@@ -96,7 +93,7 @@ class Cluster:
         """Cancels the jobs in progress and closes the connections. Its sessions stop working."""
         self._finalizer()
 
-    def __enter__(self) -> "Self":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,16 +3,13 @@
 import enum
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, Unpack
 
 from . import _models as models
 from ._cluster import LocalCluster
 from ._errors import InvalidError
 from ._library import lib, to_list
 from ._session import Session
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -50,7 +47,10 @@ def get_device() -> str:
 
 def _provider_names(providers: object) -> list[str]:
     """Each is a name, or a name with its options. As in onnxruntime, the CPU is the last resort."""
-    names = [each[0] if isinstance(each, tuple) and each else each for each in to_list(providers, "providers")]
+    names = [
+        each[0] if isinstance(each, tuple) and each else each
+        for each in to_list(providers, "providers")
+    ]
     if not all(isinstance(name, str) for name in names):
         raise InvalidError("each provider must be a name, such as 'CPUExecutionProvider'")
     return get_available_providers() if not names or _CUDA in names else [_CPU]
@@ -71,7 +71,7 @@ class InferenceSession(Session):
         *,
         parties: int = 2,
         device: str | Sequence[str] | None = None,
-        **options: "Unpack[models.ModelOptions]",
+        **options: Unpack[models.ModelOptions],
     ) -> None:
         self._providers = _provider_names(providers)
         model = models.load(path_or_bytes, options)
@@ -93,7 +93,7 @@ class InferenceSession(Session):
     def close(self) -> None:
         self._cluster.close()
 
-    def __enter__(self) -> "Self":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

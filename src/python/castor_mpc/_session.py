@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arrays as arrays
 from ._errors import InvalidError, RangeWarning
-from ._library import Pointer, create, from_text, lib, to_flag, to_integer, to_list, to_options, to_text
+from ._library import (
+    Pointer,
+    create,
+    from_text,
+    lib,
+    to_flag,
+    to_integer,
+    to_list,
+    to_options,
+    to_text,
+)
 from ._models import Feed, Model, NodeArg, listed, signature
 
 if TYPE_CHECKING:
@@ -32,7 +42,10 @@ class Session:
     ) -> None:
         self.name = name
         self._cluster = cluster
-        self._settings = {"strict": to_flag(strict, "strict"), "slice_rows": to_integer(slice_rows, "slice_rows")}
+        self._settings = {
+            "strict": to_flag(strict, "strict"),
+            "slice_rows": to_integer(slice_rows, "slice_rows"),
+        }
         self._latest = threading.local()
         self._model = cluster._describe(name)
 
@@ -81,9 +94,9 @@ class Session:
         self._latest.stats = statistics(result)
         if result.doubtful:
             warnings.warn(
-                "the answer may be wrong, since a value in the model came near the end of its range "
-                "or was too small to be exact; have the model loaded with calibrate=, or refuse "
-                "such answers with strict=True",
+                "the answer may be wrong, since a value in the model came near the end of its "
+                "range or was too small to be exact; have the model loaded with calibrate=, or "
+                "refuse such answers with strict=True",
                 RangeWarning,
                 stacklevel=4,
             )
