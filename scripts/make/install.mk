@@ -35,7 +35,7 @@ $(BUILD)/castor.bash: $(BUILD)/castor
 
 HEADERS := $(wildcard include/castor/*.h)
 SERVICES := $(wildcard scripts/systemd/*.service)
-MANUAL := $(wildcard README.md docs/*.md docs/*.png docs/examples/*.c docs/demo/*)
+MANUAL := $(wildcard README.md docs/*.md docs/*.png docs/examples/*.c docs/examples/*.py docs/demo/*)
 INSTALLED := bin/castor $(HEADERS) lib/pkgconfig/castor.pc \
              $(addprefix lib/,$(SHARED) $(SONAME) libcastor.so libcastor.a) \
              $(addprefix lib/systemd/system/,$(notdir $(SERVICES))) \

@@ -18,6 +18,7 @@ _MOST_IDLE = 8
 
 class _Client:
     def __init__(self, open_client: Callable[[Pointer], int]) -> None:
+        forbid_core_dumps()
         out = ffi.new("castor_client **")
         check(open_client(out))
         self.pointer = out[0]
@@ -39,11 +40,10 @@ class _Call:
 
 class Clients:
     def __init__(self, open_client: Callable[[Pointer], int]) -> None:
-        forbid_core_dumps()
         self._open_client = open_client
         self._process = os.getpid()
         self._changed = threading.Condition()
-        self._idle = [_Client(open_client)]
+        self._idle: list[_Client] = []
         self._busy: set[_Client] = set()
         self._closed = False
 

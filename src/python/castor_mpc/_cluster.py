@@ -17,6 +17,7 @@ from ._library import (
     check,
     create,
     ffi,
+    forbid_core_dumps,
     from_text,
     lib,
     to_integer,
@@ -62,7 +63,9 @@ class Cluster:
 
     def session(self, name: str, *, strict: bool = False, slice_rows: int = 0) -> Session:
         """`strict` refuses a doubtful answer. `slice_rows` bounds the rows that run together."""
-        return Session(self, name, strict=strict, slice_rows=slice_rows)
+        session = Session(self, name, {"strict": strict, "slice_rows": slice_rows})
+        session.get_inputs()
+        return session
 
     def inspect(
         self, name: str, shapes: Mapping[str, Sequence[int]] | None = None, parties: int = 2
@@ -131,6 +134,7 @@ class LocalCluster(Cluster):
         program = to_text(str(NATIVE / "castor"), "the program's path")
         arguments = program, to_integer(parties, "parties"), *to_texts(device, "device")
         free = lib.castor_local_stop
+        forbid_core_dumps()
         daemons = interruptibly(
             lambda: create("castor_local", lib.castor_local_start, *arguments, free=free),
             Progress("starting the parties and the dealer"),
@@ -152,4 +156,6 @@ class LocalCluster(Cluster):
 
 def connect(cluster_file: AnyPath, key_file: AnyPath) -> Cluster:
     """Reads both files. The daemons are called when they are first needed."""
-    return Cluster(cluster_file, key_file)
+    cluster = Cluster(cluster_file, key_file)
+    cluster._use(lambda _: None)
+    return cluster

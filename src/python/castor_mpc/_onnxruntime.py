@@ -80,12 +80,12 @@ class InferenceSession(Session):
         cluster = LocalCluster(parties, device)
         try:
             cluster._put("model", model)
-            super().__init__(cluster, "model")
+            super().__init__(cluster, "model", {})
+            # Only the file has the keys of a ZipMap.
+            self._model.outputs = model.outputs
         except BaseException:
             cluster.close()
             raise
-        # Only the file has the keys of a ZipMap.
-        self._model.outputs = model.outputs
 
     def get_providers(self) -> list[str]:
         return list(self._providers)

@@ -1,6 +1,7 @@
 """Running a stored model, with onnxruntime's calls."""
 
 import threading
+import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -37,17 +38,21 @@ def statistics(result: Pointer) -> dict[str, Any]:
 class Session:
     """A model on a cluster, from `Cluster.session`. Any number of threads may use it at once."""
 
-    def __init__(
-        self, cluster: "Cluster", name: str, *, strict: bool = False, slice_rows: int = 0
-    ) -> None:
+    def __init__(self, cluster: "Cluster", name: str, settings: dict[str, Any]) -> None:
         self.name = name
         self._cluster = cluster
         self._settings = {
-            "strict": to_flag(strict, "strict"),
-            "slice_rows": to_integer(slice_rows, "slice_rows"),
+            "strict": to_flag(settings.get("strict", False), "strict"),
+            "slice_rows": to_integer(settings.get("slice_rows", 0), "slice_rows"),
         }
         self._latest = threading.local()
-        self._model = cluster._describe(name)
+        self._described: Model | None = None
+
+    @property
+    def _model(self) -> Model:
+        """Fetched at first use, so that a scheduler with no key can unpickle a session."""
+        self._described = model = self._described or self._cluster._describe(self.name)
+        return model
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._model.inputs)
@@ -77,7 +82,7 @@ class Session:
             if signature(result.model) == model.signature:
                 self._note(result)
                 return model, result
-            self._model = self._cluster._describe(self.name)
+            self._described = None
 
     def _run(self, model: Model, inputs: Pointer) -> Pointer:
         name = to_text(self.name, "the model's name")
@@ -102,11 +107,11 @@ class Session:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._cluster, self.name, self._settings)
+        return Session, (self._cluster, self.name, self._settings)
 
-
-def _reopen(cluster: "Cluster", name: str, settings: dict[str, Any]) -> Session:
-    return Session(cluster, name, **settings)
+    def __dask_tokenize__(self) -> str:
+        """Never the same twice, since the stored model may have been replaced."""
+        return uuid.uuid4().hex
 
 
 def _choose(outputs: list[NodeArg], wanted: object) -> list[int]:
