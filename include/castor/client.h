@@ -36,6 +36,16 @@ CASTOR_API void castor_client_close(castor_client *self);
  * parties cannot see when the program goes on or ends. */
 CASTOR_API void castor_client_keep_connections(castor_client *self, bool keep);
 
+/* How many replicas the cluster file has. 0 for NULL. */
+CASTOR_API size_t castor_client_replica_count(const castor_client *self);
+
+#define CASTOR_ANY_REPLICA (-1)
+
+/* At first the client chooses a replica for each job: one that is well and least busy, and the next
+ * if that fails before any input is sent. This pins its jobs, listings and status to one replica,
+ * or with CASTOR_ANY_REPLICA lets it choose again. Changes to models always go to replica 0. */
+CASTOR_API castor_status castor_client_use_replica(castor_client *self, int replica);
+
 /* Ends the call in progress with CASTOR_CANCELLED, on every daemon. Before the client's first call
  * it ends that one. Between two calls it has come too late for the earlier, and does nothing; in
  * 0.1.0 it ended the later. Safe in a signal handler and from any thread. */
@@ -102,15 +112,17 @@ typedef struct castor_daemon_health {
     double round_trip_seconds;
     uint64_t running_jobs, queued_jobs, finished_jobs, models;
     uint64_t memory_bytes, memory_budget;
+    int replica;
 } castor_daemon_health;
 
 typedef struct castor_health {
     bool well; /* no daemon has a problem */
     size_t count;
-    const castor_daemon_health *const *daemons; /* the parties in order, then the dealer */
+    const castor_daemon_health *const *daemons; /* by replica: the parties, then the dealer */
 } castor_health;
 
-/* A daemon that cannot call all the others is not well. Succeeds even if no daemon answers. */
+/* A daemon is not well if it cannot call the others of its replica, or if its store is damaged or
+ * differs from the others'. Succeeds even if no daemon answers. */
 CASTOR_API castor_status castor_client_status(castor_health **out, castor_client *self);
 
 /* Accepts NULL. */
@@ -147,6 +159,12 @@ typedef struct castor_span {
     double seconds[CASTOR_PHASES]; /* stays last, so that phases can be added */
 } castor_span;
 
+/* One job of a run. */
+typedef struct castor_part {
+    int replica;
+    const char *job; /* its id, as in the daemons' logs */
+} castor_part;
+
 typedef struct castor_result {
     const castor_model *model; /* as castor_client_describe gives it, for names */
     size_t output_count;
@@ -174,6 +192,12 @@ typedef struct castor_result {
     /* A value came near the end of its range, or a divisor, variance or logarithm's argument was
      * too small to be exact. The outputs may be wrong. */
     bool doubtful;
+
+    /* A batch of several slices is spread over the replicas that are well. Then `slices`, `rounds`
+     * and the bytes are the sums of its parts, and the devices are those of the first. */
+    int replica; /* that ran the first rows */
+    size_t part_count;
+    const castor_part *const *parts; /* in the order of their rows; at least one */
 } castor_result;
 
 /* Runs a stored model on inputs in the model's order. Checks their shapes and values before it

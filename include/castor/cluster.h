@@ -10,6 +10,7 @@
 
 #define CASTOR_MIN_PARTIES 2
 #define CASTOR_MAX_PARTIES 8
+#define CASTOR_MAX_REPLICAS 32
 #define CASTOR_MAX_LANES 16 /* the connections that may share the bulk data of one link */
 
 /* A role is a party's index, or this. */
@@ -17,7 +18,8 @@
 
 /* Makes a trial cluster in `folder`, which is created if need be: cluster.ini, party0.key,
  * party1.key, ..., dealer.key, and admin.key, an owner and a client. Addresses are HOST:PORT, with
- * an IPv6 address in brackets. Overwrites nothing, and on failure leaves nothing. */
+ * an IPv6 address in brackets, or lists of those with commas between, one for each replica.
+ * Overwrites nothing, and on failure leaves nothing. */
 CASTOR_API castor_status castor_cluster_init(const char *folder, const char *const *parties,
                                              size_t party_count, const char *dealer);
 

@@ -33,6 +33,10 @@ typedef struct castor_daemon_options {
     /* The most connections that share a link's bulk data, up to CASTOR_MAX_LANES. By default the
      * variable CASTOR_LANES, or else half the cores, from 1 to 4. */
     int64_t lanes;
+    /* Which of its addresses in the cluster file is this daemon's. A role's replicas share the key
+     * and the state directory, whose models only replica 0 changes. */
+    int64_t replica;
+    const char *metrics; /* HOST:PORT for /metrics, /healthz and /readyz; by default none */
 } castor_daemon_options;
 
 /* Opens the device and the store, and turns off core dumps for the whole process. The program

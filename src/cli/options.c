@@ -10,6 +10,9 @@ const option option_cluster = {
 const option option_key = {
     .name = "key", .value = "FILE", .help = "your private key", .variable = "CASTOR_KEY"};
 
+const option option_replica = {
+    .name = "replica", .value = "K", .help = "use only this replica of the cluster"};
+
 const option option_lanes = {.name = "lanes",
                              .value = "N",
                              .help =

@@ -52,9 +52,17 @@ int remote_open(castor_client **out, const call *self) {
     *out = NULL;
     STEP(call_require(&cluster, self, &option_cluster));
     STEP(call_require(&key, self, &option_key));
+    int replica = CASTOR_ANY_REPLICA;
+    STEP(call_number(&replica, self, &option_replica, 0, CASTOR_MAX_REPLICAS - 1));
     STEP(checked(castor_client_open(out, cluster, key)));
-    watch(*out);
-    return 0;
+    int status = checked(castor_client_use_replica(*out, replica));
+    if (status == 0) {
+        watch(*out);
+    } else {
+        castor_client_close(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 int remote_open_local(castor_client **out, const castor_local *cluster) {

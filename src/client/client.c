@@ -12,8 +12,15 @@ static castor_status give_up(channel_group *group) {
     return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by the client");
 }
 
-static bool is_cancelled(const castor_client *self) {
+bool client_is_cancelled(const castor_client *self) {
     return self->cancelled || self->interrupted;
+}
+
+void client_fail_call(castor_client *self, castor_status status, const char *why) {
+    pthread_mutex_lock(&self->lock);
+    if (self->active)
+        channel_group_fail(self->active, status, "%s", why);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static void *cancel_calls(void *context) {
@@ -21,7 +28,7 @@ static void *cancel_calls(void *context) {
     while (!self->closing) {
         (void)sem_wait(&self->wake);
         pthread_mutex_lock(&self->lock);
-        if (is_cancelled(self) && self->active)
+        if (client_is_cancelled(self) && self->active)
             give_up(self->active);
         pthread_mutex_unlock(&self->lock);
     }
@@ -87,9 +94,9 @@ void castor_client_keep_connections(castor_client *self, bool keep) {
     if (!self || fork_inherited_network())
         return;
     self->keeps_connections = keep;
-    if (!keep) {
-        channel_group_close(self->kept.group, CASTOR_OK);
-        self->kept = (client_call){0};
+    for (int i = 0; !keep && i < self->cluster->replicas; i++) {
+        channel_group_close(self->replicas[i].kept.group, CASTOR_OK);
+        self->replicas[i].kept = (client_call){0};
     }
 }
 
@@ -142,12 +149,18 @@ static void set_active(castor_client *self, channel_group *group) {
 }
 
 castor_status call_dial(client_call *out, castor_client *client, int count) {
-    *out = (client_call){.client = client, .count = count};
+    return call_dial_replica(out, client, client->replica, count);
+}
+
+castor_status call_dial_replica(client_call *out, castor_client *client, int replica, int count) {
+    cluster_member daemons[MAX_PARTIES + 1];
+    for (int place = 0; place < count; place++)
+        daemons[place] = cluster_daemon_in(client->cluster, place, replica);
+    *out = (client_call){.client = client, .count = count, .replica = replica};
     TRY(channel_group_create(&out->group, ROLE_USER));
     set_active(client, out->group);
     TRY(client_check_cancelled(client));
-    return channel_dial(out->links, NULL, out->group, &client->key, client->cluster->daemons,
-                        (size_t)count);
+    return channel_dial(out->links, NULL, out->group, &client->key, daemons, (size_t)count);
 }
 
 static bool looks_alive(const client_call *self) {
@@ -158,10 +171,11 @@ static bool looks_alive(const client_call *self) {
 }
 
 bool call_resume(client_call *out, castor_client *client) {
-    if (!client->kept.group)
+    client_call *kept = &client->replicas[client->replica].kept;
+    if (!kept->group)
         return false;
-    *out = client->kept;
-    client->kept = (client_call){0};
+    *out = *kept;
+    *kept = (client_call){0};
     if (!looks_alive(out)) {
         call_hang_up(out, CASTOR_NETWORK);
         return false;
@@ -177,7 +191,7 @@ void call_keep(client_call *self) {
     }
     set_active(self->client, NULL);
     region_free(&self->memory);
-    self->client->kept = *self;
+    self->client->replicas[self->replica].kept = *self;
 }
 
 castor_status call_hang_up(client_call *self, castor_status outcome) {
@@ -194,8 +208,19 @@ castor_status call_hang_up(client_call *self, castor_status outcome) {
     return outcome;
 }
 
+void call_name_job(const client_call *self, castor_status failure,
+                   const uint8_t id[JOB_NAME_BYTES]) {
+    char text[2 * JOB_NAME_BYTES + 1], replica[32] = "";
+    sodium_bin2hex(text, sizeof text, id, JOB_NAME_BYTES);
+    if (self->count > 0 && self->client->cluster->replicas > 1)
+        (void)snprintf(replica, sizeof replica, " on replica %d", self->replica);
+    /* A local cluster keeps no log. */
+    if (failure != CASTOR_CANCELLED && !self->client->local)
+        error_set("%s (job %s%s)", castor_error(), text, replica);
+}
+
 castor_status call_ask(client_call *self, int place, const Wire__Message *message) {
-    return message_send_first(self->links[place], message, self->client->cluster);
+    return message_send_first_to(self->links[place], message, self->client->cluster, self->replica);
 }
 
 castor_status call_reply(Wire__Message **out, client_call *self, int place,

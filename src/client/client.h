@@ -14,19 +14,36 @@ typedef struct {
     castor_client *client;
     channel_group *group;
     channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons */
-    int count;
+    int count, replica;
     uint64_t slice_bytes; /* the least that a party has given on these links */
     region memory;        /* for replies */
 } client_call;
+
+typedef struct {
+    bool well;
+    uint64_t jobs; /* running and waiting */
+} replica_report;
+
+/* What a client has of one replica. */
+typedef struct {
+    client_call kept; /* of its last job there; the group may be NULL */
+    replica_report report;
+    double skipped_until;
+} client_replica;
 
 struct castor_client {
     cluster_file *cluster;
     key_pair key;
     castor_progress *progress;
     void *progress_context;
-    bool keeps_connections, has_called;
-    client_call kept; /* of the last job; its group may be NULL */
-    cache known;      /* see client/known.h */
+    bool keeps_connections, has_called, local;
+    cache known; /* see client/known.h */
+
+    client_replica replicas[MAX_REPLICAS];
+    double surveyed_at;
+    int replica; /* where calls go: the pinned one, or else 0 outside call_any_replica */
+    bool pinned;
+    bool runs_a_part; /* of another client's batch, and so spreads none */
 
     pthread_t canceller;
     sem_t wake;
@@ -43,6 +60,10 @@ void client_progress(const castor_client *self, castor_stage stage, double done)
 /* Every public call starts with this. `self` may be NULL, which is an error. */
 castor_status client_begin_call(castor_client *self);
 
+/* These two are for any thread. The second ends the call in progress, and tells the daemons why. */
+bool client_is_cancelled(const castor_client *self);
+void client_fail_call(castor_client *self, castor_status status, const char *why);
+
 /* Fails, and uses the cancellation up, if there has been one. */
 castor_status client_check_cancelled(castor_client *self);
 
@@ -54,6 +75,9 @@ castor_status client_run(castor_result **out, castor_client *self, const char *n
 /* Connects to the first `count` daemons. Hang up even if this fails. */
 castor_status call_dial(client_call *out, castor_client *client, int count);
 
+/* The same, at a replica of the caller's choice. Changes to the store go to replica 0. */
+castor_status call_dial_replica(client_call *out, castor_client *client, int replica, int count);
+
 /* Takes up the connections of the last job, if they are kept and look alive. */
 bool call_resume(client_call *out, castor_client *client);
 
@@ -62,6 +86,10 @@ void call_keep(client_call *self);
 
 /* Returns `outcome`, and leaves castor_error() as it was. */
 castor_status call_hang_up(client_call *self, castor_status outcome);
+
+/* Adds to a failure's message the id by which the daemons' logs know the job. */
+void call_name_job(const client_call *self, castor_status failure,
+                   const uint8_t id[JOB_NAME_BYTES]);
 
 /* Sends a request's first message to one daemon. */
 castor_status call_ask(client_call *self, int place, const Wire__Message *message);

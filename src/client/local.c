@@ -229,5 +229,7 @@ castor_status castor_client_open_local(castor_client **out, const castor_local *
     REFUSE_NULL(cluster);
     TRY(local_cluster_file(&file, &cluster->members));
     local_set_ports(file, &cluster->ports);
-    return client_create(out, file, &cluster->user);
+    TRY(client_create(out, file, &cluster->user));
+    (*out)->local = true;
+    return CASTOR_OK;
 }

@@ -3,25 +3,43 @@
 #include <string.h>
 
 #include "base/status.h"
-#include "client/client.h"
+#include "client/replicas/choice.h"
 #include "graph/model.h"
 #include "store/model_file.h"
 
-static castor_status describe(castor_model **out, client_call *call, castor_client *client,
-                              const char *name) {
-    Wire__Message *reply = NULL;
-    TRY(call_dial(call, client, 1));
-    TRY(call_ask(call, 0, MESSAGE(DESCRIBE, .describe = (char *)name)));
-    TRY(call_reply(&reply, call, 0, WIRE__MESSAGE__BODY_OPENED));
-    return model_unpack(out, reply->opened->graph.data, reply->opened->graph.len);
+typedef struct {
+    client_call call;
+    const Wire__Message *question;
+    Wire__Message__BodyCase kind;
+    region *memory; /* for the reply */
+    Wire__Message *reply;
+} query;
+
+static castor_status ask_leader(void *context) {
+    query *self = context;
+    TRY(call_dial(&self->call, self->call.client, 1));
+    TRY(call_ask(&self->call, 0, self->question));
+    return message_expect(&self->reply, self->memory, self->call.links[0], self->kind,
+                          LARGE_MESSAGE_BYTES);
+}
+
+static castor_status ask_any_replica(query *self, castor_client *client) {
+    return call_hang_up(&self->call, call_any_replica(&self->call, client, ask_leader, self));
 }
 
 castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
-    client_call call;
     REFUSE_NULL_OUT(out);
     TRY(client_begin_call(self));
     TRY(model_name_check(name));
-    return call_hang_up(&call, describe(out, &call, self, name));
+    region memory = {0};
+    query asked = {.question = MESSAGE(DESCRIBE, .describe = (char *)name),
+                   .kind = WIRE__MESSAGE__BODY_OPENED,
+                   .memory = &memory};
+    castor_status status = ask_any_replica(&asked, self);
+    if (status == CASTOR_OK)
+        status = model_unpack(out, asked.reply->opened->graph.data, asked.reply->opened->graph.len);
+    region_free(&memory);
+    return status;
 }
 
 typedef struct {
@@ -51,12 +69,12 @@ static const castor_stored_model *show_model(region *memory, const Wire__Listed 
     return model;
 }
 
-static castor_status list(listing *out, client_call *call, castor_client *client) {
-    Wire__Message *reply = NULL;
-    TRY(call_dial(call, client, 1));
-    TRY(call_ask(call, 0, MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__LIST)));
-    TRY(message_expect(&reply, &out->memory, call->links[0], WIRE__MESSAGE__BODY_LISTING,
-                       LARGE_MESSAGE_BYTES));
+static castor_status list(listing *out, castor_client *client) {
+    query asked = {.question = MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__LIST),
+                   .kind = WIRE__MESSAGE__BODY_LISTING,
+                   .memory = &out->memory};
+    TRY(ask_any_replica(&asked, client));
+    const Wire__Message *reply = asked.reply;
     size_t count = reply->listing->n_models;
     const castor_stored_model **models = region_alloc(&out->memory, count + 1, sizeof *models);
     if (!models)
@@ -78,8 +96,7 @@ castor_status castor_client_list(castor_listing **out, castor_client *self) {
     listing *made = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY();
-    client_call call;
-    castor_status status = call_hang_up(&call, list(made, &call, self));
+    castor_status status = list(made, self);
     if (status == CASTOR_OK)
         *out = &made->shown;
     else

@@ -34,6 +34,15 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
     return CASTOR_OK;
 }
 
+void result_name_job(job_result *self, int replica, const uint8_t id[JOB_NAME_BYTES]) {
+    sodium_bin2hex(self->job, sizeof self->job, id, JOB_NAME_BYTES);
+    self->part = (castor_part){replica, self->job};
+    self->parts[0] = &self->part;
+    self->shown.replica = replica;
+    self->shown.parts = self->parts;
+    self->shown.part_count = 1;
+}
+
 /* The dealer's plan has no labels, so nodes are looked up in our own. */
 static castor_status add_span(job_result *self, const Wire__Span *given, int role,
                               const plan *ran) {
@@ -89,12 +98,75 @@ castor_status result_take_report(job_result *self, channel *link, int role, cons
     return CASTOR_OK;
 }
 
+static castor_status join_output(job_result *const *parts, size_t count, size_t index) {
+    castor_array *first = &parts[0]->outputs[index], joined;
+    castor_shape shape = first->shape;
+    for (size_t i = 1; i < count; i++) {
+        const castor_shape *later = &parts[i]->outputs[index].shape;
+        if (shape.rank == 0 || later->rank != shape.rank ||
+            memcmp(later->dims + 1, shape.dims + 1, (size_t)(shape.rank - 1) * sizeof(int64_t)) !=
+                0)
+            return FAIL(CASTOR_INVALID, "the replicas' outputs could not be joined");
+        shape.dims[0] += later->dims[0];
+    }
+    TRY(castor_array_zeros(&joined, first->dtype, &shape));
+    for (size_t i = 0, place = 0; i < count; i++) {
+        castor_array *piece = &parts[i]->outputs[index];
+        size_t size = (size_t)castor_shape_count(&piece->shape);
+        if (size > 0)
+            memcpy(joined.values + place, piece->values, size * sizeof(double));
+        place += size;
+        castor_array_free(piece);
+    }
+    *first = joined;
+    return CASTOR_OK;
+}
+
+/* Both lists hold pointers. */
+static void *join_lists(region *memory, const void *one, size_t count, const void *other,
+                        size_t more) {
+    void **both = (void **)region_alloc(memory, count + more + 1, sizeof *both);
+    if (both && count > 0)
+        memcpy((void *)both, one, count * sizeof *both);
+    if (both && more > 0)
+        memcpy((void *)(both + count), other, more * sizeof *both);
+    return (void *)both;
+}
+
+static castor_status add_costs(job_result *self, const castor_result *part) {
+    castor_result *sum = &self->shown;
+    sum->slices += part->slices;
+    sum->rounds += part->rounds;
+    for (int party = 0; party < sum->parties; party++)
+        sum->party_bytes[party] += part->party_bytes[party];
+    sum->dealer_bytes += part->dealer_bytes;
+    sum->peak_device_bytes = MAX(sum->peak_device_bytes, part->peak_device_bytes);
+    sum->doubtful |= part->doubtful;
+    self->parts[sum->part_count++] = part->parts[0];
+    sum->fallbacks =
+        (const char **)join_lists(&self->memory, (const void *)sum->fallbacks, sum->fallback_count,
+                                  (const void *)part->fallbacks, part->fallback_count);
+    sum->fallback_count += part->fallback_count;
+    return sum->fallbacks ? CASTOR_OK : CASTOR_NO_MEMORY;
+}
+
+castor_status result_join(job_result *const *parts, size_t count) {
+    for (size_t i = 1; i < count; i++)
+        parts[i - 1]->next = parts[i];
+    for (size_t i = 1; i < count; i++)
+        TRY(add_costs(parts[0], &parts[i]->shown));
+    for (size_t index = 0; index < parts[0]->shown.output_count; index++)
+        TRY(join_output(parts, count, index));
+    return CASTOR_OK;
+}
+
 void castor_result_free(castor_result *self) {
     job_result *whole = (job_result *)self;
     if (!whole)
         return;
     for (size_t i = 0; i < self->output_count; i++)
         castor_array_free(&whole->outputs[i]);
+    castor_result_free((castor_result *)whole->next);
     cache_release(&whole->known->entry);
     region_free(&whole->memory);
     free(whole);

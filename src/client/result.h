@@ -6,12 +6,16 @@
 #include "client/known.h"
 
 /* castor_result_free frees all of it. */
-typedef struct {
+typedef struct job_result {
     castor_result shown;
-    known_model *known; /* a reference, for shown.model */
+    struct job_result *next; /* the later parts of a spread batch, for their texts */
+    known_model *known;      /* a reference, for shown.model */
     castor_array *outputs;
     const castor_span **spans;
     const char **fallbacks;
+    castor_part part;
+    const castor_part *parts[CASTOR_MAX_REPLICAS];
+    char job[2 * JOB_NAME_BYTES + 1];
     region memory; /* also holds the reports */
 } job_result;
 
@@ -21,7 +25,13 @@ castor_status result_create(job_result **out, known_model *known);
 /* Makes the outputs of the whole batch, as zeros. */
 castor_status result_allocate_outputs(job_result *self, const slicing *cut);
 
+void result_name_job(job_result *self, int replica, const uint8_t id[JOB_NAME_BYTES]);
+
 /* Reads the report of `role`, which comes from `link`. */
 castor_status result_take_report(job_result *self, channel *link, int role, const plan *ran);
+
+/* Adds the rows and the costs of the later parts to the first, which takes them over even if this
+ * fails. */
+castor_status result_join(job_result *const *parts, size_t count);
 
 #endif

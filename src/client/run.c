@@ -6,8 +6,9 @@
 #include "base/options.h"
 #include "base/status.h"
 #include "base/util.h"
-#include "client/client.h"
 #include "client/ports.h"
+#include "client/replicas/choice.h"
+#include "client/replicas/spread.h"
 #include "client/result.h"
 #include "graph/texts.h"
 #include "store/model_file.h"
@@ -20,6 +21,8 @@ typedef struct {
     castor_run_options options;
     uint8_t id[JOB_NAME_BYTES];
     known_model *known; /* the model as it was last heard of */
+    bool may_spread;
+    spread *spread; /* the other parts, once `inputs` are only the first rows */
 
     /* For that model, and so made again if it has been replaced. */
     known_plan *planned;
@@ -184,16 +187,33 @@ static castor_status await_turn(bool *replaced, client_job *self) {
                                          : message_reject(call->links[0]);
 }
 
+static spread_request spread_terms(const client_job *self) {
+    return (spread_request){self->call.client, self->call.replica, self->name,
+                            self->known,       self->cut,          self->input_count};
+}
+
+/* A profile is the timeline of one job. */
+static bool will_spread(const client_job *self) {
+    spread_request terms = spread_terms(self);
+    return self->may_spread && !self->spread && !self->options.profile &&
+           spread_is_possible(&terms);
+}
+
 static castor_status open_and_await_turn(client_job *self) {
     TRY(open_model(self));
     TRY(plan_job(self));
+    if (will_spread(self)) {
+        spread_request terms = spread_terms(self);
+        TRY(spread_begin(&self->spread, &self->inputs, &self->options, &terms));
+        TRY(plan_job(self));
+    }
     return await_turn(NULL, self);
 }
 
 /* Inputs that the known graph refuses may be right for one that has replaced it. */
 static castor_status prepare_on_kept_connections(client_job *self) {
     TRY(client_check_cancelled(self->call.client));
-    if (self->known && plan_job(self) == CASTOR_OK) {
+    if (self->known && plan_job(self) == CASTOR_OK && !will_spread(self)) {
         bool replaced = false;
         TRY(await_turn(&replaced, self));
         if (!replaced)
@@ -204,7 +224,9 @@ static castor_status prepare_on_kept_connections(client_job *self) {
 
 /* A daemon may have restarted, or closed an idle connection, without our having seen it. No share
  * has left yet, so it is safe to begin again. */
-static castor_status prepare(client_job *self, castor_client *client) {
+static castor_status prepare(void *context) {
+    client_job *self = context;
+    castor_client *client = self->call.client;
     if (call_resume(&self->call, client)) {
         castor_status status = prepare_on_kept_connections(self);
         if (status != CASTOR_NETWORK)
@@ -218,7 +240,8 @@ static castor_status prepare(client_job *self, castor_client *client) {
 static castor_status run(client_job *self, castor_client *client) {
     channel **links = self->call.links;
     double called = clock_seconds(), started = 0;
-    TRY(prepare(self, client));
+    TRY(call_any_replica(&self->call, client, prepare, self));
+    result_name_job(self->result, self->call.replica, self->id);
     castor_result *shown = &self->result->shown;
     TRY(self->options.time_shares ? run_timing_shares(&started, self) : run_slices(&started, self));
     shown->setup_seconds = started - called;
@@ -278,7 +301,10 @@ static castor_status check_arguments(const client_job *self) {
     return CASTOR_OK;
 }
 
-static castor_status run_digested(castor_result **out, castor_client *self, client_job job) {
+/* Sets *mixed, and gives no result, if the parts of a spread batch met different uploads. */
+static castor_status run_once(castor_result **out, bool *mixed, castor_client *self,
+                              client_job job) {
+    double called = clock_seconds();
     randombytes_buf(job.id, sizeof job.id);
     job.known = known_model_find(&self->known, job.name);
     castor_status status = run(&job, self);
@@ -290,13 +316,28 @@ static castor_status run_digested(castor_result **out, castor_client *self, clie
     } else {
         call_hang_up(&job.call, status);
     }
-    if (status == CASTOR_OK) {
+    if (status != CASTOR_OK && job.result)
+        call_name_job(&job.call, status, job.id);
+    if (job.spread) {
+        status = spread_end(mixed, job.result, job.spread, status);
+        if (status == CASTOR_OK)
+            job.result->shown.seconds = clock_seconds() - called - job.result->shown.setup_seconds;
+    }
+    if (status == CASTOR_OK && !*mixed) {
         *out = &job.result->shown;
         job.result = NULL;
     }
     drop_preparations(&job);
     cache_release((cache_entry *)job.known);
     return status;
+}
+
+static castor_status run_digested(castor_result **out, castor_client *self, client_job job) {
+    bool mixed = false, again = false;
+    job.may_spread = !self->runs_a_part;
+    TRY(run_once(out, &mixed, self, job));
+    job.may_spread = false;
+    return mixed ? run_once(out, &again, self, job) : CASTOR_OK;
 }
 
 castor_status client_run(castor_result **out, castor_client *self, const char *name,

@@ -108,7 +108,7 @@ static castor_status send_weights(upload *self) {
 
 static castor_status put(upload *self, castor_client *client) {
     client_call *call = &self->call;
-    TRY(call_dial(call, client, self->parties + 1));
+    TRY(call_dial_replica(call, client, 0, self->parties + 1));
     randombytes_buf(self->nonce, sizeof self->nonce);
     /* Party 0 must know of the upload before anyone can ask it for a decision. */
     TRY(offer(self, 0));
@@ -141,7 +141,7 @@ castor_status castor_client_put(castor_client *self, const char *name, const cas
 
 static castor_status remove_model(client_call *call, castor_client *client, const char *name) {
     const Wire__Message *message = MESSAGE(REMOVE, .remove = (char *)name);
-    TRY(call_dial(call, client, client->cluster->parties + 1));
+    TRY(call_dial_replica(call, client, 0, client->cluster->parties + 1));
     TRY(call_ask(call, 0, message));
     TRY(call_await(call, 0, 1, WIRE__SIGNAL__ACCEPTED));
     for (int place = 1; place < call->count; place++)

@@ -15,6 +15,7 @@ enum { MAX_MEMBERS = MAX_PARTIES + 2 };
 typedef struct {
     size_t count;
     cluster_member members[MAX_MEMBERS];
+    address_list addresses[MAX_MEMBERS];
     key_pair keys[MAX_MEMBERS];
     char *text;
 } new_cluster;
@@ -28,7 +29,7 @@ static castor_status add_member(new_cluster *self, cluster_member member) {
 
 static castor_status add_daemon(new_cluster *self, int role, const char *address) {
     cluster_member daemon = {.role = role};
-    if (address_parse(&daemon.address, address) != CASTOR_OK)
+    if (address_list_parse(&self->addresses[self->count], address) != CASTOR_OK)
         return FAIL(CASTOR_INVALID, "bad address '%s' for %s: %s", address, role_name(role),
                     castor_error());
     snprintf(daemon.name, sizeof daemon.name, role == ROLE_DEALER ? "dealer" : "party%d", role);
@@ -42,7 +43,7 @@ static castor_status compose(new_cluster *self, const char *const *parties, size
     TRY(add_daemon(self, ROLE_DEALER, dealer));
     TRY(add_member(self,
                    (cluster_member){ROLE_USER, "admin", .rights = RIGHT_OWNER | RIGHT_CLIENT}));
-    TRY(cluster_format(&self->text, self->members, self->count));
+    TRY(cluster_format_replicas(&self->text, self->members, self->addresses, self->count));
     cluster_file *checked = NULL;
     TRY(cluster_parse(&checked, self->text, "the new cluster.ini"));
     cluster_free(checked);
@@ -84,12 +85,15 @@ castor_status castor_cluster_init(const char *folder, const char *const *parties
     if (party_count < MIN_PARTIES || party_count > MAX_PARTIES)
         return FAIL(CASTOR_INVALID, "a cluster has %d to %d parties, not %zu", MIN_PARTIES,
                     MAX_PARTIES, party_count);
-    new_cluster self = {0};
-    castor_status status = compose(&self, parties, party_count, dealer);
+    new_cluster *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_NO_MEMORY();
+    castor_status status = compose(self, parties, party_count, dealer);
     if (status == CASTOR_OK)
-        status = write_files(&self, folder);
-    for (size_t i = 0; i < self.count; i++)
-        key_wipe(&self.keys[i]);
-    free(self.text);
+        status = write_files(self, folder);
+    for (size_t i = 0; i < self->count; i++)
+        key_wipe(&self->keys[i]);
+    free(self->text);
+    free(self);
     return status;
 }

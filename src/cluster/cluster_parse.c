@@ -14,8 +14,9 @@ enum { MAX_FILE_BYTES = 4 << 20, MAX_ECHO = 24, DEALER_SLOT = MAX_PARTIES };
 enum { HAS_ADDRESS = 1, HAS_KEY = 2, HAS_ROLES = 4 };
 
 typedef struct {
-    cluster_file *cluster; /* until the end, its dealer is in DEALER_SLOT */
-    const char *rest;      /* the text not yet read */
+    cluster_file *cluster;  /* until the end, its dealer is in DEALER_SLOT */
+    const char *rest;       /* the text not yet read */
+    const char *long_value; /* of this line, if it is addresses, which may not fit in inih's */
     int line, heading_line;
     cluster_member *member; /* of this section, once it has a setting */
     unsigned settings;      /* that it has had */
@@ -112,17 +113,34 @@ static castor_status set_key(parser *self, char *value) {
     return CASTOR_OK;
 }
 
-static castor_status set_address(parser *self, char *value) {
-    net_address address;
-    TRY(address_parse(&address, value));
-    if (!address.port)
+static castor_status add_address(parser *self, const net_address *address) {
+    cluster_file *cluster = self->cluster;
+    if (!address->port)
         return FAIL(CASTOR_INVALID, "a daemon's port may not be 0");
-    for (size_t i = 0; i < COUNT_OF(self->cluster->daemons); i++) {
-        const cluster_member *other = &self->cluster->daemons[i];
-        if (other->address.port == address.port && strcmp(other->address.host, address.host) == 0)
-            return duplicate("address", self->member, other);
+    for (size_t place = 0; place < COUNT_OF(cluster->daemons); place++) {
+        const address_list *taken = &cluster->addresses[place];
+        for (const net_address *other = taken->of; other < taken->of + taken->count; other++)
+            if (other->port == address->port && strcmp(other->host, address->host) == 0)
+                return duplicate("address", self->member, &cluster->daemons[place]);
     }
-    self->member->address = address;
+    address_list *own = &cluster->addresses[self->member - cluster->daemons];
+    own->of[own->count++] = *address;
+    return CASTOR_OK;
+}
+
+static castor_status set_address(parser *self, char *value) {
+    address_list given;
+    int before = self->cluster->replicas;
+    TRY(address_list_parse(&given, value));
+    if (before && given.count != before)
+        return FAIL(CASTOR_INVALID,
+                    "every daemon has one address for each replica, but %s has %d and those "
+                    "before it have %d",
+                    self->member->name, given.count, before);
+    self->cluster->replicas = given.count;
+    self->member->address = given.of[0];
+    for (int replica = 0; replica < given.count; replica++)
+        TRY(add_address(self, &given.of[replica]));
     return CASTOR_OK;
 }
 
@@ -142,8 +160,8 @@ static castor_status set_roles(parser *self, char *value) {
 static castor_status set_version(const char *name, const char *value) {
     if (strcmp(name, "version") != 0)
         return FAIL(CASTOR_INVALID, "'%s' comes before any section", echo(name));
-    if (strcmp(value, "1") != 0)
-        return FAIL(CASTOR_INVALID, "this castor reads only version 1 of the cluster file");
+    if (strcmp(value, "1") != 0 && strcmp(value, "2") != 0)
+        return FAIL(CASTOR_INVALID, "this castor reads only versions 1 and 2 of the cluster file");
     return CASTOR_OK;
 }
 
@@ -182,7 +200,8 @@ static int on_setting(void *context, const char *section, const char *name, cons
     if (self->heading_line && !self->member &&
         !passes(self, begin_section(self, section), self->heading_line))
         return true;
-    char *copy = strdup(value);
+    const char *whole = self->long_value;
+    char *copy = whole ? strndup(whole, strcspn(whole, "#;\n")) : strdup(value);
     passes(self, copy ? set(self, name, copy) : FAIL_NO_MEMORY(), self->line);
     free(copy);
     return true; /* so that what inih reports is always bad syntax */
@@ -208,6 +227,10 @@ static char *next_line(char *buffer, int capacity, void *context) {
         self->settings = 0;
     }
     int length = (int)strcspn(text, "#;\n");
+    const char *equals = memchr(text, '=', (size_t)length);
+    self->long_value = equals && after(text, "address") ? equals + 1 : NULL;
+    if (self->long_value)
+        length = (int)(self->long_value - text);
     if (snprintf(buffer, (size_t)capacity, "%.*s\n", length, text) < capacity)
         return buffer;
     passes(self, FAIL(CASTOR_INVALID, "longer than %d characters", capacity - 2), self->line);
@@ -237,18 +260,24 @@ static castor_status count_daemons(cluster_file *self, const char *name) {
     if (!*self->daemons[DEALER_SLOT].name)
         return FAIL(CASTOR_INVALID, "%s has no [dealer]", name);
     self->daemons[self->parties] = self->daemons[DEALER_SLOT];
+    self->addresses[self->parties] = self->addresses[DEALER_SLOT];
     return CASTOR_OK;
 }
 
 static void make_digests(cluster_file *self) {
     uint8_t keys[MAX_PARTIES + 1][KEY_BYTES] = {0};
-    char addresses[MAX_PARTIES + 1][ADDRESS_TEXT_BYTES] = {0};
-    for (int i = 0; i <= self->parties; i++) {
-        memcpy(keys[i], self->daemons[i].public_key, KEY_BYTES);
-        address_format(addresses[i], &self->daemons[i].address);
+    crypto_hash_sha256_state addresses;
+    crypto_hash_sha256_init(&addresses);
+    for (int place = 0; place <= self->parties; place++) {
+        memcpy(keys[place], self->daemons[place].public_key, KEY_BYTES);
+        for (int replica = 0; replica < self->replicas; replica++) {
+            char text[ADDRESS_TEXT_BYTES];
+            address_format(text, &self->addresses[place].of[replica]);
+            crypto_hash_sha256_update(&addresses, (const uint8_t *)text, strlen(text) + 1);
+        }
     }
     crypto_hash_sha256(self->digest, (const uint8_t *)keys, sizeof keys);
-    crypto_hash_sha256(self->address_digest, (const uint8_t *)addresses, sizeof addresses);
+    crypto_hash_sha256_final(&addresses, self->address_digest);
 }
 
 castor_status cluster_parse(cluster_file **out, const char *text, const char *name) {

@@ -32,7 +32,13 @@ castor_status message_send(channel *to, const Wire__Message *message) {
 
 castor_status message_send_first(channel *to, const Wire__Message *message,
                                  const cluster_file *cluster) {
+    return message_send_first_to(to, message, cluster, cluster->replica);
+}
+
+castor_status message_send_first_to(channel *to, const Wire__Message *message,
+                                    const cluster_file *cluster, int replica) {
     Wire__Message first = *message;
+    first.replica = (uint32_t)replica;
     first.cluster = message_bytes(cluster->digest, sizeof cluster->digest);
     return message_send(to, &first);
 }
@@ -41,6 +47,10 @@ castor_status message_check_cluster(const Wire__Message *first, const cluster_fi
     if (first->cluster.len != sizeof cluster->digest ||
         memcmp(first->cluster.data, cluster->digest, sizeof cluster->digest) != 0)
         return FAIL(CASTOR_NETWORK, "it has a different cluster file, with other daemons or keys");
+    if (first->replica != (uint32_t)cluster->replica)
+        return FAIL(CASTOR_NETWORK,
+                    "it is of replica %d, but the caller has its address for replica %u",
+                    cluster->replica, (unsigned)first->replica);
     return CASTOR_OK;
 }
 

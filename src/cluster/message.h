@@ -37,6 +37,10 @@ castor_status message_write(channel *to, const Wire__Message *message, bool flus
 castor_status message_send_first(channel *to, const Wire__Message *message,
                                  const cluster_file *cluster);
 
+/* The same, for another replica than the one that `cluster` has selected. */
+castor_status message_send_first_to(channel *to, const Wire__Message *message,
+                                    const cluster_file *cluster, int replica);
+
 /* *out lives in `memory`. Its size there is bounded by a small multiple of `limit`. */
 castor_status message_parse(Wire__Message **out, region *memory, const uint8_t *bytes, size_t size,
                             size_t limit);
@@ -54,7 +58,7 @@ castor_status signal_expect(channel *from, Wire__Signal signal);
 /* The failure for a peer that sent what the protocol does not allow. */
 castor_status message_reject(const channel *from);
 
-/* Fails unless a connection's first message means our own cluster. */
+/* Fails unless a connection's first message means our own cluster and replica. */
 castor_status message_check_cluster(const Wire__Message *first, const cluster_file *cluster);
 
 #endif

@@ -48,6 +48,7 @@ static void forget_model(void *context, const uint8_t id[UPLOAD_ID_BYTES]) {
 }
 
 static castor_status find_own_entry(castor_daemon *self, const castor_daemon_options *options) {
+    TRY(cluster_select(self->cluster, options->replica));
     const cluster_member *own = cluster_find(self->cluster, self->key.public_key);
     bool dealer = options->kind == CASTOR_SERVE_DEALER;
     if (!own)
@@ -89,6 +90,7 @@ static castor_status open_resources(castor_daemon *self, const castor_daemon_opt
     return store_open(&self->store, &(store_config){.directory = options->state_directory,
                                                     .role = self->role,
                                                     .parties = self->cluster->parties,
+                                                    .reads_only = options->replica > 0,
                                                     .forget = forget_model,
                                                     .context = self->capacity});
 }
@@ -217,6 +219,9 @@ castor_status daemon_listen(castor_daemon *self) {
     self->address.port = listener_port(self->listener);
     daemon_log(self, "%s is listening on %s, with device %s", role_name(self->role),
                address_format(address, &self->address), capacity_device(self->capacity)->name);
+    if (self->cluster->replicas > 1)
+        daemon_log(self, "it is of replica %d, which %s the store", self->cluster->replica,
+                   self->cluster->replica ? "only reads" : "makes all changes to");
     store_each(self->store, log_damage, self);
     return CASTOR_OK;
 }
@@ -263,6 +268,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
         (void)daemon_check_device(self);
         scheduler_tick(self->scheduler);
         rendezvous_sweep(self->identity.rendezvous);
+        store_refresh(self->store);
         if (!draining)
             (void)daemon_resolve_uploads(self);
         next_housekeeping = clock_seconds() + HOUSEKEEPING_SECONDS;

@@ -90,6 +90,9 @@ castor_status send_with_graph(channel *to, Wire__Opened opened, const store_leas
 
 castor_status serve_status(request *self);
 castor_status serve_reach(request *self);
+castor_status serve_greeting(request *self);
+castor_status serve_load(request *self);
+castor_status serve_inventory(request *self);
 castor_status serve_list(request *self);
 castor_status serve_describe(request *self);
 castor_status serve_put(request *self);

@@ -33,6 +33,10 @@ typedef struct {
 static const service services[] = {
     {SIGNAL(STATUS), "ask for status", ANY_USER, AT_ANY, ON_NEW, WORK_BRIEF, serve_status},
     {SIGNAL(REACH), "ask for status", ANY_USER, AT_ANY, ON_NEW, WORK_BRIEF, serve_reach},
+    {SIGNAL(GREETING), "greet daemons", RIGHT_PARTY | RIGHT_DEALER, AT_ANY, ON_NEW, WORK_BRIEF,
+     serve_greeting},
+    {SIGNAL(LOAD), "ask for status", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_load},
+    {SIGNAL(INVENTORY), "ask for status", ANY_USER, AT_ANY, ON_NEW, WORK_BRIEF, serve_inventory},
     {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_list},
     {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_describe},
     {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_put},

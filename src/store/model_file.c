@@ -262,3 +262,28 @@ castor_status model_file_read_weights(weight_set **out, backend *device, int fil
     }
     return status;
 }
+
+static castor_status verify_secrets(model_file_cursor *cursor, void *piece, uint64_t left) {
+    for (size_t bytes = 0; left > 0; left -= bytes) {
+        bytes = MIN(left, PIECE_WORDS);
+        TRY(cursor_read(cursor, piece, bytes));
+    }
+    return cursor_verify(cursor);
+}
+
+castor_status model_file_verify(int file) {
+    upload_header header;
+    model_file_cursor cursor;
+    TRY(model_file_read_header(&header, file));
+    uint64_t bytes = upload_header_secret_bytes(&header);
+    cursor_start(&cursor, file, model_file_bytes(&header) - CHECKSUM_BYTES - bytes);
+    upload_header_free(&header);
+    void *piece = malloc(PIECE_WORDS);
+    if (!piece)
+        return FAIL_NO_MEMORY();
+    castor_status status = verify_secrets(&cursor, piece, bytes);
+    sodium_memzero(&cursor, sizeof cursor);
+    sodium_memzero(piece, PIECE_WORDS);
+    free(piece);
+    return status;
+}

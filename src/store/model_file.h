@@ -75,6 +75,9 @@ castor_status model_file_read_header(upload_header *out, int file);
 castor_status model_file_read_weights(weight_set **out, backend *device, int file,
                                       const upload_header *self);
 
+/* Reads all of the file, and keeps nothing. */
+castor_status model_file_verify(int file);
+
 /* Makes a weight set from the secrets of an upload, which `read` gives in order. */
 typedef castor_status secret_reader(void *context, void *data, size_t bytes);
 castor_status weights_stream(weight_set **out, backend *device, const upload_header *self,

@@ -10,19 +10,13 @@
 #include <unistd.h>
 
 #include "base/saved_error.h"
+#include "base/util.h"
 #include "store/store_entry.h"
+
+enum { RESCAN_SECONDS = 3 };
 
 static bool leads(const store *self) {
     return self->config.role == 0;
-}
-
-static store_entry *find_id(store *self, const uint8_t id[UPLOAD_ID_BYTES]) {
-    store_entry *entry = NULL;
-    LIST_FOREACH(entry, &self->entries, link) {
-        if (memcmp(entry->manifest.id, id, UPLOAD_ID_BYTES) == 0)
-            return entry;
-    }
-    return NULL;
 }
 
 static store_entry *find_name(store *self, const char *name) {
@@ -34,17 +28,9 @@ static store_entry *find_name(store *self, const char *name) {
     return NULL;
 }
 
-static void free_if_unheld(store *self, store_entry *entry) {
-    if (entry->state != ENTRY_GONE || entry->leases > 0 || entry->transactions > 0)
-        return;
-    if (self->config.forget)
-        self->config.forget(self->config.context, entry->manifest.id);
-    entry_free(self, entry);
-}
-
 static castor_status discard(store *self, store_entry *entry) {
     TRY(entry_move(self, entry, ENTRY_GONE));
-    free_if_unheld(self, entry);
+    entry_free_if_unheld(self, entry);
     return CASTOR_OK;
 }
 
@@ -58,7 +44,7 @@ static castor_status recover(store *self) {
     TRY(entries_scan(self));
     for (store_entry *entry = LIST_FIRST(&self->entries), *next; entry; entry = next) {
         next = LIST_NEXT(entry, link);
-        if (is_abandoned(self, entry))
+        if (!self->config.reads_only && is_abandoned(self, entry))
             TRY(discard(self, entry));
     }
     return CASTOR_OK;
@@ -69,7 +55,10 @@ castor_status store_open(store **out, const store_config *config) {
     *out = NULL;
     if (!self)
         return FAIL_NO_MEMORY();
-    *self = (store){.config = *config, .directory = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (store){.config = *config,
+                    .directory = -1,
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .inspecting = PTHREAD_MUTEX_INITIALIZER};
     castor_status status = config->directory ? recover(self) : CASTOR_OK;
     if (status == CASTOR_OK)
         *out = self;
@@ -88,6 +77,7 @@ void store_close(store *self) {
     if (self->directory >= 0)
         close(self->directory);
     pthread_mutex_destroy(&self->lock);
+    pthread_mutex_destroy(&self->inspecting);
     free(self);
 }
 
@@ -100,8 +90,31 @@ static castor_status damaged(const char *name, const char *problem) {
                 problem);
 }
 
+static castor_status lost(const char *name) {
+    return FAIL(CASTOR_IO, "it has lost its part of model %s; put the model again", name);
+}
+
+static void lend(store_lease *out, store_entry *entry) {
+    entry->leases++;
+    out->manifest = entry->manifest;
+    out->entry = entry;
+}
+
+static castor_status borrow_as_reader(store_lease *out, store *self, const char *name,
+                                      const uint8_t *id) {
+    store_entry *entry = NULL;
+    if (reader_find(&entry, &out->file, self, name, id) != CASTOR_OK)
+        return damaged(name, castor_error());
+    if (!entry)
+        return id ? lost(name) : no_such_model(name);
+    lend(out, entry);
+    return CASTOR_OK;
+}
+
 static castor_status borrow(store_lease *out, store *self, const char *name, const uint8_t *id) {
-    store_entry *named = find_name(self, name), *entry = id ? find_id(self, id) : named;
+    if (self->config.reads_only)
+        return borrow_as_reader(out, self, name, id);
+    store_entry *named = find_name(self, name), *entry = id ? entry_find(self, id) : named;
     if (!entry && named && named->problem[0])
         entry = named;
     if (entry && entry->problem[0])
@@ -110,12 +123,10 @@ static castor_status borrow(store_lease *out, store *self, const char *name, con
         return no_such_model(name);
     if (!entry || entry->state == ENTRY_WRITING || entry->state == ENTRY_GONE ||
         strcmp(entry->manifest.name, name) != 0)
-        return FAIL(CASTOR_IO, "it has lost its part of model %s; put the model again", name);
+        return lost(name);
     if (entry_open(&out->file, self, entry) != CASTOR_OK)
         return FAIL(CASTOR_IO, "model %s: %s", name, castor_error());
-    entry->leases++;
-    out->manifest = entry->manifest;
-    out->entry = entry;
+    lend(out, entry);
     return CASTOR_OK;
 }
 
@@ -128,13 +139,20 @@ castor_status store_borrow(store_lease *out, store *self, const char *name, cons
     return status;
 }
 
+static castor_status blame_file(const store_lease *lease, castor_status status) {
+    if (status != CASTOR_IO)
+        return status;
+    lease->entry->verified = false;
+    return damaged(lease->manifest.name, castor_error());
+}
+
 castor_status store_read_header(upload_header *out, const store_lease *lease) {
     castor_status status = model_file_read_header(out, lease->file);
     if (status == CASTOR_OK && memcmp(&out->manifest, &lease->manifest, sizeof(manifest)) != 0) {
         upload_header_free(out);
         status = FAIL(CASTOR_IO, "another file has taken its place");
     }
-    return status == CASTOR_IO ? damaged(lease->manifest.name, castor_error()) : status;
+    return blame_file(lease, status);
 }
 
 castor_status store_load(weight_set **out, backend *device, const store_lease *lease) {
@@ -143,7 +161,7 @@ castor_status store_load(weight_set **out, backend *device, const store_lease *l
     TRY(store_read_header(&header, lease));
     castor_status status = model_file_read_weights(out, device, lease->file, &header);
     upload_header_free(&header);
-    return status == CASTOR_IO ? damaged(lease->manifest.name, castor_error()) : status;
+    return blame_file(lease, status);
 }
 
 void store_return(store *self, store_lease *lease) {
@@ -152,13 +170,26 @@ void store_return(store *self, store_lease *lease) {
     close(lease->file);
     pthread_mutex_lock(&self->lock);
     lease->entry->leases--;
-    free_if_unheld(self, lease->entry);
+    entry_free_if_unheld(self, lease->entry);
     pthread_mutex_unlock(&self->lock);
     lease->entry = NULL;
 }
 
+void store_refresh(store *self) {
+    if (!self->config.reads_only)
+        return;
+    pthread_mutex_lock(&self->lock);
+    if (clock_seconds() >= self->rescanned_at + RESCAN_SECONDS) {
+        (void)reader_rescan(self);
+        self->rescanned_at = clock_seconds();
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
 void store_each(store *self, store_visitor *visit, void *context) {
     pthread_mutex_lock(&self->lock);
+    if (self->config.reads_only)
+        (void)reader_rescan(self);
     store_entry *entry = NULL;
     LIST_FOREACH(entry, &self->entries, link) {
         if (entry->state == ENTRY_COMMITTED)
@@ -174,11 +205,17 @@ static castor_status check_owner(const store_entry *entry, const uint8_t owner[O
     return CASTOR_OK;
 }
 
+static castor_status check_writable(const store *self) {
+    if (self->config.reads_only)
+        return FAIL(CASTOR_INVALID, "only replica 0 changes the models");
+    return CASTOR_OK;
+}
+
 static castor_status begin_put(store_transaction *out, store *self, const manifest *about) {
     store_entry *holder = find_name(self, about->name);
     if (leads(self))
         TRY(check_owner(holder, about->owner));
-    if (find_id(self, about->id))
+    if (entry_find(self, about->id))
         return FAIL(CASTOR_INVALID, "an upload's id may not be used twice");
     if (self->entry_count >= (holder ? 2 * MAX_MODELS : MAX_MODELS))
         return FAIL(CASTOR_BUSY, "the store is at its limit of %d models", MAX_MODELS);
@@ -191,6 +228,7 @@ static castor_status begin_put(store_transaction *out, store *self, const manife
 
 castor_status store_begin_put(store_transaction *out, store *self, const upload_header *upload) {
     *out = (store_transaction){.cursor.file = -1};
+    TRY(check_writable(self));
     TRY(upload_header_check(upload));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_put(out, self, &upload->manifest);
@@ -235,6 +273,7 @@ static castor_status begin_removal(store_transaction *out, store *self, const ch
 castor_status store_begin_removal(store_transaction *out, store *self, const char *name,
                                   const uint8_t owner[OWNER_KEY_BYTES]) {
     *out = (store_transaction){.removal = true, .cursor.file = -1};
+    TRY(check_writable(self));
     TRY(model_name_check(name));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_removal(out, self, name, owner);
@@ -261,7 +300,7 @@ static castor_status replace(store *self, store_entry *holder, store_entry *entr
     TRY(entry_move(self, entry, ENTRY_COMMITTED));
     if (holder) {
         holder->state = ENTRY_GONE;
-        free_if_unheld(self, holder);
+        entry_free_if_unheld(self, holder);
     }
     return CASTOR_OK;
 }
@@ -299,7 +338,7 @@ void store_end(store *self, store_transaction *transaction) {
     /* A file that cannot be deleted now is deleted at the next start. */
     if (is_abandoned(self, entry) && entry_move(self, entry, ENTRY_GONE) != CASTOR_OK)
         entry->state = ENTRY_GONE;
-    free_if_unheld(self, entry);
+    entry_free_if_unheld(self, entry);
     pthread_mutex_unlock(&self->lock);
     sodium_memzero(transaction, sizeof *transaction);
     error_restore(&why);
@@ -313,17 +352,23 @@ static upload_status status_of(const store_entry *entry) {
 }
 
 void store_upload_statuses(uint8_t *statuses, store *self, const uint8_t *ids, size_t count) {
+    if (self->config.reads_only) {
+        memset(statuses, UPLOAD_IN_USE, count);
+        return;
+    }
     pthread_mutex_lock(&self->lock);
     self->in_doubt = self->in_doubt && entries_sync(self) != CASTOR_OK;
     for (size_t i = 0; i < count; i++)
         statuses[i] =
             (uint8_t)(self->in_doubt ? UPLOAD_IN_USE
-                                     : status_of(find_id(self, ids + i * UPLOAD_ID_BYTES)));
+                                     : status_of(entry_find(self, ids + i * UPLOAD_ID_BYTES)));
     pthread_mutex_unlock(&self->lock);
 }
 
 size_t store_unresolved(uint8_t *ids, size_t limit, store *self) {
     size_t count = 0;
+    if (self->config.reads_only)
+        return 0;
     pthread_mutex_lock(&self->lock);
     store_entry *entry = NULL;
     LIST_FOREACH(entry, &self->entries, link) {
@@ -353,7 +398,7 @@ static castor_status resolve(store *self, store_entry *entry, upload_status deci
 
 castor_status store_resolve(store *self, const uint8_t id[UPLOAD_ID_BYTES], upload_status decided) {
     pthread_mutex_lock(&self->lock);
-    castor_status status = resolve(self, find_id(self, id), decided);
+    castor_status status = resolve(self, entry_find(self, id), decided);
     pthread_mutex_unlock(&self->lock);
     return status;
 }

@@ -3,13 +3,15 @@
  * An upload counts once party 0 has committed it, which its owner asks for only when every daemon
  * has it pending on disk. Party 0 thus holds the one true catalogue. The others find uploads by id,
  * pending or not, and later resolve what is pending by party 0's decision. A removal first makes
- * the model pending at the others, so whatever is killed when, nothing is lost or left behind. */
+ * the model pending at the others, so whatever is killed when, nothing is lost or left behind.
+ *
+ * All that is replica 0's doing. The role's other replicas only read its directory. */
 #ifndef CASTOR_STORE_STORE_H
 #define CASTOR_STORE_STORE_H
 
 #include "store/model_file.h"
 
-enum { MAX_MODELS = 4096 };
+enum { MAX_MODELS = 4096, PROBLEM_BYTES = 128 };
 
 typedef struct store store;
 typedef struct store_entry store_entry;
@@ -17,12 +19,13 @@ typedef struct store_entry store_entry;
 typedef struct {
     const char *directory; /* NULL keeps headers in memory, and no weights */
     int role, parties;
+    bool reads_only; /* what another daemon, which may be running, keeps in the directory */
     /* Optional. Told of an upload that is gone and that no lease holds. */
     void (*forget)(void *context, const uint8_t id[UPLOAD_ID_BYTES]);
     void *context;
 } store_config;
 
-/* Locks the directory, and clears away what a crash has left. */
+/* Unless it only reads, locks the directory and clears away what a crash has left. */
 castor_status store_open(store **out, const store_config *config);
 
 /* Accepts NULL. */
@@ -52,6 +55,21 @@ void store_return(store *self, store_lease *lease);
  * only the name is known. */
 typedef void store_visitor(void *context, const manifest *model, const char *problem);
 void store_each(store *self, store_visitor *visit, void *context);
+
+/* Call it now and then. A store that only reads finds each upload anew when it lends it, but only
+ * here and in store_each does it notice those that are gone. */
+void store_refresh(store *self);
+
+typedef struct {
+    manifest manifest;           /* with a problem, perhaps only what the file's name tells */
+    bool settled;                /* it is committed, and no upload of its name is pending */
+    char problem[PROBLEM_BYTES]; /* empty if the file is whole */
+} store_finding;
+
+/* Calls `visit`, with no lock held that a job needs, for each upload that is committed or pending.
+ * Reads the whole of each file that has changed, or failed to load, since it last did. */
+typedef castor_status store_inspector(void *context, const store_finding *found);
+castor_status store_inspect(store *self, store_inspector *visit, void *context);
 
 /* ---- Transactions ---- */
 

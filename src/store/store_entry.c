@@ -30,7 +30,10 @@ static file_name name_for(const manifest *about, entry_state state) {
 }
 
 static castor_status store_failure(const char *verb) {
-    return FAIL(CASTOR_IO, "cannot %s the model store: %s", verb, strerror(errno));
+    int cause = errno;
+    error_set("cannot %s the model store: %s", verb, strerror(cause));
+    errno = cause;
+    return CASTOR_IO;
 }
 
 store_entry *entry_add(store *self, const manifest *about, entry_state state) {
@@ -49,6 +52,23 @@ void entry_free(store *self, store_entry *entry) {
     if (entry->memory >= 0)
         close(entry->memory);
     free(entry);
+}
+
+void entry_free_if_unheld(store *self, store_entry *entry) {
+    if (entry->state != ENTRY_GONE || entry->leases > 0 || entry->transactions > 0)
+        return;
+    if (self->config.forget)
+        self->config.forget(self->config.context, entry->manifest.id);
+    entry_free(self, entry);
+}
+
+store_entry *entry_find(store *self, const uint8_t id[UPLOAD_ID_BYTES]) {
+    store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        if (memcmp(entry->manifest.id, id, UPLOAD_ID_BYTES) == 0)
+            return entry;
+    }
+    return NULL;
 }
 
 castor_status entry_open(int *file, store *self, store_entry *entry) {
@@ -100,49 +120,52 @@ static bool parse_name(manifest *about, entry_state *state, const char *name) {
            strcmp(name, name_for(about, *state).text) == 0;
 }
 
-static castor_status read_manifest(manifest *out, store *self, store_entry *entry) {
-    int file = -1;
-    TRY(entry_open(&file, self, entry));
-    castor_status status = model_file_read_manifest(out, file);
-    close(file);
-    TRY(status);
-    if (strcmp(name_for(out, entry->state).text, name_for(&entry->manifest, entry->state).text) !=
-        0)
+castor_status entry_read_manifest(manifest *out, const store *self, const store_entry *entry,
+                                  int file) {
+    file_name name = name_for(&entry->manifest, entry->state);
+    TRY(model_file_read_manifest(out, file));
+    if (strcmp(name_for(out, entry->state).text, name.text) != 0)
         return FAIL(CASTOR_IO, "the file has been renamed");
+    /* Another role's seeds would give wrong answers and no error. */
+    if (out->role != self->config.role || out->parties != self->config.parties)
+        return FAIL(CASTOR_INVALID, "%s belongs to %s of a cluster with %d parties", name.text,
+                    role_name(out->role), out->parties);
     return CASTOR_OK;
 }
 
-static castor_status scan_file(store *self, const char *name) {
-    manifest about;
-    entry_state state = ENTRY_GONE;
-    if (!parse_name(&about, &state, name))
-        return CASTOR_OK;
-    store_entry *entry = entry_add(self, &about, state);
+static castor_status scan_file(store *self, const manifest *named, entry_state state) {
+    store_entry *entry = entry_add(self, named, state);
     if (!entry)
         return FAIL_NO_MEMORY();
     if (state == ENTRY_WRITING)
         return CASTOR_OK;
-    if (read_manifest(&about, self, entry) != CASTOR_OK) {
-        (void)snprintf(entry->problem, sizeof entry->problem, "%s", castor_error());
-        return CASTOR_OK;
+    manifest about;
+    int file = -1;
+    castor_status status = entry_open(&file, self, entry);
+    if (status == CASTOR_OK) {
+        status = entry_read_manifest(&about, self, entry, file);
+        close(file);
     }
-    /* Another role's seeds would give wrong answers and no error. */
-    if (about.role != self->config.role || about.parties != self->config.parties)
-        return FAIL(CASTOR_INVALID, "%s/%s belongs to %s of a cluster with %d parties",
-                    self->config.directory, name, role_name(about.role), about.parties);
-    entry->manifest = about;
+    if (status == CASTOR_INVALID)
+        return FAIL(status, "%s/%s", self->config.directory, castor_error());
+    if (status == CASTOR_OK)
+        entry->manifest = about;
+    else
+        (void)snprintf(entry->problem, sizeof entry->problem, "%s", castor_error());
     return CASTOR_OK;
 }
 
-static castor_status scan_files(store *self) {
+castor_status entries_walk(store *self, file_visitor *visit) {
     struct dirent **names = NULL;
     int count = scandirat(self->directory, ".", &names, NULL, NULL);
     if (count < 0)
         return file_fail("read", self->config.directory);
     castor_status status = CASTOR_OK;
     for (int i = 0; i < count; i++) {
-        if (status == CASTOR_OK)
-            status = scan_file(self, names[i]->d_name);
+        manifest named;
+        entry_state state = ENTRY_GONE;
+        if (status == CASTOR_OK && parse_name(&named, &state, names[i]->d_name))
+            status = visit(self, &named, state);
         free(names[i]);
     }
     free((void *)names);
@@ -155,10 +178,14 @@ castor_status entries_scan(store *self) {
     self->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (self->directory < 0)
         return file_fail("open", path);
+    if (self->config.reads_only) {
+        TRY(entries_walk(self, scan_file));
+        return reader_rescan(self);
+    }
     if (flock(self->directory, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? FAIL(CASTOR_BUSY, "another daemon is using %s", path)
                                     : file_fail("lock", path);
-    TRY(scan_files(self));
+    TRY(entries_walk(self, scan_file));
     /* A crash may have come between a commit's rename and its sync. */
     return entries_sync(self);
 }

@@ -136,28 +136,33 @@ def free_ports(count):
 
 
 class Cluster:
-    """The files of `castor init`, and the daemons "party0", "party1", ... and "dealer"."""
+    """The files of `castor init`, and the daemons "party0", "party1", ... and "dealer". Those of
+    further replicas are "party0@1" and so on."""
 
-    def __init__(self, folder, parties=2):
+    def __init__(self, folder, parties=2, replicas=1):
         self.folder = Path(folder)
         self.file = self.folder / "cluster.ini"
-        self.roles = [f"party{i}" for i in range(parties)] + ["dealer"]
-        self.ports = dict(zip(self.roles, free_ports(parties + 1), strict=True))
+        first = [f"party{i}" for i in range(parties)] + ["dealer"]
+        self.roles = first + [f"{role}@{k}" for k in range(1, replicas) for role in first]
+        self.ports = dict(zip(self.roles, free_ports(len(self.roles)), strict=True))
         self.daemons = {}
         self.flags = self.flags_of("admin")
-        addresses = [f"--{self.kind(r)}=127.0.0.1:{self.ports[r]}" for r in self.roles]
-        castor("init", self.folder, *addresses)
+        hosts = [f"127.0.0.1:{port}" for port in self.ports.values()]
+        lists = {role: ",".join(hosts[i :: len(first)]) for i, role in enumerate(first)}
+        castor("init", self.folder, *(f"--{self.kind(r)}={lists[r]}" for r in first))
 
     @staticmethod
     def kind(role):
-        return "dealer" if role == "dealer" else "party"
+        return "dealer" if role.startswith("dealer") else "party"
 
     def flags_of(self, name):
         return ["--cluster", self.file, "--key", self.folder / f"{name}.key"]
 
     def launch(self, role, *flags, **options):
         """Start one daemon, without waiting for it."""
-        arguments = [*self.flags_of(role), "--state", self.folder / role, *flags]
+        name, _, replica = role.partition("@")
+        arguments = [*self.flags_of(name), "--state", self.folder / name, *flags]
+        arguments += ["--replica", replica] if replica else []
         with open(self.folder / f"{role}.log", "a") as log:
             self.daemons[role] = spawn(self.kind(role), *arguments, stderr=log, **options)
 
@@ -167,6 +172,12 @@ class Cluster:
             if role not in self.daemons:
                 self.launch(role, *flags)
         wait_until(self.is_well)
+
+    def restart(self, role):
+        """Start one daemon again, and wait only until it listens."""
+        before = self.log(role).count("is listening")
+        self.launch(role)
+        wait_until(lambda: self.log(role).count("is listening") > before)
 
     def is_well(self):
         for role, daemon in self.daemons.items():

@@ -26,6 +26,10 @@ def status(cluster, status=0):
     return json.loads(cluster.castor("status", "--json", status=status).stdout)["daemons"]
 
 
+def problems(cluster):
+    return {each["name"]: each["problem"] for each in status(cluster, 1) if not each["ok"]}
+
+
 def await_load(cluster, running, queued=0):
     """Wait until every daemon has just these jobs."""
 

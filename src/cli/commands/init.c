@@ -34,7 +34,8 @@ const command init_command = {
     .most = 1,
     .summary = "Write a cluster file and all its keys, for a trial",
     .details = "Whoever holds all these keys can learn every secret. In earnest, each operator\n"
-               "runs 'castor keygen' and hands over only the public key.",
+               "runs 'castor keygen' and hands over only the public key. For replicas, give\n"
+               "each daemon a list of addresses, with commas between.",
     .example = "castor init trial --party 127.0.0.1:7700 --party 127.0.0.1:7701 \\\n"
                "    --dealer 127.0.0.1:7702",
     .options = {&option_party, &option_dealer},

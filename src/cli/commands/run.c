@@ -137,7 +137,7 @@ static int check_and_start(run *self) {
 }
 
 static int prepare_local(run *self) {
-    static const option *const for_stored[] = {&option_cluster, &option_key, NULL};
+    static const option *const for_stored[] = {&option_cluster, &option_key, &option_replica, NULL};
     STEP(refuse_any(self->call, for_stored,
                     "is for a stored model: upload the file with 'castor model put', then run it "
                     "by name"));
@@ -222,7 +222,7 @@ const command run_command = {
                "castor run risk patients.csv --cluster cluster.ini --key my.key --format csv",
     .options = {&option_output, &option_format, &option_top, &option_labels, &option_parties,
                 &option_devices, MODEL_FILE_OPTIONS, &option_strict, &option_no_check,
-                &option_cluster, &option_key, &option_slice_rows, &option_stats, &option_profile,
-                &option_trace, &option_lanes},
+                &option_cluster, &option_key, &option_replica, &option_slice_rows, &option_stats,
+                &option_profile, &option_trace, &option_lanes},
     .run = run_model,
 };

@@ -29,6 +29,8 @@ static const option option_jobs = {
     .name = "jobs", .value = "N", .help = "how many jobs run at once (default 4)"};
 static const option option_queue = {
     .name = "queue", .value = "N", .help = "how many more may wait at party 0 (default 64)"};
+static const option option_own_replica = {
+    .name = "replica", .value = "K", .help = "serve at the K-th of its addresses (default 0)"};
 
 static castor_daemon *serving;
 
@@ -81,6 +83,9 @@ static int read_options(castor_daemon_options *out, const call *self) {
     int lanes = 0;
     STEP(call_number(&lanes, self, &option_lanes, 1, CASTOR_MAX_LANES));
     out->lanes = lanes;
+    int replica = 0;
+    STEP(call_number(&replica, self, &option_own_replica, 0, CASTOR_MAX_REPLICAS - 1));
+    out->replica = replica;
     return read_memory(&out->memory_bytes, call_text(self, &option_memory));
 }
 
@@ -126,7 +131,7 @@ const command party_command = {
     .details = details,
     .example = "castor party --cluster cluster.ini --key party0.key --state state0",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs, &option_queue, &option_lanes},
+                &option_memory, &option_jobs, &option_queue, &option_lanes, &option_own_replica},
     .run = serve_party,
 };
 
@@ -136,6 +141,6 @@ const command dealer_command = {
     .details = details,
     .example = "castor dealer --cluster cluster.ini --key dealer.key --state dealer-state",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs, &option_lanes},
+                &option_memory, &option_jobs, &option_lanes, &option_own_replica},
     .run = serve_dealer,
 };

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/options.h"
 #include "cli/output/report.h"
@@ -8,9 +9,9 @@
 enum { MEASURED_COLUMNS = 7 };
 
 static json_t *daemon_json(const castor_daemon_health *each) {
-    json_t *out = json_pack("{s:o, s:o, s:b, s:o}", "name", text_json(each->name), "address",
-                            text_json(each->address), "ok", !each->problem, "problem",
-                            text_json(each->problem));
+    json_t *out = json_pack("{s:o, s:i, s:o, s:b, s:o}", "name", text_json(each->name), "replica",
+                            each->replica, "address", text_json(each->address), "ok",
+                            !each->problem, "problem", text_json(each->problem));
     if (each->answered)
         json_object_update_new(
             out,
@@ -43,10 +44,14 @@ static void add_measures(table *rows, const castor_daemon_health *each) {
 }
 
 static void print_health(const castor_health *health) {
-    table *rows = table_new(
-        "daemon|address|state|version|device|>round trip|>running|>queued|>models|>memory");
+    static const char heading[] =
+        "replica|daemon|address|state|version|device|>round trip|>running|>queued|>models|>memory";
+    bool replicas = health->daemons[health->count - 1]->replica > 0;
+    table *rows = table_new(replicas ? heading : strchr(heading, '|') + 1);
     for (size_t i = 0; i < health->count; i++) {
         const castor_daemon_health *each = health->daemons[i];
+        if (replicas)
+            table_cell(rows, "%d", each->replica);
         table_cell(rows, "%s", each->name);
         table_cell(rows, "%s", each->address);
         table_cell(rows, "%s", each->problem ? "FAULT" : "ok");
@@ -80,8 +85,9 @@ static int run_status(const call *self) {
 const command status_command = {
     .name = "status",
     .summary = "Show whether every daemon of a cluster is well",
-    .details = "Exits with status 0 only if all are. Otherwise it says what is wrong with each.",
+    .details = "Exits with status 0 only if all are. Otherwise it says what is wrong with each.\n"
+               "A store that is lost, damaged or older than the others' is a fault too.",
     .example = "castor status --cluster cluster.ini --key admin.key",
-    .options = {&option_cluster, &option_key, &option_json},
+    .options = {&option_cluster, &option_key, &option_replica, &option_json},
     .run = run_status,
 };

@@ -28,22 +28,86 @@ castor_status serve_status(request *self) {
     return message_send(self->caller, MESSAGE(HEALTH, .health = &health));
 }
 
-/* In a group of its own, so that the failure is told as ours. */
-castor_status serve_reach(request *self) {
-    castor_daemon *daemon = self->daemon;
-    cluster_member others[MAX_PARTIES];
+castor_status serve_greeting(request *self) {
+    if (self->daemon->drain_wanted)
+        return FAIL(CASTOR_BUSY, "it is shutting down");
+    return signal_send(self->caller, WIRE__SIGNAL__DONE);
+}
+
+/* A handshake alone would not tell a daemon from its other replicas, which have the same key. */
+static castor_status greet_others(castor_daemon *daemon, channel_group *group) {
+    cluster_member others[MAX_PARTIES] = {0};
     channel *links[MAX_PARTIES];
     size_t count = 0;
     for (int place = 0; place <= daemon->cluster->parties; place++)
         if (daemon->cluster->daemons[place].role != daemon->role)
             others[count++] = daemon->cluster->daemons[place];
+    TRY(channel_dial(links, NULL, group, &daemon->key, others, count));
+    for (size_t i = 0; i < count; i++) {
+        channel_set_timeout(links[i], REQUEST_SECONDS);
+        TRY(message_send_first(links[i], MESSAGE(SIGNAL, .signal = WIRE__SIGNAL__GREETING),
+                               daemon->cluster));
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY(signal_expect(links[i], WIRE__SIGNAL__DONE));
+    return CASTOR_OK;
+}
+
+/* In a group of its own, so that the failure is told as ours. */
+castor_status serve_reach(request *self) {
     channel_group *group = NULL;
-    TRY(channel_group_create(&group, daemon->role));
-    castor_status status = channel_dial(links, NULL, group, &daemon->key, others, count);
+    TRY(channel_group_create(&group, self->daemon->role));
+    castor_status status = greet_others(self->daemon, group);
     channel_group_close(group, status);
     if (status != CASTOR_OK)
         return FAIL(status, "as it sees the cluster, %s", castor_error());
     return signal_send(self->caller, WIRE__SIGNAL__DONE);
+}
+
+castor_status serve_load(request *self) {
+    castor_daemon *daemon = self->daemon;
+    if (daemon->drain_wanted)
+        return FAIL(CASTOR_BUSY, "it is shutting down");
+    TRY(greet_others(daemon, self->group));
+    pthread_mutex_lock(&daemon->lock);
+    uint64_t jobs = (uint64_t)daemon->jobs;
+    pthread_mutex_unlock(&daemon->lock);
+    return message_send(self->caller, MESSAGE(LOAD, .load = jobs));
+}
+
+typedef struct {
+    request *request;
+    Wire__Inventory inventory;
+} inventory_draft;
+
+static castor_status note_upload(void *context, const store_finding *found) {
+    inventory_draft *draft = context;
+    request *asked = draft->request;
+    region *memory = &asked->memory;
+    TRY(channel_group_check(asked->group));
+    Wire__Held *held = region_alloc(memory, 1, sizeof *held);
+    Wire__Held **all = region_grow(memory, (void *)draft->inventory.uploads,
+                                   draft->inventory.n_uploads, sizeof held);
+    uint8_t *id = region_copy(memory, found->manifest.id, 1, UPLOAD_ID_BYTES);
+    bool named = cluster_allows(channel_peer(asked->caller), RIGHT_OWNER);
+    char *name = region_text(memory, named ? found->manifest.name : "");
+    char *problem = region_text(memory, found->problem);
+    if (!held || !all || !id || !name || !problem)
+        return CASTOR_NO_MEMORY;
+    wire__held__init(held);
+    held->upload = message_bytes(id, sodium_is_zero(id, UPLOAD_ID_BYTES) ? 0 : UPLOAD_ID_BYTES);
+    held->name = name;
+    held->settled = found->settled;
+    held->problem = problem;
+    all[draft->inventory.n_uploads++] = held;
+    draft->inventory.uploads = all;
+    return CASTOR_OK;
+}
+
+castor_status serve_inventory(request *self) {
+    inventory_draft draft = {self, WIRE__INVENTORY__INIT};
+    TRY(store_inspect(self->daemon->store, note_upload, &draft));
+    return message_send(self->caller, MESSAGE(INVENTORY, .inventory = &draft.inventory));
 }
 
 typedef struct {

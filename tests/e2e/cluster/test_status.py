@@ -7,11 +7,7 @@ from pathlib import Path
 
 import harness
 from harness import castor, free_ports, wait_until
-from jobs import assert_runs, await_load, put, status
-
-
-def problems(cluster):
-    return {each["name"]: each["problem"] for each in status(cluster, 1) if not each["ok"]}
+from jobs import assert_runs, await_load, problems, put, status
 
 
 def restart_with_file(cluster, role, text, *flags):

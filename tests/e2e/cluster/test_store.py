@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import Cluster, node, port, save_mlp, save_model, wait_until
-from jobs import ROWS, assert_runs, put
+from jobs import ROWS, assert_runs, problems, put
 
 
 def files_of(cluster):
@@ -65,20 +65,61 @@ def test_a_damaged_file_is_named_and_harms_no_other(cluster, role, name, place):
     contents = bytearray(file.read_bytes())
     contents[place] ^= 1
     file.write_bytes(contents)
-    cluster.start()
+    cluster.restart(role)
+    found = problems(cluster)
+    assert list(found) == [name] and "damaged the file of model bad" in found[name]
     assert f"{name}: the file of model bad is damaged" in failure(cluster, "run", "bad", "rows.npy")
     assert_runs(cluster.flags, "good", expected)
     assert_runs(cluster.flags, "bad", put(cluster, "bad", seed=2))
     await_files(cluster, "bad.model", "good.model")
+    assert cluster.is_well()
 
 
 def test_a_daemon_that_has_lost_its_store_says_so(cluster):
     put(cluster, "m")
     cluster.stop("party1")
     shutil.rmtree(cluster.folder / "party1")
-    cluster.start()
+    cluster.restart("party1")
+    found = problems(cluster)
+    assert list(found) == ["party 1"] and "party 1 lacks" in found["party 1"]
     assert "party 1: it has lost its part of model m" in failure(cluster, "run", "m", "rows.npy")
     assert_runs(cluster.flags, "m", put(cluster, "m"))
+
+
+@pytest.mark.parametrize(("role", "name"), [("party0", "party 0"), ("dealer", "dealer")])
+def test_status_names_a_store_that_is_older_than_the_others(cluster, role, name):
+    def restore():
+        cluster.stop(role)
+        shutil.rmtree(cluster.folder / role)
+        shutil.copytree("backup", cluster.folder / role)
+        cluster.restart(role)
+        found = problems(cluster)
+        assert list(found) == [name]
+        return found[name]
+
+    put(cluster, "m")
+    shutil.copytree(cluster.folder / role, "backup")
+    put(cluster, "m", seed=1)
+    assert "lacks the current upload of model m" in restore()
+    put(cluster, "m", seed=2)
+    assert cluster.is_well()
+    cluster.castor("model", "rm", "m")
+    assert "has an upload of model m that" in restore()
+
+
+def test_status_sees_what_happens_to_the_store_of_a_running_daemon(cluster):
+    put(cluster, "m")
+    assert cluster.is_well()
+    file = cluster.folder / "party1/m.model"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-40] + bytes([whole[-40] ^ 1]) + whole[-39:])
+    assert "a checksum is wrong" in problems(cluster)["party 1"]
+    file.write_bytes(whole)
+    assert cluster.is_well()
+    file.unlink()
+    assert "lost or damaged the file of model m" in problems(cluster)["party 1"]
+    file.parent.rmdir()
+    assert "party 1: its store is lost" in problems(cluster)["party 1"]
 
 
 def test_an_upload_that_does_not_fit_leaves_the_old_one(cluster):

@@ -56,6 +56,29 @@ Test(cluster, reads_a_file_from_any_editor_in_any_order) {
     cluster_free(plain);
 }
 
+Test(cluster, has_an_address_for_each_replica) {
+    char lists[3][(MAX_REPLICAS + 1) * 64] = {"", "", ""};
+    for (int place = 0; place < 3; place++)
+        for (int replica = 0; replica < MAX_REPLICAS; replica++)
+            sprintf(strchr(lists[place], 0), "%scastor-%d.castor.of-the-hospital.svc.example:%d",
+                    replica ? " ," : "", replica, 7700 + place);
+    const char *const parties[] = {lists[0], lists[1]};
+    MUST(castor_cluster_init(".", parties, 2, lists[2]));
+    cluster_file *cluster = NULL;
+    MUST(cluster_load(&cluster, "cluster.ini"));
+    cr_expect_eq(cluster->replicas, MAX_REPLICAS);
+    MUST(cluster_select(cluster, 31));
+    const net_address *dealer = &cluster_daemon(cluster, ROLE_DEALER)->address;
+    cr_expect_str_eq(dealer->host, "castor-31.castor.of-the-hospital.svc.example");
+    cr_expect_eq(dealer->port, 7702);
+    cluster_member first = cluster_daemon_in(cluster, 1, 0);
+    cr_expect_str_eq(first.address.host, "castor-0.castor.of-the-hospital.svc.example");
+    EXPECT_FAILURE(cluster_select(cluster, 32), CASTOR_INVALID, "there is no replica 32");
+    cluster_free(cluster);
+    sprintf(strchr(lists[2], 0), ",one.more:1");
+    EXPECT_FAILURE(castor_cluster_init("b", parties, 2, lists[2]), CASTOR_INVALID, "at most 32");
+}
+
 Test(cluster, names_each_mistake_and_its_line) {
     static const char *const cases[][2] = {
         {DAEMONS "[usr.ann]\nroles = client\n", "c.ini, line 10: unknown section [usr.ann]"},
@@ -86,7 +109,11 @@ Test(cluster, names_each_mistake_and_its_line) {
         {PARTY_0 PARTY_1, "has no [dealer]"},
         {PARTY_0 DEALER, "has no [party.1]"},
         {"", "has no [party.0]"},
-        {"version = 2\n" DAEMONS, "line 1: this castor reads only version 1"},
+        {"version = 3\n" DAEMONS, "line 1: this castor reads only versions 1 and 2"},
+        {DAEMONS "[party.2]\naddress = b:1, b:2\n", "line 11: every daemon has one address for"},
+        {"[dealer]\naddress = b:1, b:1\n", "line 2: duplicate address"},
+        {"[dealer]\naddress = b:1,\n", "line 2: an address is HOST:PORT"},
+        {"[dealer]\naddress = b:1 b:2\n", "line 2: an address starts"},
         {"address = d:1\n" DAEMONS, "line 1: 'address' comes before any section"},
         {DAEMONS "[user.ann]\nroles = @A@A@A@A@A@A\n", "line 11: longer than"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -124,11 +124,11 @@ static void limit_idle(int place, size_t count, double seconds) {
 Test(kept, a_repeated_job_makes_no_connection_and_no_plan) {
     cr_expect_eq(factor_for(cluster.client), 2);
     cr_expect(daemons_lowerings() == PARTIES && unpackings == 1);
-    const channel_group *connections = cluster.client->kept.group;
+    const channel_group *connections = cluster.client->replicas[0].kept.group;
     lowerings = unpackings = 0;
     for (int job = 0; job < 10; job++)
         cr_expect_eq(factor_for(cluster.client), 2);
-    cr_expect(connections && cluster.client->kept.group == connections);
+    cr_expect(connections && cluster.client->replicas[0].kept.group == connections);
     cr_expect(lowerings == 0 && unpackings == 0);
     await_idle(1);
     castor_client_keep_connections(cluster.client, false);
@@ -173,12 +173,13 @@ Test(kept, a_replaced_or_removed_model_is_noticed) {
     rig owner = {.client = rig_client(&cluster)};
     double factor = 0;
     cr_expect_eq(factor_for(cluster.client), 2);
-    const channel_group *connections = cluster.client->kept.group;
+    const channel_group *connections = cluster.client->replicas[0].kept.group;
     MUST(rig_put(&owner, "m", WIDTH, 3));
     cr_expect_eq(factor_for(cluster.client), 3);
     MUST(rig_put(&owner, "m", WIDTH + 1, 4));
     MUST(rig_factor(&factor, &cluster, "m", WIDTH + 1));
-    cr_expect(factor == 4 && cluster.client->kept.group == connections && failures_logged == 0);
+    cr_expect(factor == 4 && cluster.client->replicas[0].kept.group == connections &&
+              failures_logged == 0);
     for (int place = 0; place <= DEALER; place++)
         EVENTUALLY(cluster.daemons[place]->finished_jobs == 3);
 
@@ -199,8 +200,8 @@ Test(kept, idle_connections_hold_no_place_and_the_oldest_give_way) {
         await_idle(MIN(i + 1, LIMIT));
     }
     for (size_t i = 0; i < CLIENTS - LIMIT; i++)
-        EVENTUALLY(channel_ended(clients[i]->kept.links[0]));
-    cr_expect(!channel_ended(clients[CLIENTS - LIMIT]->kept.links[0]));
+        EVENTUALLY(channel_ended(clients[i]->replicas[0].kept.links[0]));
+    cr_expect(!channel_ended(clients[CLIENTS - LIMIT]->replicas[0].kept.links[0]));
     for (size_t i = 0; i < CLIENTS; i++) {
         cr_expect_eq(factor_for(clients[i]), 2);
         castor_client_close(clients[i]);
@@ -211,7 +212,7 @@ Test(kept, idle_connections_hold_no_place_and_the_oldest_give_way) {
 Test(kept, an_idle_connection_is_closed_when_its_time_is_up) {
     limit_idle(1, MAX_IDLE, 0.01);
     cr_expect_eq(factor_for(cluster.client), 2);
-    EVENTUALLY(channel_ended(cluster.client->kept.links[0]));
+    EVENTUALLY(channel_ended(cluster.client->replicas[0].kept.links[0]));
     await_idle(0);
     cr_expect_eq(factor_for(cluster.client), 2);
     cr_expect_eq(failures_logged, 0);

@@ -108,9 +108,9 @@ static void watch_jobs(double first, double second) {
             &result, cluster.client, "m", &input, 1,
             &(castor_run_options){sizeof(castor_run_options), .slice_rows = ROWS}));
         set_watching(NULL);
-        cr_assert(cluster.client->kept.group &&
-                  (i < 0 || cluster.client->kept.group == connections));
-        connections = cluster.client->kept.group;
+        cr_assert(cluster.client->replicas[0].kept.group &&
+                  (i < 0 || cluster.client->replicas[0].kept.group == connections));
+        connections = cluster.client->replicas[0].kept.group;
         castor_result_free(result);
         castor_array_free(&input);
     }
