@@ -6,12 +6,6 @@
 #include "daemon/job/ports.h"
 #include "daemon/job/served_job.h"
 
-/* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
-enum { CLIENT_SECONDS = 300 };
-
-/* Larger slices gain little, since each round already carries much. */
-static const uint64_t HOST_SLICE_BYTES = 256 << 20, DEVICE_SLICE_BYTES = (uint64_t)4 << 30;
-
 typedef struct {
     served_job served;
     bool leads;
@@ -22,15 +16,6 @@ typedef struct {
     party_ports ports;
 } party_job;
 
-static uint64_t slice_bytes(const castor_daemon *daemon) {
-    capacity *room = daemon->capacity;
-    capacity_load load = capacity_now(room);
-    uint64_t ceiling = capacity_device(room)->host_memory ? HOST_SLICE_BYTES : DEVICE_SLICE_BYTES;
-    /* Half of the budget is left for models. */
-    return MIN(ceiling, (load.budget - capacity_device(room)->workspace_bytes) / 2 /
-                            daemon->identity.limits.places);
-}
-
 static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
     return upload.len == UPLOAD_ID_BYTES &&
            memcmp(upload.data, self->served.lease.manifest.id, UPLOAD_ID_BYTES) == 0;
@@ -40,7 +25,7 @@ static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
 static castor_status open_model(party_job *self, const Wire__Open *open) {
     served_job *own = &self->served;
     Wire__Opened opened = WIRE__OPENED__INIT;
-    opened.slice_bytes = slice_bytes(own->daemon);
+    opened.slice_bytes = served_job_slice_bytes(own);
     if (self->leads)
         opened.upload = message_bytes(own->lease.manifest.id, UPLOAD_ID_BYTES);
     if (self->leads && !is_borrowed(self, open->known_upload))
@@ -131,37 +116,6 @@ static castor_status obtain_plan(party_job *self) {
     return CASTOR_OK;
 }
 
-static castor_status agree(party_job *self) {
-    served_job *own = &self->served;
-    return served_job_agree(own, self->request, own->plan->packed_hash, self->run->slices);
-}
-
-/* The dealer hears of a job that waits, so that it keeps the upload and finishes it in a drain. */
-static castor_status book_dealer(party_job *self) {
-    peer_set *peers = self->served.peers;
-    if (!peers->connected)
-        TRY(peers_call_dealer(peers, self->request));
-    Wire__Booking booking = WIRE__BOOKING__INIT;
-    booking.name = self->served.model;
-    booking.upload = self->run->upload;
-    booking.request = message_bytes(self->request, TERMS_BYTES);
-    booking.runs = self->run->slices;
-    booking.profile = self->run->profile;
-    booking.job = message_bytes(self->served.ticket->summary.id, JOB_NAME_BYTES);
-    return message_write(peers_link(peers, ROLE_DEALER), MESSAGE(BOOKING, .booking = &booking),
-                         false);
-}
-
-static castor_status await_dealer(const job_plan *agreed, channel *dealer) {
-    Wire__Signal answer = WIRE__SIGNAL__NONE;
-    TRY(signal_receive(&answer, dealer));
-    if (answer == WIRE__SIGNAL__SEND_PLAN) {
-        TRY(message_send(dealer, MESSAGE(PLAN, .plan = agreed->packed)));
-        TRY(signal_receive(&answer, dealer));
-    }
-    return answer == WIRE__SIGNAL__ADMITTED ? CASTOR_OK : message_reject(dealer);
-}
-
 /* scheduler.h says why the gates are in this order. */
 static castor_status lead_admission(party_job *self) {
     served_job *own = &self->served;
@@ -170,17 +124,11 @@ static castor_status lead_admission(party_job *self) {
         TRY(served_job_tell_parties(own, WIRE__SIGNAL__REPLACED, true));
         return signal_send(self->client.link, WIRE__SIGNAL__REPLACED);
     }
-    TRY(book_dealer(self));
+    TRY(served_job_book(own, self->request, self->run->slices));
     TRY(served_job_pass(own, GATE_ADMISSION));
     TRY(served_job_connect(own, self->request));
     TRY(obtain_plan(self));
-    TRY(served_job_reserve(own));
-    TRY(served_job_tell_parties(own, WIRE__SIGNAL__ADMIT, false));
-    channel *dealer = peers_link(own->peers, ROLE_DEALER);
-    ProtobufCBinaryData hash = message_bytes(own->plan->packed_hash, PLAN_HASH_BYTES);
-    TRY(message_write(dealer, MESSAGE(PLAN_HASH, .plan_hash = hash), false));
-    TRY(agree(self));
-    return await_dealer(own->plan, dealer);
+    return served_job_admit(own, self->request, self->run->slices);
 }
 
 static castor_status follow_admission(party_job *self) {
@@ -198,8 +146,7 @@ static castor_status follow_admission(party_job *self) {
     TRY(obtain_plan(self));
     if (word == WIRE__SIGNAL__LOWER)
         TRY(signal_expect(leader, WIRE__SIGNAL__ADMIT));
-    TRY(served_job_reserve(own));
-    return agree(self);
+    return served_job_admit(own, self->request, self->run->slices);
 }
 
 /* The client's clock runs from its START, so all that the dealer does is on it. */

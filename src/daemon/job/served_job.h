@@ -8,6 +8,9 @@
 
 enum { MAX_FALLBACKS = 16 };
 
+/* How long a live client may keep a job waiting. It may itself be waiting for a slower party. */
+enum { CLIENT_SECONDS = 300 };
+
 /* Start it with served_job_begin, and do not move it. */
 typedef struct {
     request *request;
@@ -51,6 +54,13 @@ castor_status served_job_borrow(served_job *self, const uint8_t *id);
 /* A party's: counts rows that the job's user is about to run. */
 castor_status served_job_count_rows(served_job *self, uint64_t rows);
 
+/* What a slice's tensors may comfortably take at this daemon. */
+uint64_t served_job_slice_bytes(const served_job *self);
+
+/* Party 0's: calls the dealer unless the links are kept, and books the borrowed upload. The dealer
+ * hears of a job that waits, so that it keeps the upload and finishes it in a drain. */
+castor_status served_job_book(served_job *self, const uint8_t asked[TERMS_BYTES], uint64_t runs);
+
 /* Makes the links unless they are kept. Party 0 has called the dealer and passed GATE_ADMISSION,
  * and the others wait for its word. */
 castor_status served_job_connect(served_job *self, const uint8_t join_id[JOIN_ID_BYTES]);
@@ -69,6 +79,9 @@ castor_status served_job_reserve(served_job *self);
  * `asked`, a hash of what only the parties know. */
 castor_status served_job_agree(served_job *self, const uint8_t asked[TERMS_BYTES],
                                const uint8_t packed_hash[PLAN_HASH_BYTES], uint64_t runs);
+
+/* A party's: those two, once it has the plan. The others have had party 0's ADMIT. */
+castor_status served_job_admit(served_job *self, const uint8_t asked[TERMS_BYTES], uint64_t runs);
 
 /* Lets the next job in, loads the weights, shares out the seeds and loads the plan. A session has
  * no weights, and no plan yet. */
