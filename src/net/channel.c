@@ -5,6 +5,7 @@
 
 #include <endian.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,6 +42,11 @@ bool channel_finished(void *context) {
     return link_finished(&((channel *)context)->link);
 }
 
+void channel_name_user(channel *self) {
+    (void)snprintf(self->user, sizeof self->user, "user %s", self->link.peer.name);
+    self->link.faults.peer = self->user;
+}
+
 void channel_resume_reader(channel *self) {
     lane_resume_reader(self->link.lanes[0]);
 }
@@ -51,8 +57,7 @@ castor_status channel_await(channel *self, bool (*ready)(void *context), void *c
 }
 
 static castor_status blame(channel *self, const char *what) {
-    return latch_fail(latch_of(self), CASTOR_NETWORK, "%s %s", role_name(self->link.peer.role),
-                      what);
+    return latch_fail(latch_of(self), CASTOR_NETWORK, "%s %s", self->link.faults.peer, what);
 }
 
 static castor_status left_early(channel *self) {
@@ -221,7 +226,7 @@ castor_status channel_receive(uint8_t **message, size_t *bytes, channel *self, s
     if (*bytes > limit)
         return latch_fail(latch_of(self), CASTOR_NETWORK,
                           "%s sent a message of %zu bytes, over the limit of %zu",
-                          role_name(self->link.peer.role), *bytes, limit);
+                          self->link.faults.peer, *bytes, limit);
     uint8_t *data = malloc(MAX(*bytes, 1));
     if (!data)
         return FAIL_NO_MEMORY();

@@ -54,6 +54,10 @@ castor_status channel_dial(channel **out, dial_result *results, channel_group *g
 /* Who is at the other end. The channel keeps this copy. */
 const net_peer *channel_peer(const channel *self);
 
+/* Faults call a user "client", which tells the other daemons nothing. After this one call they give
+ * its name. */
+void channel_name_user(channel *self);
+
 /* From now on, waiting longer than this for the peer's next bytes, or for it to read ours, is a
  * fault even though it lives. The default is INFINITY. */
 void channel_set_timeout(channel *self, double seconds);

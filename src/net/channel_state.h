@@ -20,6 +20,7 @@ enum {
 
 struct channel {
     net_link link;
+    char user[sizeof "user " + MEMBER_NAME_BYTES]; /* see channel_name_user */
     double timeout;
     _Atomic uint64_t full_frames;
 

@@ -72,7 +72,7 @@ link_offer group_offer(const channel_group *self) {
 /* Counts in ticks of the watchdog, not by the clock, so that a process that was itself frozen does
  * not wake up and blame the others. Nor does one that has lost every daemon at once. */
 static void count_silence(channel_group *self) {
-    const net_peer *lost = NULL;
+    const char *lost = NULL;
     int daemons = 0, quiet_daemons = 0;
     channel *member = NULL;
     LIST_FOREACH(member, &self->members, members) {
@@ -81,7 +81,7 @@ static void count_silence(channel_group *self) {
             continue;
         int seconds = link_count_silence(&member->link);
         if (seconds > SILENT_SECONDS)
-            lost = peer;
+            lost = member->link.faults.peer;
         daemons += peer->role != ROLE_USER;
         quiet_daemons += peer->role != ROLE_USER && seconds > SILENT_SECONDS / 2;
     }
@@ -91,8 +91,8 @@ static void count_silence(channel_group *self) {
                            role_name(self->latch.own_role), SILENT_SECONDS);
     else if (lost)
         channel_group_fail(self, CASTOR_NETWORK,
-                           "%s is frozen or cut off: it has been silent for %d s",
-                           role_name(lost->role), SILENT_SECONDS);
+                           "%s is frozen or cut off: it has been silent for %d s", lost,
+                           SILENT_SECONDS);
 }
 
 static void abort_members(channel_group *self, bool cut) {

@@ -39,7 +39,7 @@ link_offer link_make_offer(int lanes) {
 /* With `lock` held. The lane is listed before it can tell the peer to use it. */
 static castor_status add_lane(net_link *self, stream *socket, const connection_terms *terms) {
     lane *added = NULL;
-    TRY(lane_create(&added, socket, terms, self->peer.role, &self->faults));
+    TRY(lane_create(&added, socket, terms, &self->faults));
     self->lanes[terms->lane.number] = added;
     return lane_start(added);
 }
@@ -51,7 +51,9 @@ static bool takes_lanes(const net_link *self) {
 castor_status link_open(net_link *out, stream *socket, const connection_terms *terms,
                         const net_peer *peer, const link_route *route, fault_latch *latch) {
     *out = (net_link){.peer = *peer,
-                      .faults = {.lock = PTHREAD_MUTEX_INITIALIZER, .latch = latch},
+                      .faults = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .latch = latch,
+                                 .peer = role_name(peer->role)},
                       .bulk_lanes = terms->agreed.lanes > 1 ? terms->agreed.lanes : 0,
                       .dialled = terms->dialled,
                       .agreed = terms->agreed,

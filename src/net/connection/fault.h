@@ -45,7 +45,8 @@ void latch_wake(fault_latch *self);
 typedef struct {
     pthread_mutex_t lock;
     fault_latch *latch;
-    atomic_bool closing; /* the channel is, so that the end of a connection is no fault */
+    const char *_Atomic peer; /* what messages call it */
+    atomic_bool closing;      /* the channel is, so that the end of a connection is no fault */
 } latch_handle;
 
 #endif

@@ -14,7 +14,7 @@ static castor_status create_ciphers(lane *self, const noise_session *keys, ciphe
     return cipher_create(&self->notice_opener, kind, keys->receive_key, false);
 }
 
-castor_status lane_create(lane **out, stream *socket, const connection_terms *terms, int peer_role,
+castor_status lane_create(lane **out, stream *socket, const connection_terms *terms,
                           latch_handle *faults) {
     *out = NULL;
     lane *self = malloc(sizeof *self);
@@ -25,7 +25,6 @@ castor_status lane_create(lane **out, stream *socket, const connection_terms *te
     bool bulk = terms->lane.number > 0;
     *self = (lane){.socket = socket,
                    .faults = faults,
-                   .peer_role = peer_role,
                    .bulk = bulk,
                    .dialled = terms->dialled,
                    .window = bulk ? WINDOW_BYTES / 2 : WINDOW_BYTES,

@@ -6,7 +6,7 @@
 #include "net/lane/send.h"
 
 /* The new lane takes over `socket`, even on failure. If it cannot start, it has ended. */
-castor_status lane_create(lane **out, stream *socket, const connection_terms *terms, int peer_role,
+castor_status lane_create(lane **out, stream *socket, const connection_terms *terms,
                           latch_handle *faults);
 castor_status lane_start(lane *self);
 

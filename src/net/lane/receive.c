@@ -148,7 +148,7 @@ void lane_resume_reader(lane *self) {
 castor_status lane_fail_garbled(lane *self) {
     return latch_fail(self->faults->latch, CASTOR_NETWORK,
                       "%s sent a frame that was changed, replayed or reordered on its way",
-                      role_name(self->peer_role));
+                      self->faults->peer);
 }
 
 static void wake_callers(lane *self) {
@@ -188,7 +188,7 @@ static bool read_and_pause(lane *self) {
 }
 
 static void report(lane *self, read_result end) {
-    const char *peer = role_name(self->peer_role);
+    const char *peer = self->faults->peer;
     const fault *reason = &self->last_notice.fault;
     pthread_mutex_lock(&self->faults->lock);
     fault_latch *latch = self->faults->latch;

@@ -44,7 +44,6 @@ typedef enum {
 typedef struct {
     stream *socket;
     latch_handle *faults;
-    int peer_role;
     bool bulk, dialled;
     uint64_t window;
     pthread_t reader, writer;
