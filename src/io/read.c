@@ -6,7 +6,7 @@
 #include "castor/io.h"
 #include "io/fit.h"
 #include "io/npy.h"
-#include "io/sheet.h"
+#include "io/table/sheet.h"
 #include "io/tensor_proto.h"
 
 /* With no type, an array keeps its own. */

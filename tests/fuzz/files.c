@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cluster/cluster.h"
-#include "io/sheet.h"
+#include "io/table/sheet.h"
 #include "io/tensor_proto.h"
 #include "support/fuzz.h"
 

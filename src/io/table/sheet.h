@@ -1,9 +1,9 @@
 /* Tables of numbers, as spreadsheets and programs export them. */
-#ifndef CASTOR_IO_SHEET_H
-#define CASTOR_IO_SHEET_H
+#ifndef CASTOR_IO_TABLE_SHEET_H
+#define CASTOR_IO_TABLE_SHEET_H
 
 #include "castor/io.h"
-#include "io/layout.h"
+#include "io/table/layout.h"
 
 typedef struct {
     castor_array matrix;

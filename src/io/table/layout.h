@@ -1,8 +1,8 @@
 /* Where the data lies in a table: below any title and header, and right of any index column. */
-#ifndef CASTOR_IO_LAYOUT_H
-#define CASTOR_IO_LAYOUT_H
+#ifndef CASTOR_IO_TABLE_LAYOUT_H
+#define CASTOR_IO_TABLE_LAYOUT_H
 
-#include "io/rows.h"
+#include "io/table/rows.h"
 
 typedef struct {
     size_t title_rows;

@@ -1,4 +1,4 @@
-#include "io/cell.h"
+#include "io/table/cell.h"
 
 #include <stdbool.h>
 #include <string.h>

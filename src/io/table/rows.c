@@ -1,4 +1,4 @@
-#include "io/rows.h"
+#include "io/table/rows.h"
 
 #include <csv.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-#include "io/layout.h"
+#include "io/table/layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "castor/io.h"
-#include "io/cell.h"
+#include "io/table/cell.h"
 
 enum { ROWS_SURVEYED = 100 };
 

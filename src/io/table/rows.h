@@ -1,6 +1,6 @@
 /* Splitting delimited text into rows and cells. */
-#ifndef CASTOR_IO_ROWS_H
-#define CASTOR_IO_ROWS_H
+#ifndef CASTOR_IO_TABLE_ROWS_H
+#define CASTOR_IO_TABLE_ROWS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "io/sheet.h"
+#include "io/table/sheet.h"
 
 #include <locale.h>
 #include <math.h>
@@ -10,8 +10,8 @@
 #include "base/shape.h"
 #include "base/status.h"
 #include "base/util.h"
-#include "io/cell.h"
 #include "io/elements.h"
+#include "io/table/cell.h"
 
 typedef struct {
     size_t row, column; /* from 1; the row is 0 for nowhere */

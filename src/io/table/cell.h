@@ -1,6 +1,6 @@
 /* What one cell of a table holds. */
-#ifndef CASTOR_IO_CELL_H
-#define CASTOR_IO_CELL_H
+#ifndef CASTOR_IO_TABLE_CELL_H
+#define CASTOR_IO_TABLE_CELL_H
 
 typedef enum {
     CELL_EMPTY,
