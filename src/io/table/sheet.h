@@ -1,21 +1,43 @@
-/* Tables of numbers, as spreadsheets and programs export them. */
+/* Turning a table's cells into numbers, digests and ids. */
 #ifndef CASTOR_IO_TABLE_SHEET_H
 #define CASTOR_IO_TABLE_SHEET_H
 
-#include "castor/io.h"
+#include "base/region.h"
+#include "castor/array.h"
 #include "io/table/layout.h"
 
+/* Neighbouring columns of the table that fill neighbouring columns of a matrix. */
 typedef struct {
-    castor_array matrix;
+    size_t first, count;
+    castor_dtype dtype; /* which every cell must fit; CASTOR_TEXT gives digests */
+    double *values;     /* in the matrix's first row */
+    size_t stride;
+    const bool *takes_missing; /* one for each, or NULL if none does */
+} column_run;
+
+/* A column of a table in memory, which has one of the two. */
+typedef struct {
+    const double *numbers;
+    const char *const *texts;
+} given_column;
+
+typedef struct {
     layout place;
-    size_t blank_rows; /* between rows of data */
+    const char *const *names; /* of the columns, for messages; may be NULL */
+    const column_run *runs;   /* in the table's order */
+    size_t run_count;
+    size_t most_rows;       /* the matrices and `ids` have room for one more */
+    bool trims;             /* the spaces around a text are no part of it */
+    bool keeps_empty_rows;  /* a row of empty cells is a sample */
+    size_t id_column;
+    const char **ids; /* NULL if there is no such column */
+    region *memory;   /* for the ids */
+
+    size_t rows, blank_rows; /* those found, and the blank ones between them */
 } sheet;
 
-/* Every cell must fit `dtype`. `expected` is as for layout_find. On failure *out holds nothing to
- * free, and the message names the row and column. */
-castor_status sheet_decode(sheet *out, const delimited *text, castor_dtype dtype, size_t expected);
-
-/* Says which rows and columns were not data, or writes no text if there were none. */
-void sheet_describe(char note[CASTOR_NOTE_BYTES], const sheet *self);
+/* A failure's message names the row and column. */
+castor_status sheet_decode(sheet *self, const delimited *text);
+castor_status sheet_take(sheet *self, const given_column *columns);
 
 #endif
