@@ -30,8 +30,8 @@ typedef enum castor_dtype {
     CASTOR_FLOAT64 = 11,
     CASTOR_UINT32 = 12,
     CASTOR_UINT64 = 13,
-    /* castor's own: texts as a text input takes them, one hash for each, or NaN where one is
-     * missing. Tables give them, since they take far less room than code points. */
+    /* castor's own: texts as a text input takes them, one hash for each. Tables give them, since
+       they take far less room than code points. */
     CASTOR_DIGEST = 64
 } castor_dtype;
 

@@ -7,7 +7,8 @@
 
 typedef struct castor_table castor_table;
 
-/* Opens a .csv, .tsv or .txt file, or a pipe. Its cells are read when it is matched. */
+/* Opens a .csv, .tsv or .txt file, or a pipe. Its cells are read when it is matched. A .npy or .pb
+ * file opens too, and gives one input and no ids. */
 CASTOR_API castor_status castor_table_read(castor_table **out, const char *path);
 
 /* Whether castor takes a file of this name for a table. */

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-enum { MAX_OPTIONS = 24, ANY_NUMBER = INT_MAX };
+enum { MAX_OPTIONS = 40, ANY_NUMBER = INT_MAX };
 
 typedef struct {
     const char *name;  /* without its dashes */

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "castor/io.h"
 #include "cli/output/report.h"
 
 char *port_file_name(const castor_port *port) {
@@ -59,6 +58,7 @@ static int refuse_inputs(char *problem, const castor_model *model) {
 static int assign_paths(const char **paths, const castor_model *model, char *const *operands,
                         int operand_count) {
     size_t count = castor_model_input_count(model), index = 0, next = 0;
+    const char *last = NULL;
     for (int i = 0; i < operand_count; i++) {
         const char *path = named_path(&index, model, operands[i]);
         if (path && paths[index])
@@ -77,8 +77,10 @@ static int assign_paths(const char **paths, const castor_model *model, char *con
             next++;
         if (next == count)
             return refuse_inputs(format_text("%s is one input too many", operand), model);
-        paths[next] = operand;
+        paths[next] = last = operand;
     }
+    for (; castor_path_is_table(last) && next < count; next++)
+        paths[next] = paths[next] ? paths[next] : last;
     for (size_t i = 0; i < count; i++)
         if (!paths[i])
             return refuse_inputs(
@@ -86,33 +88,81 @@ static int assign_paths(const char **paths, const castor_model *model, char *con
     return 0;
 }
 
-static int read_one(castor_array *out, const castor_port *port, const char *path) {
-    char skipped[CASTOR_NOTE_BYTES];
-    progress("reading the inputs");
-    castor_status status = castor_input_read(out, skipped, path, port->dtype, &port->shape);
-    if (status != CASTOR_OK) {
-        complain("input '%s': %s", port->name, castor_error());
-        return exit_status(status);
-    }
-    if (*skipped)
-        note("%s: read as %s; %s", path, dims_text(&out->shape).text, skipped);
+static int take_ids(inputs *self, const castor_batch *batch, const char *path) {
+    for (size_t row = 0; self->ids && row < self->rows; row++)
+        if (row == batch->rows || strcmp(self->ids[row], batch->ids[row]) != 0)
+            return refuse("%s: sample %zu has another id than in the table before it", path,
+                          row + 1);
+    self->ids = batch->ids;
+    self->rows = batch->rows;
     return 0;
 }
 
-int inputs_read(inputs *out, const castor_model *model, char *const *operands, int operand_count) {
+static int read_file(inputs *self, const castor_model *model, const char *path,
+                     const castor_table_options *options) {
+    progress("reading the inputs");
+    castor_table *file = NULL;
+    castor_batch *batch = NULL;
+    castor_status status = castor_table_read(&file, path);
+    if (status == CASTOR_OK)
+        status = castor_table_match(&batch, file, model, options);
+    castor_table_free(file);
+    bool one = options->part_count == 1;
+    if (status != CASTOR_OK && one) {
+        complain("input '%s': %s", castor_model_input(model, options->parts->input)->name,
+                 castor_error());
+        return exit_status(status);
+    }
+    STEP(checked(status));
+    self->batches[self->batch_count++] = batch;
+    for (size_t i = 0; i < options->part_count; i++)
+        self->arrays[options->parts[i].input] = batch->inputs[i];
+    if (*batch->note && one)
+        note("%s: read as %s; %s", path, dims_text(&batch->inputs->shape).text, batch->note);
+    else if (*batch->note)
+        note("%s: read %zu row%s; %s", path, batch->rows, batch->rows == 1 ? "" : "s", batch->note);
+    return batch->ids ? take_ids(self, batch, path) : 0;
+}
+
+/* Inputs that share an operand have the same pointer in `paths`. */
+static int read_files(inputs *self, const castor_model *model, const char **paths, const char *id) {
+    castor_input_part *parts = must(calloc(self->count + 1, sizeof *parts));
+    int status = 0;
+    for (size_t first = 0; first < self->count && status == 0; first++) {
+        const char *path = paths[first];
+        castor_table_options options = {sizeof options, id, parts, 0};
+        for (size_t i = first; path && i < self->count; i++)
+            if (paths[i] == path) {
+                parts[options.part_count++].input = i;
+                paths[i] = NULL;
+            }
+        status = path ? read_file(self, model, path, &options) : 0;
+    }
+    free(parts);
+    return status == 0 && id && !self->ids ? refuse("--id needs a table among the inputs") : status;
+}
+
+int inputs_read_with_id(inputs *out, const castor_model *model, char *const *operands,
+                        int operand_count, const char *id) {
     size_t count = castor_model_input_count(model);
-    *out = (inputs){must(calloc(count + 1, sizeof *out->arrays)), count};
+    *out = (inputs){must(calloc(count + 1, sizeof *out->arrays)), count,
+                    .batches = must(calloc(count + 1, sizeof(castor_batch *)))};
     const char **paths = must(calloc(count + 1, sizeof *paths));
     int status = assign_paths(paths, model, operands, operand_count);
-    for (size_t i = 0; i < count && status == 0; i++)
-        status = read_one(&out->arrays[i], castor_model_input(model, i), paths[i]);
+    if (status == 0)
+        status = read_files(out, model, paths, id);
     free(paths);
     return status;
 }
 
+int inputs_read(inputs *out, const castor_model *model, char *const *operands, int operand_count) {
+    return inputs_read_with_id(out, model, operands, operand_count, NULL);
+}
+
 void inputs_free(inputs *self) {
-    for (size_t i = 0; i < self->count; i++)
-        castor_array_free(&self->arrays[i]);
+    for (size_t i = 0; i < self->batch_count; i++)
+        castor_batch_free(self->batches[i]);
+    free(self->batches);
     free(self->arrays);
     *self = (inputs){0};
 }

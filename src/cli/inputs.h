@@ -1,16 +1,25 @@
-/* INPUT operands: FILE, taken in the model's order, or NAME=FILE. */
+/* INPUT operands: FILE, taken in the model's order, or NAME=FILE. The last FILE, if it is a table,
+ * gives all the inputs that are left. */
 #ifndef CASTOR_CLI_INPUTS_H
 #define CASTOR_CLI_INPUTS_H
 
-#include "castor/model.h"
+#include "castor/table.h"
 
 typedef struct {
     castor_array *arrays; /* in the model's order */
     size_t count;
+    const char *const *ids; /* NULL, or one for each row */
+    size_t rows;
+    castor_batch **batches; /* which own all this */
+    size_t batch_count;
 } inputs;
 
 /* Call inputs_free in any case. */
 int inputs_read(inputs *out, const castor_model *model, char *const *operands, int operand_count);
+
+/* The same, with the ids in that column of the tables, unless `id` is NULL. */
+int inputs_read_with_id(inputs *out, const castor_model *model, char *const *operands,
+                        int operand_count, const char *id);
 void inputs_free(inputs *self);
 
 /* A port's name with each character outside A-Za-z0-9._- as '_'. The caller frees it. */

@@ -6,6 +6,17 @@
 
 enum { LEAST_FRAC_BITS = 12, MOST_FRAC_BITS = 22, MOST_OUTPUT_BITS = 40 };
 
+static int name_columns(castor_model *model, const char *path) {
+    castor_lines *names = NULL;
+    STEP(checked(castor_lines_read(&names, path)));
+    int status = 0;
+    if (names->count == 0 ||
+        castor_model_name_columns(model, names->lines, names->count) != CASTOR_OK)
+        status = refuse("%s: %s", path, names->count ? castor_error() : "it has no names");
+    castor_lines_free(names);
+    return status;
+}
+
 int model_file_load(castor_model **out, const call *self, const char *path, unsigned flags) {
     *out = NULL;
     castor_model_options options = {
@@ -26,6 +37,12 @@ int model_file_load(castor_model **out, const call *self, const char *path, unsi
     progress("reading the model");
     int status = checked(castor_model_load_with(out, path, &options));
     free(names);
+    if (status == 0 && call_has(self, &option_columns))
+        status = name_columns(*out, call_text(self, &option_columns));
+    if (status != 0) {
+        castor_model_free(*out);
+        *out = NULL;
+    }
     return status;
 }
 

@@ -7,8 +7,8 @@
 #include "cli/options.h"
 
 /* What the owner decides about a model, for a command's list of options. */
-#define MODEL_FILE_OPTIONS                                                     \
-    &option_calibrate, &option_frac_bits, &option_output_bits, &option_public, \
+#define MODEL_FILE_OPTIONS                                                                      \
+    &option_calibrate, &option_columns, &option_frac_bits, &option_output_bits, &option_public, \
         &option_public_weights
 
 /* Loads it as those options and --strict say, with these further flags. */

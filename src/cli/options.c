@@ -34,3 +34,7 @@ const option option_strict = {.name = "strict",
                               .help = "fail a job that would warn about its ranges"};
 const option option_calibrate = {.name = "calibrate",
                                  .help = "take each tensor's scale from the inputs given"};
+const option option_columns = {
+    .name = "columns", .value = "FILE", .help = "names of a wide input's columns, one a line"};
+const option option_id = {
+    .name = "id", .value = "COLUMN", .help = "a table's column that names its rows"};

@@ -13,6 +13,8 @@
 #include "cli/output/cost.h"
 #include "cli/output/report.h"
 
+#define ID_FILE "id.npy"
+
 static char *output_path(const char *folder, const castor_model *model, size_t index) {
     char *name = port_file_name(castor_model_output(model, index));
     char *path = format_text("%s/%s.npy", folder, name);
@@ -42,13 +44,17 @@ static int check_path(const char *path) {
     return cause ? refuse("cannot write %s: %s", path, strerror(cause)) : 0;
 }
 
-static int check_outputs(const char *folder, const castor_model *model) {
+static int check_outputs(const run_files *self, const castor_model *model) {
+    const char *folder = self->folder;
     json_t *owners = must(json_object()); /* from a path to the output that takes it */
     int status = 0;
     for (size_t i = 0; i < castor_model_output_count(model) && status == 0; i++) {
         char *path = output_path(folder, model, i);
         const json_t *owner = json_object_get(owners, path);
-        if (owner)
+        if (self->ids && strcmp(basename(path), ID_FILE) == 0)
+            status = refuse("the ids and output '%s' would both be written to %s",
+                            castor_model_output(model, i)->name, path);
+        else if (owner)
             status = refuse("outputs '%s' and '%s' would both be written to %s",
                             castor_model_output(model, (size_t)json_integer_value(owner))->name,
                             castor_model_output(model, i)->name, path);
@@ -66,7 +72,7 @@ int run_files_check(const run_files *self, const castor_model *model) {
         return refuse("--stats and --trace both name %s", self->stats);
     STEP(check_path(self->stats));
     STEP(check_path(self->trace));
-    return self->folder ? check_outputs(self->folder, model) : 0;
+    return self->folder ? check_outputs(self, model) : 0;
 }
 
 /* Frees the value. */
@@ -95,6 +101,11 @@ int run_files_write(const run_files *self, const castor_result *result, const ca
     castor_files *files = NULL;
     STEP(checked(castor_files_create(&files)));
     int status = self->folder ? add_outputs(files, self->folder, result) : 0;
+    if (status == 0 && self->folder && self->ids) {
+        char *path = format_text("%s/" ID_FILE, self->folder);
+        status = checked(castor_files_add_texts(files, path, self->ids, self->id_count));
+        free(path);
+    }
     if (status == 0 && self->stats)
         status = add_json(files, self->stats, cost_stats(result, setup_seconds));
     if (status == 0 && self->trace)

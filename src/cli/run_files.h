@@ -7,6 +7,8 @@
 /* Each may be NULL. */
 typedef struct {
     const char *folder, *stats, *trace;
+    const char *const *ids; /* NULL, or what goes into the folder beside the outputs */
+    size_t id_count;
 } run_files;
 
 /* Refuses, before a long run, what would keep them from being written. Makes nothing. */

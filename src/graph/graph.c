@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "graph/op.h"
+#include "io/text.h"
 #include "plan/fixed.h"
 
 castor_status graph_create(graph **out, int frac_bits) {
@@ -98,6 +99,14 @@ void graph_add_output(graph *self, const castor_port *port, graph_edge *edge) {
     add_port(self, &self->outputs, &self->output_count, port, edge);
 }
 
+void port_name_columns(graph *self, graph_port *port, const char *const *names, size_t count) {
+    const char **copies = count ? graph_alloc(self, count, sizeof *copies) : NULL;
+    for (size_t i = 0; copies && i < count; i++)
+        copies[i] = graph_text(self, names[i]);
+    port->columns = copies;
+    port->column_count = copies ? count : 0;
+}
+
 castor_status graph_fits(const graph *self, const castor_shape *shape) {
     size_t most = (size_t)sysconf(_SC_PHYS_PAGES) / 4 * 3 * (size_t)sysconf(_SC_PAGESIZE);
     size_t bytes = (size_t)MAX(castor_shape_count(shape), 0) * sizeof(double);
@@ -144,28 +153,14 @@ graph_edge *graph_add_constant(graph *self, const char *name, castor_dtype dtype
     return edge;
 }
 
-/* Returns the number of code points, and stores them unless `out` is NULL. */
-static int64_t decode_utf8(double *out, const char *text) {
-    int64_t count = 0;
-    for (const unsigned char *at = (const unsigned char *)text; *at; count++) {
-        int following = (*at >= 0xc0) + (*at >= 0xe0) + (*at >= 0xf0);
-        uint32_t code = following ? *at & (0x3fU >> following) : *at;
-        for (at++; following && (*at & 0xc0) == 0x80; following--)
-            code = code << 6 | (*at++ & 0x3fU);
-        if (out)
-            out[count] = code;
-    }
-    return count;
-}
-
 graph_edge *graph_add_texts(graph *self, const char *name, const char *const *texts, size_t count) {
     int64_t longest = 1;
     for (size_t i = 0; i < count; i++)
-        longest = MAX(longest, decode_utf8(NULL, texts[i]));
+        longest = MAX(longest, (int64_t)utf8_decode(NULL, texts[i]));
     graph_edge *edge = graph_add_constant(self, name, CASTOR_TEXT, SHAPE((int64_t)count, longest),
                                           NULL, SECRECY_SECRET);
     for (size_t i = 0; edge && i < count; i++)
-        decode_utf8(edge->constant.values + i * (size_t)longest, texts[i]);
+        utf8_decode(edge->constant.values + i * (size_t)longest, texts[i]);
     return edge;
 }
 

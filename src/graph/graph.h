@@ -74,6 +74,8 @@ typedef struct {
     castor_port port;
     graph_edge *edge;
     const castor_array *map_keys; /* of a ZipMap output; only the owner's */
+    const char *const *columns;   /* of an input, if its owner has named them */
+    size_t column_count;
 } graph_port;
 
 typedef struct graph {
@@ -112,6 +114,9 @@ const char *graph_text(graph *self, const char *text);
 /* These copy the port. */
 graph_edge *graph_add_input(graph *self, const castor_port *port);
 void graph_add_output(graph *self, const castor_port *port, graph_edge *edge);
+
+/* Copies the names. */
+void port_name_columns(graph *self, graph_port *port, const char *const *names, size_t count);
 
 /* A result that no node produces yet. */
 graph_edge *graph_add_edge(graph *self, const char *name);

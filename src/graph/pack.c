@@ -117,6 +117,8 @@ static castor_status pack_port(PublicPort **out, packer *self, const graph_port 
     port->dim_names = names;
     for (size_t axis = 0; axis < port->n_dims; axis++)
         names[axis] = (char *)(source->port.dim_names[axis] ? source->port.dim_names[axis] : "");
+    port->n_columns = source->column_count;
+    port->columns = (char **)source->columns;
     port->edge = self->numbers[source->edge->id];
     return CASTOR_OK;
 }

@@ -13,7 +13,7 @@ static castor_status digest(castor_array *array, region *memory) {
     if (!digests)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < (size_t)count; i++)
-        digests[i] = text_digest(width ? array->values + i * width : NULL, width);
+        digests[i] = code_points_digest(width ? array->values + i * width : NULL, width);
     array->dtype = CASTOR_DIGEST;
     array->values = digests;
     return CASTOR_OK;

@@ -159,6 +159,8 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
         TRY(unpack_port(&port, source->inputs[i]));
         self.edges[self.edge_count++] = graph_add_input(g, &port);
         TRY(graph_status(g));
+        port_name_columns(g, &g->inputs[i], (const char *const *)source->inputs[i]->columns,
+                          source->inputs[i]->n_columns);
     }
     for (size_t i = 0; i < source->n_constants; i++)
         TRY(unpack_constant(&self, source->constants[i]));

@@ -26,9 +26,14 @@ static castor_status make_parent(const char *path) {
     return status;
 }
 
-/* Takes an array or a text. */
-static castor_status add(castor_files *self, const char *path, const castor_array *array,
-                         const char *text) {
+/* One of these. */
+typedef struct {
+    const castor_array *array;
+    const char *text;
+    const castor_lines *texts;
+} contents;
+
+static castor_status add(castor_files *self, const char *path, contents what) {
     file_draft *drafts = reallocarray(self->drafts, self->count + 1, sizeof *drafts);
     if (!drafts)
         return FAIL_NO_MEMORY();
@@ -36,9 +41,11 @@ static castor_status add(castor_files *self, const char *path, const castor_arra
     file_draft *draft = &drafts[self->count];
     TRY(make_parent(path));
     TRY(file_draft_open(draft, path, 0666));
-    if (text)
-        fputs(text, draft->stream);
-    castor_status status = array ? npy_write(draft->stream, array) : CASTOR_OK;
+    if (what.text)
+        fputs(what.text, draft->stream);
+    if (what.texts)
+        npy_write_texts(draft->stream, what.texts->lines, what.texts->count);
+    castor_status status = what.array ? npy_write(draft->stream, what.array) : CASTOR_OK;
     if (status == CASTOR_OK)
         status = file_draft_finish(draft);
     if (status == CASTOR_OK)
@@ -50,11 +57,19 @@ static castor_status add(castor_files *self, const char *path, const castor_arra
 
 castor_status castor_files_add_array(castor_files *self, const char *path,
                                      const castor_array *array) {
-    return add(self, path, array, NULL);
+    return add(self, path, (contents){.array = array});
 }
 
 castor_status castor_files_add_text(castor_files *self, const char *path, const char *text) {
-    return add(self, path, NULL, text);
+    return add(self, path, (contents){.text = text});
+}
+
+castor_status castor_files_add_texts(castor_files *self, const char *path, const char *const *texts,
+                                     size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!texts || !texts[i])
+            return FAIL(CASTOR_INVALID, "text %zu is NULL", i);
+    return add(self, path, (contents){.texts = &(castor_lines){texts, count}});
 }
 
 castor_status castor_files_commit(castor_files *self) {

@@ -8,7 +8,7 @@
 #include "base/util.h"
 #include "io/elements.h"
 
-castor_status fit_type(castor_array *self, castor_dtype dtype) {
+static castor_status fit_type(castor_array *self, castor_dtype dtype) {
     int64_t count = castor_shape_count(&self->shape);
     bool exact = self->dtype == dtype && dtype != CASTOR_INT64 && dtype != CASTOR_UINT64;
     for (int64_t i = 0; !exact && i < count; i++) {
@@ -47,7 +47,7 @@ static bool matches(const castor_shape *shape, const castor_shape *declared) {
     return same;
 }
 
-castor_status fit_shape(castor_shape *self, const castor_shape *declared) {
+static castor_status fit_shape(castor_shape *self, const castor_shape *declared) {
     if (matches(self, declared))
         return CASTOR_OK;
     if (self->rank + 1 == declared->rank) {
@@ -61,6 +61,23 @@ castor_status fit_shape(castor_shape *self, const castor_shape *declared) {
     bool transposed = self->rank == 2 && matches(SHAPE(self->dims[1], self->dims[0]), declared);
     return FAIL(CASTOR_INVALID, "expected shape %s, found %s%s", declared_text(declared).text,
                 shape_format(self).text, transposed ? ", which looks transposed" : "");
+}
+
+castor_status fit_array(castor_array *self, castor_dtype dtype, const castor_shape *declared) {
+    bool text = self->dtype == CASTOR_TEXT;
+    if (dtype && text != (dtype == CASTOR_TEXT))
+        return FAIL(CASTOR_INVALID, "expected an array of %s, found %s",
+                    text ? "real numbers" : "text", castor_dtype_name(self->dtype));
+    castor_shape shape = self->shape;
+    shape.rank -= text;
+    if (declared)
+        TRY(fit_shape(&shape, declared));
+    if (text && shape.rank == CASTOR_MAX_RANK)
+        return FAIL(CASTOR_INVALID, "text has at most %d axes", CASTOR_MAX_RANK - 1);
+    if (text)
+        shape.dims[shape.rank++] = self->shape.dims[self->shape.rank - 1];
+    self->shape = shape;
+    return dtype && !text ? fit_type(self, dtype) : CASTOR_OK;
 }
 
 /* The elements of one sample, with each free axis as 1. It stops growing past the limit. */

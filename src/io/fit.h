@@ -4,12 +4,11 @@
 
 #include "castor/array.h"
 
-castor_status fit_type(castor_array *self, castor_dtype dtype);
+/* Converts to `dtype` unless that is 0, and adds a batch axis to one sample. `declared` may be
+ * NULL. */
+castor_status fit_array(castor_array *self, castor_dtype dtype, const castor_shape *declared);
 
-/* Adds a batch axis to one sample. */
-castor_status fit_shape(castor_shape *self, const castor_shape *declared);
-
-/* The same for a table, whose rows are flattened samples. */
+/* The shape for a table, whose rows are flattened samples. */
 castor_status fit_table_shape(castor_shape *self, const castor_shape *declared);
 
 /* The columns that a table needs, or 0 if that is left open. */

@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "castor/io.h"
 #include "io/elements.h"
+#include "io/text.h"
 
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_BYTES = 6, HEADER_LIMIT = 1 << 16, HEADER_ALIGNMENT = 64, WORD_BYTES = 24 };
@@ -97,10 +98,9 @@ static const char *kind_name(char kind) {
     case 'c':
         return "complex numbers";
     case 'O':
-        return "Python objects";
-    case 'U':
+        return "Python objects, which astype(float) or astype(str) converts";
     case 'S':
-        return "text";
+        return "bytes, which astype(str) turns into text";
     case 'M':
     case 'm':
         return "times";
@@ -113,6 +113,13 @@ static castor_status find_type(header *self) {
     const char *code = self->type + (self->type[0] && strchr("<>|=", self->type[0]));
     char *end = NULL;
     self->element_size = *code ? strtoul(code + 1, &end, 10) : 0;
+    if (*code == 'U' && !*end && self->shape.rank < CASTOR_MAX_RANK &&
+        self->element_size <= (size_t)CASTOR_MAX_INPUT_ELEMENTS) {
+        self->shape.dims[self->shape.rank++] = (int64_t)self->element_size;
+        self->dtype = CASTOR_TEXT;
+        self->element_size = element_format_of(CASTOR_TEXT).size;
+        return CASTOR_OK;
+    }
     bool extended = *code == 'f' && self->element_size == sizeof(long double);
     for (castor_dtype dtype = CASTOR_FLOAT32; end && !*end && castor_dtype_name(dtype); dtype++) {
         element_format format = element_format_of(dtype);
@@ -121,7 +128,7 @@ static castor_status find_type(header *self) {
             format.size == (extended ? sizeof(double) : self->element_size))
             return CASTOR_OK;
     }
-    return FAIL(CASTOR_INVALID, "expected an array of real numbers, found %s ('%s')",
+    return FAIL(CASTOR_INVALID, "expected an array of real numbers or text, found %s ('%s')",
                 kind_name(*code), self->type);
 }
 
@@ -172,8 +179,10 @@ static void gather(double *out, const unsigned char *data, size_t count, const h
     const castor_shape *shape = &about->shape;
     int64_t strides[CASTOR_MAX_RANK], index[CASTOR_MAX_RANK] = {0}, place = 0;
     shape_strides(strides, shape);
-    for (int axis = 0; about->column_major && axis < shape->rank; axis++)
-        strides[axis] = shape_span(shape, 0, axis);
+    /* A text's characters stay together in either order. */
+    int axes = shape->rank - (about->dtype == CASTOR_TEXT);
+    for (int axis = 0; about->column_major && axis < axes; axis++)
+        strides[axis] = shape_span(shape, 0, axis) * shape_span(shape, axes, shape->rank);
     for (size_t i = 0; i < count; i++) {
         out[i] = decode_one(data + (size_t)place * about->element_size, about);
         for (int axis = shape->rank - 1; axis >= 0; axis--) {
@@ -245,6 +254,18 @@ static void write_text(FILE *stream, const castor_array *array) {
     write_header(stream, 'U', width, &shape);
     for (size_t i = 0; i < count; i++)
         write_values(stream, room ? array->values + i * room : &(double){0}, width, CASTOR_TEXT);
+}
+
+void npy_write_texts(FILE *stream, const char *const *texts, size_t count) {
+    size_t width = 1;
+    for (size_t i = 0; i < count; i++)
+        width = MAX(width, utf8_decode(NULL, texts[i]));
+    write_header(stream, 'U', width, SHAPE((int64_t)count));
+    for (size_t i = 0; i < count; i++) {
+        const char *rest = texts[i];
+        for (size_t k = 0; k < width; k++)
+            fwrite(&(uint32_t){*rest ? utf8_next(&rest) : 0}, sizeof(uint32_t), 1, stream);
+    }
 }
 
 castor_status npy_write(FILE *stream, const castor_array *array) {

@@ -15,4 +15,7 @@ castor_status npy_decode(castor_array *out, const unsigned char *bytes, size_t s
 /* Text is as wide as its longest string. The caller checks the stream for errors. */
 castor_status npy_write(FILE *stream, const castor_array *array);
 
+/* UTF-8 texts as a list of strings. */
+void npy_write_texts(FILE *stream, const char *const *texts, size_t count);
+
 #endif

@@ -36,7 +36,7 @@ castor_status castor_input_read(castor_array *out, char note[CASTOR_NOTE_BYTES],
     if (declared && declared->rank > CASTOR_MAX_RANK)
         return FAIL(CASTOR_INVALID, "%s: an input has at most %d axes", path, CASTOR_MAX_RANK);
     declared = declared && declared->rank >= 0 ? declared : NULL;
-    return read_file(out, note, path,
-                     &(table_target){"", dtype, declared,
-                                     .columns = declared ? fit_columns(declared) : 0});
+    return read_file(
+        out, note, path,
+        &(table_target){"", dtype, declared, .columns = declared ? fit_columns(declared) : 0});
 }

@@ -34,8 +34,11 @@ castor_status text_to_utf8(file_bytes *file, const char **encoding) {
     /* The first that fits is taken. */
     static const struct {
         const char *start, *name;
-    } encodings[] = {{"\xff\xfe", "UTF-16"}, {"\xfe\xff", "UTF-16"}, {"", "UTF-8"},
-                     {"", "Windows-1252"},   {"", "ISO-8859-1"}};
+    } encodings[] = {{"\xff\xfe", "UTF-16"},
+                     {"\xfe\xff", "UTF-16"},
+                     {"", "UTF-8"},
+                     {"", "Windows-1252"},
+                     {"", "ISO-8859-1"}};
     *encoding = NULL;
     for (size_t i = 0; i < COUNT_OF(encodings); i++) {
         size_t start = strlen(encodings[i].start);

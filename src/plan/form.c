@@ -24,10 +24,10 @@ bool form_equal(const input_form *a, const input_form *b) {
 double form_bound(const input_form *self) {
     if (self->kind == FORM_ORDER)
         return (double)float_order(INFINITY);
-    int bits = self->kind == FORM_DIGIT     ? DIGIT_BITS
-               : self->kind == FORM_DIGEST  ? DIGEST_PART_BITS
-               : self->kind == FORM_ORDER64 ? ORDER_PART_BITS
-                                            : 1;
+    int bits = self->kind == FORM_DIGIT                                 ? DIGIT_BITS
+               : self->kind == FORM_DIGEST && self->part < DIGEST_PARTS ? DIGEST_PART_BITS
+               : self->kind == FORM_ORDER64                             ? ORDER_PART_BITS
+                                                                        : 1;
     return ldexp(1, bits) - 1;
 }
 
@@ -84,24 +84,34 @@ double form_value(const input_form *self, double x) {
     return self->kind == FORM_DIGIT ? digit_of(x, self->part) : x;
 }
 
-double text_digest(const double *code_points, size_t count) {
-    enum { PIECE = 32 };
-    while (count > 0 && code_points[count - 1] == 0)
-        count--;
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES_MIN);
-    uint32_t piece[PIECE];
-    for (size_t first = 0; first < count; first += PIECE) {
-        size_t length = MIN(count - first, PIECE);
-        for (size_t i = 0; i < length; i++)
-            piece[i] = (uint32_t)fmin(fmax(code_points[first + i], 0), UINT32_MAX);
-        crypto_generichash_update(&state, (const uint8_t *)piece, length * sizeof *piece);
-    }
+static double finish_digest(crypto_generichash_state *state) {
     uint64_t hash[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
-    crypto_generichash_final(&state, (uint8_t *)hash, sizeof hash);
-    sodium_memzero(piece, sizeof piece);
+    crypto_generichash_final(state, (uint8_t *)hash, sizeof hash);
     hash[0] >>= 64 - DIGEST_PARTS * DIGEST_PART_BITS;
     double digest = 0;
     memcpy(&digest, hash, sizeof digest);
     return digest;
+}
+
+double text_digest(const char *text, size_t length, bool may_be_missing) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES_MIN);
+    crypto_generichash_update(&state, (const uint8_t *)text, length);
+    return copysign(finish_digest(&state), may_be_missing ? -1 : 1);
+}
+
+double code_points_digest(const double *code_points, size_t count) {
+    while (count > 0 && code_points[count - 1] == 0)
+        count--;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES_MIN);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t point = (uint32_t)fmin(fmax(code_points[i], 0), 0x10ffff);
+        int more = (point > 0x7f) + (point > 0x7ff) + (point > 0xffff);
+        uint8_t bytes[4] = {(uint8_t)((more ? 0xff80u >> more : 0) | point >> 6 * more)};
+        for (int k = 1; k <= more; k++)
+            bytes[k] = (uint8_t)(0x80 | (point >> 6 * (more - k) & 0x3f));
+        crypto_generichash_update(&state, bytes, (size_t)more + 1);
+    }
+    return finish_digest(&state);
 }

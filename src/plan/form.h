@@ -14,7 +14,7 @@ typedef enum {
     FORM_MISSING, /* 1 for NaN, and else 0 */
     FORM_ORDER,   /* float_order of the nearest float32 */
     FORM_DIGIT,   /* one digit of the number in base 2^DIGIT_BITS, with the number's sign */
-    FORM_DIGEST,  /* one half of a text's digest */
+    FORM_DIGEST,  /* one half of a text's digest, or as part DIGEST_PARTS its sign */
     FORM_ORDER64, /* one half of double_order, with its sign */
     FORM_KINDS
 } form_kind;
@@ -49,7 +49,11 @@ int64_t float_order(float x);
  * the finite ones from 2^510. */
 int64_t double_order(double x);
 
-/* 62 bits of the BLAKE2b hash of a text, as a finite double. Zeros at its end do not count. */
-double text_digest(const double *code_points, size_t count);
+/* 62 bits of the BLAKE2b hash of UTF-8 text, as a finite double. It is negative for a text that may
+ * stand for a missing value, as "NA" in a table does. */
+double text_digest(const char *text, size_t length, bool may_be_missing);
+
+/* The same for code points, of which zeros at the end do not count. */
+double code_points_digest(const double *code_points, size_t count);
 
 #endif

@@ -61,7 +61,8 @@ static bool print_report(const call *self, const char *text) {
 }
 
 static int check_inputs(const call *self, castor_model *model, inputs *given) {
-    STEP(inputs_read(given, model, self->operands + 1, self->operand_count - 1));
+    STEP(inputs_read_with_id(given, model, self->operands + 1, self->operand_count - 1,
+                             call_text(self, &option_id)));
     STEP(model_file_calibrate(model, self, given));
     progress("running the plan in the clear");
     char *text = NULL;
@@ -97,6 +98,6 @@ const command check_command = {
                "Exits 2, naming the node, on overflow or too much error. A job on a cluster\n"
                "cannot name it, so check a model on typical inputs before you store it.",
     .example = "castor check model.onnx input.npy",
-    .options = {MODEL_FILE_OPTIONS, &option_strict, &option_json},
+    .options = {MODEL_FILE_OPTIONS, &option_id, &option_strict, &option_json},
     .run = run_check,
 };

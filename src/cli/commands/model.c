@@ -11,7 +11,8 @@
 /* A model that gets its own samples wrong is not worth storing. */
 static int calibrate(castor_model *model, const call *self) {
     inputs samples = {0};
-    int status = inputs_read(&samples, model, self->operands + 2, self->operand_count - 2);
+    int status = inputs_read_with_id(&samples, model, self->operands + 2, self->operand_count - 2,
+                                     call_text(self, &option_id));
     if (status == 0)
         status = model_file_calibrate(model, self, &samples);
     if (status == 0) {
@@ -116,7 +117,7 @@ const command model_put_command = {
                "--calibrate takes the scales from the SAMPLEs, which are given as for 'run'.",
     .example = "castor model put digits model.onnx --cluster cluster.ini --key admin.key\n"
                "castor model put risk risk.onnx --calibrate patients.csv",
-    .options = {&option_cluster, &option_key, MODEL_FILE_OPTIONS, &option_strict},
+    .options = {&option_cluster, &option_key, MODEL_FILE_OPTIONS, &option_id, &option_strict},
     .run = run_put,
 };
 

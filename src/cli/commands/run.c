@@ -66,7 +66,8 @@ static int read_format(result_format *out, const char *text) {
 static int read_options(run *self) {
     const call *given = self->call;
     self->files = (run_files){call_text(given, &option_output), call_text(given, &option_stats),
-                              call_text(given, &option_trace)};
+                              call_text(given, &option_trace), .ids = NULL};
+    self->how.id_name = call_text(given, &option_id);
     int slice_rows = 0;
     STEP(call_number(&slice_rows, given, &option_slice_rows, 1, INT_MAX));
     self->options =
@@ -79,7 +80,8 @@ static int read_options(run *self) {
     self->how.top = self->how.labels_path != NULL;
     STEP(call_number(&self->how.top, given, &option_top, 1, INT_MAX));
     STEP(read_format(&self->how.format, call_text(given, &option_format)));
-    return self->how.labels_path ? labels_read(&self->how) : 0;
+    const char *labels = self->how.labels_path;
+    return labels ? checked(castor_lines_read(&self->how.labels, labels)) : 0;
 }
 
 static bool names_a_file(const call *given) {
@@ -99,8 +101,11 @@ static int refuse_any(const call *given, const option *const *options, const cha
 static int take_inputs(run *self) {
     STEP(run_files_check(&self->files, self->model));
     STEP(ranking_check(&self->how, self->model, NULL));
-    return inputs_read(&self->inputs, self->model, self->call->operands + 1,
-                       self->call->operand_count - 1);
+    STEP(inputs_read_with_id(&self->inputs, self->model, self->call->operands + 1,
+                             self->call->operand_count - 1, self->how.id_name));
+    self->how.ids = self->files.ids = self->inputs.ids;
+    self->how.id_count = self->files.id_count = self->inputs.rows;
+    return self->inputs.ids ? run_files_check(&self->files, self->model) : 0;
 }
 
 static int check_ranges(const run *self) {
@@ -169,6 +174,7 @@ static int deliver(const run *self, double setup_seconds) {
     const castor_model *model = self->cluster ? self->model : result->model;
     STEP(run_files_check(&self->files, result->model));
     STEP(ranking_check(&self->how, result->model, result->outputs));
+    STEP(ids_check(&self->how, result));
     if (remote_interrupted())
         return give_up("cancelled");
     STEP(run_files_write(&self->files, result, model, setup_seconds));
@@ -204,7 +210,7 @@ static int run_model(const call *given) {
     castor_local_stop(self.cluster);
     inputs_free(&self.inputs);
     castor_model_free(self.model);
-    labels_free(&self.how);
+    castor_lines_free(self.how.labels);
     return status;
 }
 
@@ -216,13 +222,14 @@ const command run_command = {
     .summary = "Run a model privately, on this host or on a cluster",
     .details = "MODEL is a .onnx file, for which castor starts the parties and the dealer on this\n"
                "host, or the name of a model that is stored on a cluster. Each INPUT is a .npy,\n"
-               ".csv, .tsv or .pb file, in the model's order or as NAME=FILE.",
+               ".csv, .tsv or .pb file, in the model's order or as NAME=FILE. One table can give\n"
+               "several inputs, whose columns are found by name.",
     .example = "castor run model.onnx input.npy -o out\n"
                "castor run model.onnx photos.npy --top 3 --labels classes.txt\n"
                "castor run risk patients.csv --cluster cluster.ini --key my.key --format csv",
-    .options = {&option_output, &option_format, &option_top, &option_labels, &option_parties,
-                &option_devices, MODEL_FILE_OPTIONS, &option_strict, &option_no_check,
-                &option_cluster, &option_key, &option_replica, &option_slice_rows, &option_stats,
-                &option_profile, &option_trace, &option_lanes},
+    .options = {&option_output, &option_format, &option_top, &option_labels, &option_id,
+                &option_parties, &option_devices, MODEL_FILE_OPTIONS, &option_strict,
+                &option_no_check, &option_cluster, &option_key, &option_replica, &option_slice_rows,
+                &option_stats, &option_profile, &option_trace, &option_lanes},
     .run = run_model,
 };

@@ -1,5 +1,4 @@
 /* --top and --labels. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,45 +7,6 @@
 #include "cli/output/grid.h"
 #include "cli/output/results.h"
 #include "cli/output/wipe.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-enum { LABEL_BYTES = 4096, MOST_LABELS = 1 << 22 };
-
-static int read_lines(presentation *how, FILE *file) {
-    char line[LABEL_BYTES + 3];
-    size_t room = 0;
-    while (fgets(line, sizeof line, file)) {
-        if ((!strchr(line, '\n') && !feof(file)) || how->label_count == MOST_LABELS)
-            return refuse("%s: line %zu: expected UTF-8 text, in at most %d lines of %d bytes",
-                          how->labels_path, how->label_count + 1, MOST_LABELS, LABEL_BYTES);
-        char *label = line;
-        if (!how->label_count && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            label += strlen(BYTE_ORDER_MARK);
-        if (how->label_count == room) {
-            room = MAX(2 * room, 16);
-            how->labels = must(reallocarray(how->labels, room, sizeof *how->labels));
-        }
-        how->labels[how->label_count++] = must(strndup(label, strcspn(label, "\r\n")));
-    }
-    while (how->label_count && !*how->labels[how->label_count - 1])
-        free(how->labels[--how->label_count]);
-    return ferror(file) ? refuse("cannot read %s: %s", how->labels_path, strerror(errno)) : 0;
-}
-
-int labels_read(presentation *how) {
-    FILE *file = fopen(how->labels_path, "re");
-    if (!file)
-        return refuse("cannot read %s: %s", how->labels_path, strerror(errno));
-    int status = read_lines(how, file);
-    fclose(file);
-    return status;
-}
-
-void labels_free(presentation *how) {
-    for (size_t i = 0; i < how->label_count; i++)
-        free(how->labels[i]);
-    free(how->labels);
-}
 
 /* The size of the last axis that is not 1 and not the batch's. It is negative if it is free. */
 static int64_t class_count(const castor_shape *shape) {
@@ -77,9 +37,9 @@ int ranking_check(const presentation *how, const castor_model *model, const cast
         return 0;
     if (!find_scores(&index, &classes, model, outputs))
         return refuse("--top and --labels need a model that gives a score for each class");
-    if (how->labels_path && classes > 0 && (size_t)classes != how->label_count)
+    if (how->labels_path && classes > 0 && (size_t)classes != how->labels->count)
         return refuse("%s has %zu labels, but output '%s' has %" PRId64 " classes",
-                      how->labels_path, how->label_count, castor_model_output(model, index)->name,
+                      how->labels_path, how->labels->count, castor_model_output(model, index)->name,
                       classes);
     return 0;
 }
@@ -114,18 +74,18 @@ static void print_as_json(const presentation *how, const ranking *self) {
         const double *scores = sort_row(self, row);
         json_t *best = json_array();
         for (const int64_t *each = self->order; each < self->order + self->top; each++)
-            json_array_append_new(best,
-                                  json_pack("{s:I, s:o*, s:f}", "class", (json_int_t)*each, "label",
-                                            how->labels ? text_json(how->labels[*each]) : NULL,
-                                            "score", scores[*each]));
+            json_array_append_new(
+                best, json_pack("{s:I, s:o*, s:f}", "class", (json_int_t)*each, "label",
+                                how->labels ? text_json(how->labels->lines[*each]) : NULL, "score",
+                                scores[*each]));
         json_array_append_new(rows, best);
     }
-    print_json(json_pack("{s:o}", "top", rows));
+    print_json(json_pack("{s:o*, s:o}", "id", ids_json(how), "top", rows));
 }
 
 static void print_as_grid(const presentation *how, const ranking *self) {
     grid cells = grid_start(how->format == FORMAT_CSV);
-    grid_heading(&cells, "sample", true);
+    grid_heading(&cells, how->ids ? how->id_name : "sample", !how->ids);
     if (self->positions > 1)
         grid_heading(&cells, "position", true);
     grid_heading(&cells, "rank", true);
@@ -138,13 +98,16 @@ static void print_as_grid(const presentation *how, const ranking *self) {
         const double *scores = sort_row(self, row);
         int64_t sample = row / self->positions, position = row % self->positions;
         for (int64_t rank = 0; rank < self->top; rank++) {
-            grid_number(&cells, (double)sample, CASTOR_INT64);
+            if (how->ids)
+                grid_text(&cells, how->ids[sample]);
+            else
+                grid_number(&cells, (double)sample, CASTOR_INT64);
             if (self->positions > 1)
                 grid_number(&cells, (double)position, CASTOR_INT64);
             grid_number(&cells, (double)rank + 1, CASTOR_INT64);
             grid_number(&cells, (double)self->order[rank], CASTOR_INT64);
             if (how->labels)
-                grid_text(&cells, how->labels[self->order[rank]]);
+                grid_text(&cells, how->labels->lines[self->order[rank]]);
             grid_number(&cells, scores[self->order[rank]], CASTOR_FLOAT64);
             grid_end_row(&cells);
         }

@@ -2,7 +2,10 @@
 #ifndef CASTOR_CLI_OUTPUT_RESULTS_H
 #define CASTOR_CLI_OUTPUT_RESULTS_H
 
+#include <jansson.h>
+
 #include "castor/client.h"
+#include "castor/io.h"
 
 typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } result_format;
 
@@ -11,16 +14,20 @@ typedef struct {
     int top;    /* the best classes to show for each sample; 0 shows the outputs as they are */
     bool brief; /* a table shows only its first rows */
     const char *labels_path;
-    char **labels;
-    size_t label_count;
+    castor_lines *labels;
+    const char *id_name;    /* or NULL */
+    const char *const *ids; /* one for each sample */
+    size_t id_count;
 } presentation;
+
+/* NULL if there are no ids. */
+json_t *ids_json(const presentation *how);
+
+/* Refuses outputs that do not have one row for each id. */
+int ids_check(const presentation *how, const castor_result *result);
 
 /* Every value of every output. */
 void values_print(const presentation *how, const castor_result *result);
-
-/* Reads `labels_path`, which has one label a line. Call labels_free in any case. */
-int labels_read(presentation *how);
-void labels_free(presentation *how);
 
 /* Refuses a model that gives no scores for classes, or not as many as there are labels. `outputs`
  * is NULL before the run, when only the declared shapes are known. */

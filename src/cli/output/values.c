@@ -91,7 +91,11 @@ static void print_grid(const presentation *how, const castor_result *result, siz
     int64_t shown = cells.table && how->brief ? MIN(rows, BRIEF_SAMPLES) : rows;
     bool cut = false;
     for (int64_t row = -1; row < shown; row++) {
-        if (cells.table && row < 0)
+        if (how->ids && row < 0)
+            grid_heading(&cells, how->id_name, false);
+        else if (how->ids)
+            grid_text(&cells, how->ids[row]);
+        else if (cells.table && row < 0)
             grid_heading(&cells, "sample", true);
         else if (cells.table)
             grid_number(&cells, (double)row, CASTOR_INT64);
@@ -132,7 +136,25 @@ static json_t *nested_json(const output *self, int axis, int64_t index) {
     return list;
 }
 
-static void print_as_json(const castor_result *result) {
+json_t *ids_json(const presentation *how) {
+    json_t *list = how->ids ? must(json_array()) : NULL;
+    for (size_t i = 0; list && i < how->id_count; i++)
+        json_array_append_new(list, text_json(how->ids[i]));
+    return list;
+}
+
+int ids_check(const presentation *how, const castor_result *result) {
+    for (size_t i = 0; how->ids && i < result->output_count; i++) {
+        output each = output_at(result, i, false);
+        if ((size_t)each.rows != how->id_count)
+            return refuse("--id needs a row of each output for each of the %zu samples, but '%s' "
+                          "has %" PRId64,
+                          how->id_count, each.name, each.rows);
+    }
+    return 0;
+}
+
+static void print_as_json(const presentation *how, const castor_result *result) {
     json_t *outputs = json_object();
     for (size_t i = 0; i < result->output_count; i++) {
         output each = output_at(result, i, false);
@@ -140,7 +162,7 @@ static void print_as_json(const castor_result *result) {
         json_object_set_new(outputs, json_string_value(name), nested_json(&each, 0, 0));
         json_decref(name);
     }
-    print_json(json_pack("{s:o}", "outputs", outputs));
+    print_json(json_pack("{s:o*, s:o}", "id", ids_json(how), "outputs", outputs));
 }
 
 void values_print(const presentation *how, const castor_result *result) {
@@ -149,7 +171,7 @@ void values_print(const presentation *how, const castor_result *result) {
     for (size_t i = 1; i < count; i++)
         aligned &= output_at(result, i, false).rows == output_at(result, 0, false).rows;
     if (how->format == FORMAT_JSON) {
-        print_as_json(result);
+        print_as_json(how, result);
     } else if (count && (aligned || how->format == FORMAT_CSV)) {
         print_grid(how, result, 0, count, !aligned);
     } else {

@@ -99,12 +99,18 @@ static bool copy_number(cell *out, const char *text) {
     return !*skip_blanks(text);
 }
 
+bool cell_is_absent(const char *text, bool among_words) {
+    static const char *const always[] = {"", "na", "n/a", "<na>", "#n/a", "nan", "null"};
+    static const char *const numeric[] = {"n.a.", "-nan", "none", "-", "--", "?", ".", "missing"};
+    text = skip_blanks(text);
+    return is_one_of(text, always, COUNT_OF(always)) ||
+           (!among_words && is_one_of(text, numeric, COUNT_OF(numeric)));
+}
+
 static cell_kind kind_of_text(const char *text) {
-    static const char *const missing[] = {"na",   "n/a",  "<na>", "n.a.", "nan",      "-nan",
-                                          "null", "none", "inf",  "-inf", "infinity", "-infinity",
-                                          "+inf", "-",    "--",   "?",    ".",        "missing"};
-    bool spreadsheet_error = *text == '#' && (strpbrk(text, "!?") || strcmp(text, "#N/A") == 0);
-    if (spreadsheet_error || is_one_of(text, missing, COUNT_OF(missing)))
+    static const char *const ends[] = {"inf", "-inf", "+inf", "infinity", "-infinity"};
+    bool spreadsheet_error = *text == '#' && strpbrk(text, "!?");
+    if (spreadsheet_error || cell_is_absent(text, false) || is_one_of(text, ends, COUNT_OF(ends)))
         return CELL_MISSING;
     return strspn(text + strspn(text, "+-.,$(<>'="), DIGITS) ? CELL_MALFORMED : CELL_WORD;
 }

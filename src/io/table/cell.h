@@ -2,6 +2,8 @@
 #ifndef CASTOR_IO_TABLE_CELL_H
 #define CASTOR_IO_TABLE_CELL_H
 
+#include <stdbool.h>
+
 typedef enum {
     CELL_EMPTY,
     CELL_NUMBER,
@@ -31,5 +33,9 @@ typedef struct {
 
 /* `text` is terminated, and is what the CSV parser found between the delimiters. */
 void cell_classify(cell *out, const char *text);
+
+/* Whether the text stands for a value that is not known. An infinity or an error does not, and
+ * among words only what no category is likely to be called does. */
+bool cell_is_absent(const char *text, bool among_words);
 
 #endif

@@ -82,13 +82,13 @@ static castor_status survey_file(filler *self) {
     self->text.keeps_spaces = texts || self->id;
     if (!place->header_row)
         return CASTOR_OK;
-    const char **names = NULL;
-    TRY(header_read(&names, &self->cells.trims, &self->scratch, &self->text, place));
-    self->cells.names = names;
-    /* Beside a padded header the cells are padded too, perhaps outside their quotes. */
-    self->text.keeps_spaces &= !self->cells.trims;
-    return self->cells.trims ? header_read(&names, &(bool){0}, &self->scratch, &self->text, place),
-           self->cells.names = names, CASTOR_OK : CASTOR_OK;
+    bool padded = false;
+    TRY(header_read(&self->cells.names, &padded, &self->scratch, &self->text, place));
+    if (!padded || !self->text.keeps_spaces)
+        return CASTOR_OK;
+    /* Below a padded header the cells are padded too, perhaps outside their quotes. */
+    self->text.keeps_spaces = false;
+    return header_read(&self->cells.names, &padded, &self->scratch, &self->text, place);
 }
 
 static void survey_memory(filler *self) {
@@ -117,8 +117,9 @@ static castor_status find_column(size_t *out, const filler *self, const char *na
     size_t rival = NO_COLUMN;
     *out = self->cells.names ? name_index_find(&rival, &self->header, name) : NO_COLUMN;
     if (rival != NO_COLUMN)
-        return FAIL(CASTOR_INVALID, "'%.60s' may be column %zu, '%.60s', or column %zu, '%.60s'; rename one",
-                    name, *out + 1, self->cells.names[*out], rival + 1, self->cells.names[rival]);
+        return FAIL(CASTOR_INVALID,
+                    "'%.60s' may be column %zu, '%.60s', or column %zu, '%.60s'; rename one", name,
+                    *out + 1, self->cells.names[*out], rival + 1, self->cells.names[rival]);
     if (*out != NO_COLUMN || !required)
         return CASTOR_OK;
     char names[ERROR_BYTES];
@@ -168,8 +169,9 @@ static castor_status count_positions(filler *self) {
         wanted += takes_rest ? 0 : MAX(target->columns, 1);
     }
     if (targets && (open ? left <= wanted : left != wanted))
-        return FAIL(CASTOR_INVALID, "expected %s%zu columns%s, found %zu", open ? "over " : "", wanted,
-                    left < self->cells.place.end_column ? " besides those that have names" : "", left);
+        return FAIL(
+            CASTOR_INVALID, "expected %s%zu columns%s, found %zu", open ? "over " : "", wanted,
+            left < self->cells.place.end_column ? " besides those that have names" : "", left);
     self->out->by_position = targets && self->cells.names;
     for (table_target *each = self->targets; each < self->targets + self->count; each++) {
         size_t columns = each == open ? left - wanted : MAX(each->columns, 1);
@@ -217,9 +219,10 @@ static castor_status add_to_runs(filler *self, size_t index, size_t column, size
     self->runs = region_grow(&self->scratch, self->runs, count, sizeof *self->runs);
     if (!self->runs)
         return CASTOR_NO_MEMORY;
-    self->runs[self->cells.run_count++] =
-        (column_run){source, 1, target->dtype, values, target->columns,
-                     target->takes_missing ? target->takes_missing + column : NULL};
+    self->runs[self->cells.run_count++] = (column_run){
+        source,          1,
+        target->dtype,   values,
+        target->columns, target->takes_missing ? target->takes_missing + column : NULL};
     return CASTOR_OK;
 }
 
@@ -243,8 +246,9 @@ static castor_status lay_out(filler *self) {
         TRY(castor_array_zeros(&self->out->arrays[i],
                                target->dtype == CASTOR_TEXT ? CASTOR_DIGEST : target->dtype,
                                SHAPE((int64_t)cells->most_rows + 1, (int64_t)target->columns)));
-        cells->keeps_empty_rows &= target->dtype == CASTOR_TEXT || (target->takes_missing &&
-                                   !memchr(target->takes_missing, 0, target->columns));
+        cells->keeps_empty_rows &=
+            target->dtype == CASTOR_TEXT ||
+            (target->takes_missing && !memchr(target->takes_missing, 0, target->columns));
         for (size_t column = 0; column < target->columns; column++) {
             while (!self->sources[i] && self->taken_by[next])
                 next++;
@@ -257,7 +261,8 @@ static castor_status lay_out(filler *self) {
         qsort(self->runs, cells->run_count, sizeof *self->runs, by_first_column);
     cells->runs = self->runs;
     cells->memory = &self->out->memory;
-    cells->ids = self->id ? region_alloc(cells->memory, cells->most_rows + 1, sizeof(char *)) : NULL;
+    cells->ids =
+        self->id ? region_alloc(cells->memory, cells->most_rows + 1, sizeof(char *)) : NULL;
     return self->id && !cells->ids ? CASTOR_NO_MEMORY : CASTOR_OK;
 }
 
@@ -270,10 +275,12 @@ static castor_status shape_arrays(filler *self) {
     for (size_t i = 0; i < self->count; i++) {
         castor_shape *shape = &self->out->arrays[i].shape;
         shape->dims[0] = rows;
-        castor_status status =
-            self->targets[i].declared ? fit_table_shape(shape, self->targets[i].declared) : CASTOR_OK;
+        castor_status status = self->targets[i].declared
+                                   ? fit_table_shape(shape, self->targets[i].declared)
+                                   : CASTOR_OK;
         if (status == CASTOR_OK && self->id && shape->rank && shape->dims[0] != rows)
-            status = FAIL(CASTOR_INVALID, "its rows make one sample, which cannot have an id for each");
+            status =
+                FAIL(CASTOR_INVALID, "its rows make one sample, which cannot have an id for each");
         if (status != CASTOR_OK && self->count > 1)
             error_set("input '%s': %s", self->targets[i].label, castor_error());
         TRY(status);

@@ -48,7 +48,8 @@ castor_status header_find(layout *out, delimited *text, const name_index *wanted
     for (size_t i = 0; i < sizeof delimiters && most < wanted->count; i++) {
         search found = {.wanted = wanted};
         tried.delimiter = delimiters[i];
-        castor_status status = delimited_visit(&tried, &(row_visitor){search_cell, search_row, &found});
+        castor_status status =
+            delimited_visit(&tried, &(row_visitor){search_cell, search_row, &found});
         if (i == 0)
             TRY(status);
         if (found.most_hits > most) {
@@ -84,7 +85,8 @@ static castor_status heading_cell(void *context, size_t row, size_t column, cons
     self->row = self->row ? self->row : row;
     if (row == self->row)
         return keep_name(self, text);
-    self->recurs |= column < self->count && self->names[column] && !strcmp(self->names[column], text);
+    self->recurs |=
+        column < self->count && self->names[column] && !strcmp(self->names[column], text);
     return CASTOR_OK;
 }
 
@@ -102,7 +104,8 @@ static castor_status until_recurrence(void *context, size_t row, size_t cells) {
 castor_status header_guess(layout *out, const delimited *text) {
     region memory = {0};
     heading top = {.memory = &memory};
-    castor_status status = delimited_visit(text, &(row_visitor){heading_cell, until_recurrence, &top});
+    castor_status status =
+        delimited_visit(text, &(row_visitor){heading_cell, until_recurrence, &top});
     *out = (layout){.first_row = 1, .end_column = top.count};
     if (status == CASTOR_OK && top.rows_below && !top.recurs) {
         out->header_row = top.row;
@@ -114,12 +117,11 @@ castor_status header_guess(layout *out, const delimited *text) {
     return status;
 }
 
-castor_status header_read(const char ***out, bool *padded, region *memory, const delimited *text,
-                          const layout *place) {
+castor_status header_read(const char *const **out, bool *padded, region *memory,
+                          const delimited *text, const layout *place) {
     heading found = {.memory = memory, .row = place->header_row};
     TRY(delimited_visit(text, &(row_visitor){heading_cell, until_header, &found}));
-    if (found.padded || text->keeps_spaces)
-        *padded = found.padded;
+    *padded = found.padded;
     while (found.count < place->end_column)
         TRY(keep_name(&found, ""));
     *out = found.names;

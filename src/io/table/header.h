@@ -14,7 +14,7 @@ castor_status header_guess(layout *out, const delimited *text);
 
 /* One name for each column below place->end_column, and NULL for a column that has none. *padded
  * says whether they have spaces around them. */
-castor_status header_read(const char ***out, bool *padded, region *memory, const delimited *text,
-                          const layout *place);
+castor_status header_read(const char *const **out, bool *padded, region *memory,
+                          const delimited *text, const layout *place);
 
 #endif

@@ -1,15 +1,11 @@
 #include "io/table/layout.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/status.h"
 #include "base/util.h"
-#include "castor/io.h"
 #include "io/table/cell.h"
-
-enum { ROWS_SURVEYED = 100 };
 
 typedef struct {
     size_t number;
@@ -23,7 +19,7 @@ typedef struct {
 /* The first rows that are not blank. */
 typedef struct {
     row_summary rows[ROWS_SURVEYED + 1];
-    size_t count, filled_cells;
+    size_t count;
     bool has_fractions;
 } survey;
 
@@ -53,13 +49,7 @@ static void summarise_cell(survey *self, size_t column, const char *text) {
 
 static castor_status survey_cell(void *context, size_t row, size_t column, const char *text) {
     (void)row;
-    survey *self = context;
-    self->filled_cells += *text != '\0';
-    if (self->filled_cells > (size_t)CASTOR_MAX_INPUT_ELEMENTS)
-        return FAIL(CASTOR_INVALID, "it is over the limit of %" PRId64 " cells",
-                    CASTOR_MAX_INPUT_ELEMENTS);
-    if (self->count < ROWS_SURVEYED)
-        summarise_cell(self, column, text);
+    summarise_cell(context, column, text);
     return CASTOR_OK;
 }
 
@@ -69,7 +59,7 @@ static castor_status survey_row(void *context, size_t number, size_t cells) {
     row->number = number;
     row->cells = cells;
     self->count += filled(row) > 0;
-    return CASTOR_OK;
+    return self->count < ROWS_SURVEYED ? CASTOR_OK : VISIT_ENDS;
 }
 
 /* A row with numbers whose width is the most common. Among equals, the widest. */
@@ -144,8 +134,7 @@ castor_status layout_find(layout *out, const delimited *text, size_t expected) {
     const row_summary *top = &seen.rows[leading], *above = leading ? top - 1 : NULL;
     *out = (layout){.title_rows = leading,
                     .first_row = above ? above->number + 1 : 1,
-                    .end_column = typical->end,
-                    .filled_cells = seen.filled_cells};
+                    .end_column = typical->end};
     if (above && (is_header(above, typical) || (filled(above) > 1 && !above->is_comment))) {
         out->title_rows--;
         out->header_row = above->number;

@@ -4,12 +4,14 @@
 
 #include "io/table/rows.h"
 
+/* Titles and the header are among the first rows that are not blank. */
+enum { ROWS_SURVEYED = 100 };
+
 typedef struct {
     size_t title_rows;
     size_t header_row; /* 0 if there is none */
     size_t first_row;
     size_t first_column, end_column;
-    size_t filled_cells; /* in the whole table, which bounds the memory for its values */
 } layout;
 
 /* `expected` is the number of columns that the model takes, or 0. It decides only whether empty

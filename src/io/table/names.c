@@ -19,9 +19,8 @@ static uint64_t absorb(uint64_t key, uint32_t code) {
 /* NumPy writes "# " ahead of a header, and skl2onnx '_' ahead of a leading digit. */
 static name_entry entry_of(const name_index *self, const char *name, size_t place) {
     name_entry out = {.place = place};
-    const char *end = name + text_trim(&(const char *){name}, strlen(name));
-    end += strspn(name, " \t");
-    name += strspn(name, " \t");
+    size_t length = text_trim(&name, strlen(name));
+    const char *end = name + length;
     for (const char *at = name; at < end;)
         out.keys[AS_SPELT] = absorb(out.keys[AS_SPELT], utf8_next(&at));
     bool leading = true;

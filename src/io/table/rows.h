@@ -10,12 +10,16 @@
 typedef struct {
     const unsigned char *bytes;
     size_t size;
-    char delimiter;
+    char delimiter;    /* a space stands for any number of them */
+    bool keeps_spaces; /* around a cell that has no quotes */
 } delimited;
 
-/* Drops a byte-order mark and finds the delimiter. `columns` is how many are expected, or 0. */
-castor_status delimited_open(delimited *out, const unsigned char *bytes, size_t size,
-                             size_t columns);
+/* Drops UTF-8's byte-order mark and finds the delimiter. `columns` is how many are expected, or 0.
+ */
+void delimited_open(delimited *out, const unsigned char *bytes, size_t size, size_t columns);
+
+/* No more rows than this have `columns` cells. */
+size_t delimited_most_rows(const delimited *self, size_t columns);
 
 /* Rows are numbered from 1, as in a spreadsheet, and columns from 0. `cell` is called for each
  * cell, then `row` with their count, which is 0 for a line with nothing on it. */
@@ -24,6 +28,9 @@ typedef struct {
     castor_status (*row)(void *context, size_t row, size_t cells);
     void *context;
 } row_visitor;
+
+/* What a visitor returns once it has seen enough. */
+#define VISIT_ENDS CASTOR_CANCELLED
 
 /* Stops at the first failure. */
 castor_status delimited_visit(const delimited *self, const row_visitor *visitor);

@@ -26,9 +26,8 @@ typedef struct {
     const char *const *names; /* of the columns, for messages; may be NULL */
     const column_run *runs;   /* in the table's order */
     size_t run_count;
-    size_t most_rows;       /* the matrices and `ids` have room for one more */
-    bool trims;             /* the spaces around a text are no part of it */
-    bool keeps_empty_rows;  /* a row of empty cells is a sample */
+    size_t most_rows;      /* the matrices and `ids` have room for one more */
+    bool keeps_empty_rows; /* a row of empty cells is a sample */
     size_t id_column;
     const char **ids; /* NULL if there is no such column */
     region *memory;   /* for the ids */
@@ -38,6 +37,6 @@ typedef struct {
 
 /* A failure's message names the row and column. */
 castor_status sheet_decode(sheet *self, const delimited *text);
-castor_status sheet_take(sheet *self, const given_column *columns);
+castor_status sheet_take(sheet *self, const given_column *columns, size_t rows);
 
 #endif

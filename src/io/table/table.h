@@ -18,6 +18,8 @@ struct castor_table {
     size_t column_count, rows;
 };
 
+bool path_has_extension(const char *path, const char *extension);
+
 /* Takes `file`, even on failure. */
 castor_status table_open(castor_table **out, file_bytes *file, const char *path);
 

@@ -52,7 +52,7 @@ def test_unsupported_operators_are_all_named():
         (np.ones((2, 5)), "expected shape [?, 4], found [2, 5]"),
         (np.ones((4, 2)), "transposed"),
         (np.ones((2, 2, 4)), "expected shape [?, 4], found [2, 2, 4]"),
-        (np.ones((2, 4), complex), "expected an array of real numbers, found complex"),
+        (np.ones((2, 4), complex), "real numbers or text, found complex"),
         (np.full((2, 4), "a"), "found text"),
         (np.full((2, 4), None), "found Python objects"),
     ],

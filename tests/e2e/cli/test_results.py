@@ -73,7 +73,7 @@ def test_the_best_classes_with_their_labels():
 
 
 def test_labels_stay_text_in_a_spreadsheet():
-    altered = ["=1+1", "+44", "-x", "@home", " =A1", "007", "1/2", "1e5", "MARCH1", "3 Jan", "TRUE"]
+    altered = ["=1+1", "+44", "-x", "@home", "007", "1/2", "1e5", "MARCH1", "3 Jan", "TRUE"]
     plain = ["cat", 'a "b", c', "a;b", "7", "T-shirt/top", "marmot", "May fly"]
     save_scores([-np.arange(len(altered + plain))])
     Path("labels.txt").write_text("\n".join(altered + plain))

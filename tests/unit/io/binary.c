@@ -36,7 +36,6 @@ Test(binary, bad_npy_files_are_refused_before_any_allocation) {
         {"'<f4'", "(1 2)", "damaged"},
         {"'<c8'", "(1,)", "complex"},
         {"'|O'", "(1,)", "Python objects"},
-        {"'<U2'", "(1,)", "text"},
         {"'<f3'", "(1,)", "'<f3'"},
         {"''", "(1,)", "another type"},
         {"[('a', '<f8')]", "(1,)", "records"},

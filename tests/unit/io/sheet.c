@@ -57,6 +57,8 @@ Test(sheet, every_export_gives_the_same_numbers) {
         "1.5,-2,3,\n4,0.25,1200,\n",
         "1x1,1x2,1x3\n1.5,-2,3\n4,0.25,1200\n",
         "Gr\366\337e,,c\n1.5,-2,3\n4,0.25,1200\n",
+        "1.500000e+00 -2.000000e+00 3.000000e+00\n4.000000e+00 2.500000e-01 1.200000e+03\n",
+        "# made by a program, run 7\n# a b c\n  1.50  -2.00     3\n  4.00   0.25  1200 \n",
     };
     const double values[] = {1.5, -2, 3, 4, 0.25, 1200};
     for (size_t i = 0; i < COUNT_OF(exports); i++) {
@@ -150,8 +152,12 @@ Test(sheet, cells_must_fit_the_type) {
     expect_array(&got, SHAPE(2, 2), (double[]){1, 1, 0, 2.5}, text);
 }
 
-Test(sheet, wide_characters_are_refused_with_advice) {
+Test(sheet, wide_characters_are_read_and_other_bytes_are_refused) {
     castor_array got;
-    scratch_file("in.txt", "\xff\xfe\x31\0\n\0", 6);
-    expect_refusal(castor_array_read(&got, "in.txt"), "CSV UTF-8", "UTF-16");
+    castor_array_read(&got, scratch_file("in.txt", "\xff\xfe\x31\0\n\0", 6));
+    expect_array(&got, SHAPE(1, 1), (double[]){1}, "UTF-16");
+    castor_array_read(&got, scratch_file("in.txt", "\xfe\xff\0\x32\0\n", 6));
+    expect_array(&got, SHAPE(1, 1), (double[]){2}, "UTF-16, big end first");
+    expect_refusal(castor_array_read(&got, scratch_file("in.txt", "PK\3\4\0", 5)), "CSV UTF-8",
+                   "zip");
 }

@@ -37,11 +37,13 @@ Test(forms, digits_add_up_to_the_number) {
 
 Test(forms, a_digest_ignores_padding_and_nothing_else) {
     double word[] = {'O', 's', 'l', 'o', 0, 0}, other[] = {'o', 's', 'l', 'o'};
-    cr_assert_eq(text_digest(word, 4), text_digest(word, 6));
+    cr_assert_eq(code_points_digest(word, 4), code_points_digest(word, 6));
+    double wide[] = {0xe9, 0x20ac, 0x1f600};
+    cr_assert_eq(code_points_digest(wide, 3), text_digest("\u00e9\u20ac\U0001f600", 9, false));
     for (int part = 0; part < DIGEST_PARTS; part++) {
         input_form form = {FORM_DIGEST, .part = part};
-        cr_assert_neq(form_value(&form, text_digest(word, 4)),
-                      form_value(&form, text_digest(other, 4)));
+        cr_assert_neq(form_value(&form, code_points_digest(word, 4)),
+                      form_value(&form, code_points_digest(other, 4)));
     }
 }
 

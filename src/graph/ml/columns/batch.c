@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "graph/ml/columns/columns.h"
 #include "graph/model.h"
+#include "graph/passes/passes.h"
 #include "io/fit.h"
 #include "io/table/names.h"
 #include "io/table/table.h"
@@ -61,15 +62,16 @@ static castor_status describe(table_target *out, region *memory, const graph *g,
     if (!width)
         memset(flags, flags[0], flag_count);
     bool own_name = !input->columns && width == 1;
-    *out = (table_target){
-        port->name,
-        port->dtype,
-        part->columns || port->shape.rank < 0 ? NULL : &port->shape,
-        part->columns ? part->columns : width,
-        own_name ? &port->name : input->columns ? input->columns + first : NULL,
-        .name_is_hint = own_name && alone && (!has_id || g->input_count == 1),
-        .optional = own_name && !input->edge->uses,
-        .takes_missing = width ? flags + first : flags};
+    *out = (table_target){port->name,
+                          port->dtype,
+                          part->columns || port->shape.rank < 0 ? NULL : &port->shape,
+                          part->columns ? part->columns : width,
+                          own_name         ? &port->name
+                          : input->columns ? input->columns + first
+                                           : NULL,
+                          .name_is_hint = own_name && alone && (!has_id || g->input_count == 1),
+                          .optional = own_name && !input->edge->uses,
+                          .takes_missing = width ? flags + first : flags};
     return CASTOR_OK;
 }
 
@@ -79,7 +81,7 @@ static castor_status match(table_batch **out, region *memory, const castor_table
     table_target *targets = region_alloc(memory, count, sizeof *targets);
     if (!targets)
         return CASTOR_NO_MEMORY;
-    TRY(graph_require_supported((graph *)g));
+    TRY(graph_require_supported(g));
     for (size_t i = 0; i < count; i++)
         TRY(describe(&targets[i], memory, g,
                      options->parts ? &options->parts[i] : &(castor_input_part){.input = i},
@@ -87,7 +89,8 @@ static castor_status match(table_batch **out, region *memory, const castor_table
     TRY(table_fill(out, self, targets, count, options->id));
     if (!(*out)->by_position)
         return CASTOR_OK;
-    return batch_mention(*out, "columns are taken by position, since the model has no names for them");
+    return batch_mention(*out,
+                         "columns are taken by position, since the model has no names for them");
 }
 
 castor_status castor_table_match(castor_batch **out, const castor_table *self,
@@ -147,7 +150,8 @@ castor_status castor_model_name_columns(castor_model *self, const char *const *n
     }
     size_t wide = all - narrow;
     if (open > 1)
-        return FAIL(CASTOR_INVALID, "several inputs leave their width open, so no column can be named");
+        return FAIL(CASTOR_INVALID,
+                    "several inputs leave their width open, so no column can be named");
     if (count == 0 || (open ? count <= wide : count != wide && count != all))
         return FAIL(CASTOR_INVALID, "there are %zu names, but the model takes %s%zu columns", count,
                     open ? "over " : "", open ? wide : all);
