@@ -9,6 +9,9 @@
 #include "base/util.h"
 #include "protocol/product.h"
 
+/* Doubling repays its bit once each word of two computed operands is multiplied this often. */
+enum { LEAST_REUSE = 8 };
+
 /* A stack of matrices, with the two batch axes that a backend takes. */
 static value *stacked(value *x, const castor_shape *batch) {
     castor_shape shape = *batch;
@@ -21,7 +24,7 @@ static value *stacked(value *x, const castor_shape *batch) {
         SHAPE(shape_span(batch, 0, split), shape_span(batch, split, batch->rank), rows, columns));
 }
 
-static value *gemm(value *x, value *y, const castor_shape *shape, double bound) {
+static value *gemm(value *x, value *y, const castor_shape *shape, double bound, bool doubled) {
     if (x && y && !x->known) {
         x = as_factor(x);
         y = as_factor(y);
@@ -38,7 +41,7 @@ static value *gemm(value *x, value *y, const castor_shape *shape, double bound) 
         return measured(known_gemm(x, y, &params, shape), SIZE_PRODUCT);
     step s = {.kind = STEP_GEMM};
     s.params.gemm = params;
-    return ring_product(&s, x, y, shape, bound);
+    return ring_product(&s, x, y, shape, bound, doubled);
 }
 
 /* For operands of rank 2 or more. */
@@ -57,13 +60,14 @@ static value *matrix_product(value *x, value *y, double bound) {
     shape.dims[shape.rank++] = y->shape.dims[y_batch.rank + 1];
     if (castor_shape_count(&shape) <= 0 || depth == 0)
         return known_zeros(x->builder, joint_dtype(x, y), &shape);
-    if (!both_known(x, y) && !align_product(&x, &y, (double)depth, &bound))
+    bool doubled = MIN(shape.dims[shape.rank - 2], shape.dims[shape.rank - 1]) >= LEAST_REUSE;
+    if (!both_known(x, y) && !align_doubled_product(&x, &y, (double)depth, &bound, &doubled))
         return NULL;
     if (castor_shape_count(&y_batch) > 1)
-        return gemm(stacked(x, &batch), stacked(y, &batch), &shape, bound);
+        return gemm(stacked(x, &batch), stacked(y, &batch), &shape, bound, doubled);
     /* One matrix on the right meets all the rows on the left at once. */
     return gemm(v_reshape(x, SHAPE(1, 1, value_count(x) / depth, depth)),
-                v_reshape(y, SHAPE(1, 1, depth, value_count(y) / depth)), &shape, bound);
+                v_reshape(y, SHAPE(1, 1, depth, value_count(y) / depth)), &shape, bound, doubled);
 }
 
 value *v_matmul_within(value *x, value *y, double bound) {
@@ -122,7 +126,9 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
     double terms = (double)shape_span(&filters->shape, 1, shape.rank);
     range of = range_of_product(images, filters, terms);
     double bound = of.limit;
-    if (!both_known(images, filters) && !align_product(&images, &filters, terms, &bound))
+    bool doubled = terms >= LEAST_REUSE;
+    if (!both_known(images, filters) &&
+        !align_doubled_product(&images, &filters, terms, &bound, &doubled))
         return NULL;
     images = v_dense(images);
     filters = v_dense(filters);
@@ -132,5 +138,5 @@ value *v_conv(value *images, value *filters, const conv_params *params) {
         return measured(known_conv(images, filters, &c, &shape), SIZE_PRODUCT);
     step s = {.kind = STEP_CONV};
     s.params.conv = c;
-    return in_range_of(ring_product(&s, images, filters, &shape, bound), of);
+    return in_range_of(ring_product(&s, images, filters, &shape, bound, doubled), of);
 }

@@ -107,6 +107,10 @@ bool is_stored(value *x) {
     return holding_of(x) == HELD_OPENED || holding_of(x) == HELD_PUBLIC;
 }
 
+bool is_sided(value *x) {
+    return x->mask && held_as(x->builder, x->mask) == HELD_SIDE_MASK;
+}
+
 static holding holding_of_sum(value *x, value *y) {
     return holding_of(x) == HELD_SPLIT || (y && holding_of(y) == HELD_SPLIT) ? HELD_SPLIT
                                                                              : HELD_SHARE;
@@ -121,7 +125,7 @@ static value *map_words(value *x, uint64_t times) {
     int64_t count = value_count(flat);
     step s = {.kind = STEP_COMBINE, .in = {x->tensor, x->mask}};
     s.params.combine = (combine_params){{1, {count}, {1}, {1}, {1}}, times, times, 0};
-    builder_step(x->builder, &s, holding_of_sum(x, NULL));
+    builder_step(x->builder, &s, is_sided(x) ? HELD_SPLIT : holding_of_sum(x, NULL));
     return v_unflat(with_noise(value_in(x, s.out[0], &flat->shape), noise_times(x, times)), x);
 }
 
@@ -143,7 +147,7 @@ static value *unmasked(value *x) {
 }
 
 value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
-    if (x && y && !(x->mask && y->mask)) {
+    if (x && y && !(x->mask && y->mask && is_sided(x) == is_sided(y))) {
         x = unmasked(x);
         y = unmasked(y);
         if (!y)
@@ -162,7 +166,7 @@ value *ring_move(step *s, value *x, value *y, const castor_shape *shape) {
     struct value weight = *moved;
     s->in[0] = x->mask;
     s->in[1] = y ? y->mask : s->in[1];
-    weight.mask = builder_step(x->builder, s, HELD_MASK);
+    weight.mask = builder_step(x->builder, s, held_as(x->builder, x->mask));
     return value_make(&weight);
 }
 
@@ -259,14 +263,32 @@ static value *whole_shares(value *x) {
     return ring_reshared(v_flat(x));
 }
 
-/* A stored weight has its own mask, and is turned into shares only if `shared`. */
-static masked_factor mask_factor(value *x, bool shared) {
-    value *shares = shared || !x->mask ? whole_shares(x) : NULL;
-    if (x->mask || !shares)
+static bool is_masked_for(value *x, bool doubled) {
+    return x->mask && is_sided(x) == doubled;
+}
+
+/* A stored weight whose own mask suits the product is turned into shares only if `shared`. */
+static masked_factor mask_factor(value *x, bool shared, bool doubled) {
+    bool ready = is_masked_for(x, doubled);
+    value *shares = shared || !ready ? whole_shares(x) : NULL;
+    if (ready || !shares)
         return (masked_factor){x->tensor, x->mask, shares ? shares->tensor : 0};
-    opening_params whole = {.count = value_count(shares), .width = 64, .shared_mask = true};
+    opening_params whole = {
+        .count = value_count(shares), .width = 64, .shared_mask = doubled ? SIDED_MASK : 1};
     masked_words o = add_opening(&x->builder->list, shares->tensor, whole);
     return (masked_factor){o.opened, o.mask, shares->tensor};
+}
+
+value *ring_sided(value *x) {
+    x = as_factor(x);
+    if (!x)
+        return NULL;
+    masked_factor opened = mask_factor(x, false, true);
+    struct value sided = *x;
+    sided.tensor = opened.opened;
+    sided.mask = opened.mask;
+    sided.input = 0;
+    return value_make(&sided);
 }
 
 /* Fills in the operands of a product with one side that the parties hold whole and unmasked. */
@@ -287,25 +309,30 @@ static int plainness(value *x) {
     return holding_of(x) == HELD_PUBLIC ? 2 : is_stored(x) && !x->mask;
 }
 
+bool needs_mask(value *x) {
+    return !plainness(x);
+}
+
 /* The size of a factor's words, where a secret is taken to be about 1 unless it is calibrated. */
 static double typical_word(value *x) {
     double typical = x->size > 0 ? size_of(x) / 4 : fmin(x->bound, 1);
     return ldexp(holding_of(x) == HELD_PUBLIC ? x->bound : typical, x->frac);
 }
 
-value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound) {
+value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound,
+                    bool doubled) {
     s->params.a_offset = x->offset;
     s->params.b_offset = y->offset;
     if (plainness(x) || plainness(y)) {
         set_local_operands(s, x, y, plainness(y) >= plainness(x));
     } else {
-        masked_factor first = mask_factor(x, y->mask);
-        set_beaver_operands(s, first, mask_factor(y, false));
+        masked_factor first = mask_factor(x, is_masked_for(y, doubled), doubled);
+        set_beaver_operands(s, first, mask_factor(y, false, doubled), doubled);
     }
     builder_step(x->builder, s, HELD_SHARE);
-    description as = {joint_dtype(x, y), x->frac + y->frac, bound, x->nonnegative && y->nonnegative,
-                      0};
-    double noise = fmax(x->noise * typical_word(y), y->noise * typical_word(x));
+    description as = {joint_dtype(x, y), x->frac + y->frac + doubled, bound,
+                      x->nonnegative && y->nonnegative, 0};
+    double noise = ldexp(fmax(x->noise * typical_word(y), y->noise * typical_word(x)), doubled);
     value *product = with_size(value_in(x, s->out[0], shape), joint_size(x, y, true));
     return described(also_from(product, y, noise), &as);
 }
@@ -320,7 +347,7 @@ value *ring_multiply(value *x, value *y, double bound) {
         return NULL;
     step s = {.kind = STEP_MULTIPLY};
     s.params.multiply = both.walk;
-    value *product = ring_product(&s, x, y, &both.distinct, bound);
+    value *product = ring_product(&s, x, y, &both.distinct, bound, false);
     if (square && product) {
         description as = description_of(product);
         as.nonnegative = true;

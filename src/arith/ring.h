@@ -52,12 +52,22 @@ value *ring_at(value *x, int frac);
 value *ring_sum(value *x, int axis, double bound);
 
 /* A product's scale is the sum of its operands'. For the second, the operands cover their tensors
- * unless they are weights, and `s` has its kind and their layout. */
+ * unless they are weights, and `s` has its kind and their layout. It is one more if `doubled`,
+ * for which both operands must need masks. */
 value *ring_multiply(value *x, value *y, double bound);
-value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound);
+value *ring_product(step *s, value *x, value *y, const castor_shape *shape, double bound,
+                    bool doubled);
 
 /* Whether the parties hold x's tensor whole: it is a stored weight, or a constant. */
 bool is_stored(value *x);
+
+/* Whether a product needs x under a mask: it is neither a constant nor a public weight. */
+bool needs_mask(value *x);
+
+/* x, opened once in the sided form of protocol/product.h. It then counts as stored, and matrix
+ * products and convolutions with it are doubled. */
+value *ring_sided(value *x);
+bool is_sided(value *x);
 
 /* x in the form in which ring_product takes it. */
 value *as_factor(value *x);

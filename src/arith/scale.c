@@ -241,7 +241,24 @@ static int allotted(value *x, value *y, int room) {
     return (room + lead) / 2;
 }
 
-bool align_product(value **x, value **y, double terms, double *bound) {
+/* The scale that x ends with. */
+static int frac_within(value *x, value *y, int room) {
+    return MIN(x->frac, MAX(allotted(x, y, room), room - y->frac));
+}
+
+/* The bit may come only from an operand that is rescaled anyway, and that keeps the usual bits. */
+static bool can_spare_bit(value *x, value *y, int room) {
+    if (x->mask || y->mask || !dtype_is_float(x->dtype) || !dtype_is_float(y->dtype))
+        return false;
+    if (x->frac + y->frac < room)
+        return true;
+    int x_frac = frac_within(x, y, room);
+    bool from_x = frac_within(x, y, room - 1) < x_frac;
+    int frac = from_x ? x_frac : room - x_frac;
+    return frac < (from_x ? x : y)->frac && (is_calibrated(x) || frac > x->builder->frac_bits);
+}
+
+static bool align_factors(value **x, value **y, double terms, double *bound, bool *doubled) {
     bool square = *x == *y;
     value *a = admitted(*x, INTEGER_LIMIT), *b = admitted(*y, INTEGER_LIMIT);
     if (!a || !b)
@@ -254,12 +271,24 @@ bool align_product(value **x, value **y, double terms, double *bound) {
         b = public_factor(b, a, room);
     if (!a || !b)
         return false;
-    int a_most = MAX(allotted(a, b, room), room - b->frac);
-    a = rescaled(a, a_most);
+    if (doubled) {
+        *doubled = needs_mask(a) && needs_mask(b) &&
+                   (is_sided(a) || is_sided(b) || (*doubled && can_spare_bit(a, b, room)));
+        room -= *doubled;
+    }
+    a = rescaled(a, frac_within(a, b, room));
     b = square ? a : a ? rescaled(b, room - a->frac) : NULL;
     *x = a;
     *y = b;
     return a && b;
+}
+
+bool align_product(value **x, value **y, double terms, double *bound) {
+    return align_factors(x, y, terms, bound, NULL);
+}
+
+bool align_doubled_product(value **x, value **y, double terms, double *bound, bool *doubled) {
+    return align_factors(x, y, terms, bound, doubled);
 }
 
 value *scaled_finely(value *x, double factor, double bound) {

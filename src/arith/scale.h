@@ -45,6 +45,10 @@ aligned align_either(value *x, value *y); /* for a result whose elements come fr
  * constant. False after a failure. */
 bool align_product(value **x, value **y, double terms, double *bound);
 
+/* The same for a product that may be doubled, and then leaves a bit for that. It is if an operand
+ * is sided. It is also if *doubled is set and two computed operands can spare the bit. */
+bool align_doubled_product(value **x, value **y, double terms, double *bound, bool *doubled);
+
 /* x times a number, as a result within `bound`. The number's leading bits meet a finer x than the
  * rest do, which keeps 11 bits more of x than one rescale would, in the same round. NULL if one
  * product would lose nothing. */

@@ -92,6 +92,10 @@ value *v_share(builder *b, int32_t index, castor_dtype dtype, const castor_shape
 value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape, int frac,
                 bool open);
 
+/* The same for a weight of floats that is stored in the sided form of protocol/product.h. */
+value *v_sided_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape,
+                      int frac);
+
 /* Adds a port to the plan's outputs, at the scale that x has, for shares that stay with the
  * parties. x may be known. */
 void v_output(value *x, int32_t index);

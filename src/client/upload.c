@@ -39,7 +39,8 @@ static castor_status make_header(upload *self) {
     size_t graph_bytes = 0;
     TRY(model_pack(&self->header.graph, &graph_bytes, model));
     self->header.counts = calloc(model->weight_count + 1, sizeof *self->header.counts);
-    if (!self->header.counts)
+    self->header.sided = calloc(model->weight_count + 1, 1);
+    if (!self->header.counts || !self->header.sided)
         return FAIL_NO_MEMORY();
     about->parties = self->parties;
     about->graph_bytes = graph_bytes;
@@ -47,12 +48,13 @@ static castor_status make_header(upload *self) {
     about->weight_count = (uint32_t)MIN(model->weight_count, UINT32_MAX);
     for (size_t i = 0; i < model->weight_count; i++) {
         self->header.counts[i] = model_weight_words(model, i);
+        self->header.sided[i] = model->weights[i]->sided;
         about->parameters += (uint64_t)self->header.counts[i];
     }
     return upload_header_check(&self->header);
 }
 
-/* The dealer gets the sizes of the weights, and not the graph. */
+/* The dealer gets the sizes and forms of the weights, and not the graph. */
 static castor_status offer(upload *self, int place) {
     const manifest *about = &self->header.manifest;
     channel *link = self->call.links[place];
@@ -65,6 +67,7 @@ static castor_status offer(upload *self, int place) {
     put.graph_bytes = place < self->parties ? about->graph_bytes : 0;
     TRY(call_ask(&self->call, place, MESSAGE(PUT, .put = &put)));
     TRY(channel_write(link, self->header.counts, put.weight_count * sizeof(int64_t), true));
+    TRY(channel_write(link, self->header.sided, put.weight_count, true));
     return channel_write(link, self->header.graph, put.graph_bytes, true);
 }
 

@@ -87,8 +87,10 @@ static void add_constant(lowering *self, const castor_model *model, const graph_
     const castor_array *array = &edge->constant;
     value *x = edge->secrecy == SECRECY_PUBLIC
                    ? v_known(self->builder, array->dtype, &array->shape, array->values)
-                   : v_weight(self->builder, edge->weight, array->dtype, &array->shape, edge->frac,
-                              model->public_weights);
+               : edge->sided ? v_sided_weight(self->builder, edge->weight, array->dtype,
+                                              &array->shape, edge->frac)
+                             : v_weight(self->builder, edge->weight, array->dtype, &array->shape,
+                                        edge->frac, model->public_weights);
     int *frac = self->weight_fracs ? &self->weight_fracs[edge->weight] : NULL;
     self->values[edge->id] = model->graph->calibrated ? v_weight_of_size(x, edge->size, frac) : x;
 }

@@ -41,6 +41,7 @@ typedef struct graph_edge {
     castor_array constant;
     edge_secrecy secrecy;
     int frac;       /* its scale if stored: WEIGHT_FRAC_BITS for a float and else 0, unless set */
+    bool sided;     /* it is stored in the sided form of protocol/product.h */
     int64_t weight; /* its place among the stored weights, once the model is split */
 } graph_edge;
 

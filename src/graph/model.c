@@ -101,6 +101,8 @@ static castor_status split(castor_model **out, graph *g, unsigned flags) {
         TRY(graph_run_passes(g));
     else if (!(flags & CASTOR_ALLOW_UNSUPPORTED))
         return graph_require_supported(g);
+    if (!(flags & CASTOR_PUBLIC_WEIGHTS))
+        TRY(graph_side_weights(g));
     castor_model *self = NULL;
     TRY(model_index(&self, g, flags & CASTOR_PUBLIC_WEIGHTS));
     self->has_weights = true;

@@ -52,6 +52,7 @@ static castor_status pack_constant(packer *self, const graph_edge *edge) {
         return CASTOR_NO_MEMORY;
     tensor->has_frac = !public;
     tensor->frac = edge->frac;
+    tensor->has_sided = tensor->sided = edge->sided;
     self->message.constants[self->message.n_constants++] = tensor;
     self->numbers[edge->id] = ++self->edge_count;
     return CASTOR_OK;

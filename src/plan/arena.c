@@ -5,12 +5,15 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/route.h"
+#include "protocol/product.h"
 
 #define FOR_GOOD SIZE_MAX
 
-bool role_holds(int role, holding held) {
+bool role_holds(int role, int parties, holding held) {
     if (role == ROLE_DEALER)
         return held != HELD_OPENED && held != HELD_SHARE;
+    if (held == HELD_SIDE_MASK)
+        return !has_sides(parties);
     return held != HELD_DEALER || role == ROLE_SIMULATION;
 }
 
@@ -86,7 +89,7 @@ static void place_round(packer *self, const plan *p, const size_t *last_use, siz
     release_before(self, first);
     for (const step *s = p->steps + first; s < p->steps + end; s++) {
         for (const tensor_id *id = s->out; id < s->out + STEP_OUTPUTS; id++)
-            if (*id && role_holds(role, p->tensors[*id].held))
+            if (*id && role_holds(role, parties, p->tensors[*id].held))
                 out->tensors[*id] = place(self, tensor_bytes(&p->tensors[*id]), last_use[*id]);
         if (s->kind == STEP_OPEN && role != ROLE_DEALER)
             area += route_of(s, parties).area_bytes;

@@ -8,7 +8,7 @@
 /* The role that plays a lone party and its dealer at once. */
 enum { ROLE_SIMULATION = ROLE_USER - 1 };
 
-bool role_holds(int role, holding held);
+bool role_holds(int role, int parties, holding held);
 
 /* The arena starts with `buffers` buffers of `buffer_bytes`, through which streams pass. */
 typedef struct {

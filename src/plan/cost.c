@@ -33,7 +33,7 @@ static void enter(ledger *self, const step *s, const plan_cost *part) {
 static plan_cost step_cost(const step *s, uint64_t parties) {
     step_description sizes = step_describe(s);
     uint64_t stream = sizes.rows * sizes.record_bytes;
-    uint64_t pairs = parties * (s->in[PARTY_SECOND_PAIR] ? 2 : 1) + (s->in[DEALER_PAIR] != 0);
+    uint64_t pairs = parties * (uint64_t)party_pairs(s, (int)parties) + (s->in[DEALER_PAIR] != 0);
     plan_cost cost = {.multiply_adds = pairs * sizes.multiply_adds};
     if (type_of(s)->family == FAMILY_DEALT) {
         cost.dealer_bytes = transport_wire_bytes(stream);

@@ -25,15 +25,15 @@ bool step_is_sound(const plan *self, const step *s) {
 }
 
 static bool tensor_is_sound(const plan_tensor *t) {
-    static const holding by_source[FROM_KINDS] = {
-        [FROM_INPUT] = HELD_SHARE,
-        [FROM_CONSTANT] = HELD_PUBLIC,
-        [FROM_WEIGHT] = HELD_OPENED,
-        [FROM_WEIGHT_MASK] = HELD_MASK,
+    static const unsigned by_source[FROM_KINDS] = {
+        [FROM_INPUT] = AS_SHARE,
+        [FROM_CONSTANT] = AS_PUBLIC,
+        [FROM_WEIGHT] = AS_OPENED,
+        [FROM_WEIGHT_MASK] = AS_MASK | AS_SIDE_MASK,
     };
     return in_range(t->count, 0, CASTOR_MAX_ELEMENTS) && in_range(t->held, 0, HELD_KINDS - 1) &&
            in_range(t->source, 0, FROM_KINDS - 1) && t->weight >= 0 &&
-           (t->source == FROM_STEP || t->held == by_source[t->source]);
+           (t->source == FROM_STEP || by_source[t->source] >> t->held & 1);
 }
 
 static bool ports_are_sound(const plan *p, const plan_port *ports, size_t count,

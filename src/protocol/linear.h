@@ -29,10 +29,10 @@ static inline bool describe_combine(step_description *out, const step *s) {
     castor_shape shape;
     if (!walk_shape(&shape, w))
         return false;
-    out->out[0] = exactly(PARTIES_HOLD, castor_shape_count(&shape));
-    out->in[0] = strided(PARTIES_HOLD, s->params.a_offset, &shape, w->a);
+    out->out[0] = exactly(ANY_MOVABLE, castor_shape_count(&shape));
+    out->in[0] = strided(ANY_MOVABLE, s->params.a_offset, &shape, w->a);
     if (s->in[1])
-        out->in[1] = strided(PARTIES_HOLD, s->params.b_offset, &shape, w->b);
+        out->in[1] = strided(ANY_MOVABLE, s->params.b_offset, &shape, w->b);
     return true;
 }
 
@@ -40,18 +40,17 @@ static inline bool describe_join(step_description *out, const step *s) {
     const join_params *p = PARAMS(join, s->params.words);
     int64_t left = castor_shape_count(SHAPE(p->outer, p->left));
     int64_t right = castor_shape_count(SHAPE(p->outer, p->right));
-    out->out[0] = exactly(PARTIES_HOLD, left + right);
-    out->in[0] = exactly(PARTIES_HOLD, left);
-    out->in[1] = exactly(PARTIES_HOLD, right);
+    out->out[0] = exactly(ANY_MOVABLE, left + right);
+    out->in[0] = exactly(ANY_MOVABLE, left);
+    out->in[1] = exactly(ANY_MOVABLE, right);
     return left > 0 && right > 0;
 }
 
 /* A step that gives the middle axis a new `length`. */
 static inline bool describe_along(step_description *out, const axis_params *axis, int64_t length) {
-    out->out[0] =
-        exactly(PARTIES_HOLD, castor_shape_count(SHAPE(axis->outer, length, axis->inner)));
+    out->out[0] = exactly(ANY_MOVABLE, castor_shape_count(SHAPE(axis->outer, length, axis->inner)));
     out->in[0] =
-        exactly(PARTIES_HOLD, castor_shape_count(SHAPE(axis->outer, axis->length, axis->inner)));
+        exactly(ANY_MOVABLE, castor_shape_count(SHAPE(axis->outer, axis->length, axis->inner)));
     return out->out[0].words > 0 && out->in[0].words > 0;
 }
 

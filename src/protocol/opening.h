@@ -7,6 +7,9 @@
  * holds a part of x, the parties' sum lacks it, and it simply counts as more of a. Bit planes use
  * XOR throughout. The other protocols write r for -a, so that c = x + r.
  *
+ * Between two parties, an opening for a doubled product leaves party i with c + 2 a_i and the
+ * dealer with a_1 - a_0, in place of c and a: see product.h. The messages are the same.
+ *
  * Cost: one round, and width / 8 bytes for each element from each party to each other. With more
  * than three parties, each sums one slice of a large opening and sends it back in a second round,
  * which keeps a party's traffic at most twice what it is between two.
@@ -19,11 +22,13 @@
 #include "protocol/element/record.h"
 #include "protocol/step.h"
 
+enum { SIDED_MASK = 2 };
+
 typedef struct AS_WORDS {
     int64_t count;       /* words */
     int64_t width;       /* bits sent of each, a multiple of 8; 0 for bit planes */
     int64_t dropped;     /* low bits that each role first cuts off its own part, losing carries */
-    int64_t shared_mask; /* the parties keep their shares of a, as a product needs */
+    int64_t shared_mask; /* 1 if the parties keep their shares of a, for a product, or SIDED_MASK */
     /* For a simulation to report: the bits that x must fit in, or 0 for any, and its scale. */
     int64_t value_bits, value_frac;
 } opening_params;
@@ -45,6 +50,8 @@ ELEMENT void element_mask(const element_args *k, size_t row, size_t lane) {
     field_store(k->sent + row * k->record_bytes, lane, bytes, p->width ? x - mask : x ^ mask);
     if (k->out[MASK])
         store(k->out[MASK], at, lane, mask);
+    else if (p->shared_mask == SIDED_MASK)
+        store(k->out[OPENED], at, lane, mask + mask);
 }
 
 /* The sum of all the streams: of masks at the dealer, and of messages at a party. */
@@ -58,6 +65,8 @@ ELEMENT void element_deal_mask(const element_args *k, size_t row, size_t lane) {
     size_t at = k->first_row + row;
     const uint64_t *own_part = k->in[OPENING_SECRET];
     vec mask = joined(k, row, lane);
+    if (PARAMS(opening, k->params)->shared_mask == SIDED_MASK && k->streams == 2)
+        mask -= field_load(k->records + row * k->record_bytes, lane, 8) << 1;
     if (own_part)
         mask += load(own_part, at, lane) >> PARAMS(opening, k->params)->dropped;
     store(k->out[MASK], at, lane, mask);
@@ -74,7 +83,11 @@ ELEMENT void element_pool(const element_args *k, size_t row, size_t lane) {
 
 /* Makes c from the messages. Bits above the width mean nothing. */
 ELEMENT void element_unpack(const element_args *k, size_t row, size_t lane) {
-    store(k->out[OPENED], k->first_row + row, lane, joined(k, row, lane));
+    size_t at = k->first_row + row;
+    vec c = joined(k, row, lane);
+    if (PARAMS(opening, k->params)->shared_mask == SIDED_MASK && !k->out[MASK])
+        c += load(k->out[OPENED], at, lane);
+    store(k->out[OPENED], at, lane, c);
 }
 
 #ifndef __cplusplus
@@ -83,11 +96,14 @@ static inline bool describe_open(step_description *out, const step *s) {
     const opening_params *p = PARAMS(opening, s->params.words);
     if (!is_count(p->count) || (p->width && !is_width(p->width)) || !in_range(p->dropped, 0, 56))
         return false;
+    bool sided = p->shared_mask == SIDED_MASK;
+    if (sided && p->width != 64)
+        return false;
     /* With the dealer's part in it, the mask would no longer be the sum of the parties' shares. */
     bool may_be_split = p->width && !p->shared_mask;
     out->in[OPENING_SECRET] = exactly(may_be_split ? AS_SHARE | AS_SPLIT : AS_SHARE, p->count);
     out->out[OPENED] = exactly(AS_OPENED, p->count);
-    out->out[MASK] = exactly(p->shared_mask ? AS_MASK : AS_DEALER, p->count);
+    out->out[MASK] = exactly(sided ? AS_SIDE_MASK : p->shared_mask ? AS_MASK : AS_DEALER, p->count);
     out->rows = word_rows(p->count);
     out->record_bytes = ROW_LANES * opened_bytes(p);
     return true;

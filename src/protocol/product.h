@@ -7,19 +7,47 @@
  * keeps AB as its own part of the result, and the next opening absorbs that as more mask.
  * If one factor is public, each role simply multiplies its part of the other by it.
  *
- * Cost: one round, and 8 bytes from each party for each element of a factor that is not stored. The
- * dealer sends nothing. A party multiplies two pairs, and the dealer one.
+ * A doubled product gives 2xy, which costs a bit of the ring and lets each of two parties and the
+ * dealer multiply just one pair. Its factors are in sided form. With D = A_0 - A_1, party 0 keeps
+ * E + 2 A_0 = x + D, party 1 keeps E + 2 A_1 = x - D, and the dealer -D. Likewise y has G, and
  *
- * Privacy: only the openings are sent. All products that read one tensor use its one opening, so a
- * mask never hides two values. A convolution opens the image, and not its overlapping patches. */
+ *     (x + D)(y + G) + (x - D)(y - G) - 2 D G = 2xy
+ *
+ * So a party holds one word for each weight. Party 0's side and the dealer's add up to the factor,
+ * which is how a linear step reads it. More parties do Beaver's product and double it, so a plan
+ * and its results are the same on every cluster.
+ *
+ * Cost: one round, and 8 bytes from each party for each element of a factor that is not stored. The
+ * dealer sends nothing. It multiplies one pair, and a party two, or one if it has sides.
+ *
+ * Privacy: only the openings are sent. All products that read one tensor in one form use its one
+ * opening, and each form has a mask of its own, so a mask never hides two values. A convolution
+ * opens the image, and not its overlapping patches. Sides change nobody's view: a party makes its
+ * side from E and its own A_i, which it had before, and the dealer makes D from its seeds. A side
+ * is never sent, since the two together give the factor. The parts of a result leave only as any
+ * shares do, under the fresh mask of an opening or a fresh sharing of zero. */
 #ifndef CASTOR_PROTOCOL_PRODUCT_H
 #define CASTOR_PROTOCOL_PRODUCT_H
 
 #include "base/shape.h"
 #include "protocol/step.h"
 
-/* The operands come in pairs, each laid out as x and y are. Only the first pair is required. */
-enum { PARTY_PAIR = 0, PARTY_SECOND_PAIR = 2, DEALER_PAIR = 4 };
+/* The operands come in pairs, each laid out as x and y are. Only the first pair is required.
+ * A product is doubled if it has the last, which two parties use in place of the first two. */
+enum { PARTY_PAIR = 0, PARTY_SECOND_PAIR = 2, DEALER_PAIR = 4, SIDE_PAIR = 6 };
+
+static inline bool is_doubled(const step *s) {
+    return s->in[SIDE_PAIR] != 0;
+}
+
+/* Whether the roles hold sides of the factors in sided form, and not Beaver's words. */
+static inline bool has_sides(int parties) {
+    return parties == 2;
+}
+
+static inline int party_pairs(const step *s, int parties) {
+    return s->in[PARTY_SECOND_PAIR] && !(is_doubled(s) && has_sides(parties)) ? 2 : 1;
+}
 
 /* A factor is `opened` + `mask`. The parties may also have `shares` of it. */
 typedef struct {
@@ -32,7 +60,7 @@ static inline void set_pair(step *s, int pair, tensor_id x, tensor_id y) {
 }
 
 /* If only y has shares, the parties compute E y_i + A_i F instead. */
-static inline void set_beaver_operands(step *s, masked_factor x, masked_factor y) {
+static inline void set_beaver_operands(step *s, masked_factor x, masked_factor y, bool doubled) {
     if (x.shares) {
         set_pair(s, PARTY_PAIR, x.shares, y.opened);
         set_pair(s, PARTY_SECOND_PAIR, x.opened, y.mask);
@@ -41,15 +69,22 @@ static inline void set_beaver_operands(step *s, masked_factor x, masked_factor y
         set_pair(s, PARTY_SECOND_PAIR, x.mask, y.opened);
     }
     set_pair(s, DEALER_PAIR, x.mask, y.mask);
+    if (doubled)
+        set_pair(s, SIDE_PAIR, x.opened, y.opened);
 }
 
 /* Each of the result's `words` is a sum of `depth` products. */
 static inline bool describe_product(step_description *out, const step *s, int64_t words,
                                     int64_t depth, operand_rule x, operand_rule y) {
     out->out[0] = exactly(s->in[DEALER_PAIR] ? AS_SPLIT : AS_SHARE, words);
-    for (int pair = PARTY_PAIR; pair <= DEALER_PAIR; pair += 2)
-        if (pair == PARTY_PAIR || s->in[pair]) {
-            x.held = y.held = pair == DEALER_PAIR ? AS_PUBLIC | AS_SPLIT | AS_MASK : PARTIES_HOLD;
+    bool doubled = is_doubled(s);
+    for (int pair = PARTY_PAIR; pair <= SIDE_PAIR; pair += 2)
+        if (pair == PARTY_PAIR || doubled || (pair < SIDE_PAIR && s->in[pair])) {
+            if (pair == DEALER_PAIR)
+                x.held = doubled ? AS_SIDE_MASK : AS_PUBLIC | AS_SPLIT | AS_MASK;
+            else
+                x.held = pair == SIDE_PAIR ? AS_OPENED : doubled ? ANY_MOVABLE : PARTIES_HOLD;
+            y.held = x.held;
             out->in[pair] = x;
             out->in[pair + 1] = y;
         }

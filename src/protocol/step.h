@@ -23,6 +23,10 @@ typedef enum {
     HELD_SPLIT,  /* the parties' words and the dealer's add up to the value */
     HELD_MASK,   /* the parties' words add up to the value, and the dealer has it whole */
     HELD_DEALER, /* only the dealer has the value */
+    /* A mask of a factor in sided form. It is HELD_MASK unless there are just two parties. Then
+     * only the dealer holds it, and each party has a side of its own in place of the opened value.
+     */
+    HELD_SIDE_MASK,
     HELD_KINDS
 } holding;
 
@@ -34,8 +38,10 @@ enum {
     AS_SPLIT = 1 << HELD_SPLIT,
     AS_MASK = 1 << HELD_MASK,
     AS_DEALER = 1 << HELD_DEALER,
+    AS_SIDE_MASK = 1 << HELD_SIDE_MASK,
     DEALER_HOLDS = AS_MASK | AS_DEALER, /* the dealer has the value, and it is not public */
     PARTIES_HOLD = AS_PUBLIC | AS_OPENED | AS_SHARE | AS_SPLIT | AS_MASK,
+    ANY_MOVABLE = PARTIES_HOLD | AS_SIDE_MASK, /* what a linear map can read and write */
 };
 
 typedef enum {

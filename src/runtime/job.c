@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "protocol/product.h"
 #include "runtime/runner.h"
 
 castor_status job_create(job **out, const job_config *config) {
@@ -75,10 +76,12 @@ static castor_status bind_tensor(job *self, const plan_tensor *t, size_t id,
     if (t->source == FROM_WEIGHT_MASK && self->config.role == ROLE_SIMULATION)
         return CASTOR_OK;
     /* plan_check has made sure that no step writes to a weight. */
-    if (weights)
-        self->tensors[id] =
-            (uint64_t *)(t->source == FROM_WEIGHT ? weight_set_values : weight_set_mask)(
-                weights, (size_t)t->weight, t->count);
+    if (weights && t->source == FROM_WEIGHT)
+        self->tensors[id] = (uint64_t *)weight_set_values(weights, (size_t)t->weight, t->count);
+    else if (weights)
+        self->tensors[id] = (uint64_t *)weight_set_mask(weights, (size_t)t->weight, t->count,
+                                                        t->held == HELD_SIDE_MASK &&
+                                                            has_sides(self->config.parties));
     if (!self->tensors[id])
         return FAIL(CASTOR_INVALID, "the plan needs a weight that the stored model does not have");
     return CASTOR_OK;
@@ -98,7 +101,7 @@ castor_status job_load(job *self, const plan *next, const weight_set *weights) {
         return CASTOR_NO_MEMORY;
     TRY(reserve(self));
     for (size_t id = 1; id < next->tensor_count; id++)
-        if (role_holds(config->role, next->tensors[id].held))
+        if (role_holds(config->role, config->parties, next->tensors[id].held))
             TRY(bind_tensor(self, &next->tensors[id], id, weights));
     self->plan = next;
     return CASTOR_OK;

@@ -7,13 +7,20 @@ static bool is_summed(holding held) {
     return held == HELD_SHARE || held == HELD_SPLIT;
 }
 
-/* This role's part of an operand of a linear step, or NULL if that is zero. In a sum of parts, a
- * value that several roles have must count once. */
+/* In a sum of parts, a value that several roles have must count once. */
+static bool counts(const job *self, holding held) {
+    if (held == HELD_SIDE_MASK && has_sides(self->config.parties))
+        return true;
+    if (held == HELD_MASK || held == HELD_SIDE_MASK)
+        return self->config.role != ROLE_DEALER;
+    return is_summed(held) || adds_public_values(self);
+}
+
+/* This role's part of an operand of a linear step, or NULL if that is zero. */
 static const uint64_t *part(const job *self, const step *s, int slot, int64_t offset) {
     const uint64_t *words = self->tensors[s->in[slot]];
     holding held = self->plan->tensors[s->in[slot]].held;
-    if (is_summed(self->plan->tensors[s->out[0]].held) && !is_summed(held) &&
-        (held == HELD_MASK ? self->config.role == ROLE_DEALER : !adds_public_values(self)))
+    if (is_summed(self->plan->tensors[s->out[0]].held) && !counts(self, held))
         return NULL;
     return words ? words + offset : NULL;
 }
@@ -62,10 +69,11 @@ void run_product(job *self, const step *s) {
     uint64_t *out = self->tensors[s->out[0]];
     if (!out)
         return;
-    const tensor_id *pair =
-        self->config.role == ROLE_DEALER ? s->in + DEALER_PAIR : s->in + PARTY_PAIR;
+    bool dealer = self->config.role == ROLE_DEALER;
+    bool sides = is_doubled(s) && has_sides(self->config.parties);
+    const tensor_id *pair = s->in + (dealer ? DEALER_PAIR : sides ? SIDE_PAIR : PARTY_PAIR);
     /* A simulation's masks are zero. */
-    int pairs = self->config.role >= 0 && s->in[PARTY_SECOND_PAIR] ? 2 : 1;
+    int pairs = self->config.role >= 0 ? party_pairs(s, self->config.parties) : 1;
     factors in = {0};
     for (int i = 0; i < pairs; i++, pair += 2) {
         in.a[i] = self->tensors[pair[0]] + s->params.a_offset;
@@ -77,4 +85,9 @@ void run_product(job *self, const step *s) {
         device->ops->gemm(device, out, &in, &s->params.gemm);
     else
         device->ops->conv(device, out, &in, &s->params.conv);
+    if (is_doubled(s) && (dealer || !sides)) {
+        combine_params twice = {{1, {self->plan->tensors[s->out[0]].count}, {1}, {1}, {1}},
+                                .a_times = (uint64_t)(sides ? -2 : 2)};
+        device->ops->combine(device, out, out, NULL, &twice);
+    }
 }

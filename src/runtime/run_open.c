@@ -2,6 +2,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/route.h"
+#include "protocol/opening.h"
 #include "runtime/runner.h"
 
 static castor_status draw_all(job *self, stream_pass *pass) {
@@ -41,7 +42,7 @@ static castor_status write_message(job *self, const step *s, uint8_t *area) {
     pass.args.sent = area;
     /* A simulation sends nothing. It keeps the masks that make rounding random, and zeroes those of
      * products, which leaves it one term of three to compute. */
-    if (self->config.role == ROLE_SIMULATION && self->plan->tensors[s->out[1]].held == HELD_MASK)
+    if (self->config.role == ROLE_SIMULATION && PARAMS(opening, s->params.words)->shared_mask)
         pass.fetch = draw_zeros;
     return stream_run(self, &pass, s);
 }

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "net/transport.h"
+#include "protocol/product.h"
 
 enum { CHECKSUM_BYTES = 32, SECTIONS = 3 };
 
@@ -62,7 +63,8 @@ castor_status upload_header_allocate(upload_header *self) {
     TRY(manifest_check(&self->manifest));
     self->counts = malloc((self->manifest.weight_count + 1) * sizeof *self->counts);
     self->graph = malloc(self->manifest.graph_bytes + 1);
-    return self->counts && self->graph ? CASTOR_OK : FAIL_NO_MEMORY();
+    self->sided = calloc(self->manifest.weight_count + 1, 1);
+    return self->counts && self->graph && self->sided ? CASTOR_OK : FAIL_NO_MEMORY();
 }
 
 castor_status upload_header_check(const upload_header *self) {
@@ -86,11 +88,17 @@ weight_layout upload_header_layout(const upload_header *self, const uint8_t (*se
                            .weight_count = about->weight_count,
                            .has_values = !dealer,
                            .seeds = seeds,
-                           .seed_count = about->public_weights ? 0 : masks};
+                           .seed_count = about->public_weights ? 0 : masks,
+                           .sided = has_sides(about->parties) ? self->sided : NULL};
 }
 
-static uint64_t upload_header_bytes(const manifest *self) {
-    return self->weight_count * sizeof(int64_t) + self->graph_bytes;
+static size_t sided_bytes(const upload_header *self) {
+    return self->sided ? self->manifest.weight_count : 0;
+}
+
+static uint64_t upload_header_bytes(const upload_header *self) {
+    return self->manifest.weight_count * sizeof(int64_t) + self->manifest.graph_bytes +
+           sided_bytes(self);
 }
 
 uint64_t upload_header_secret_bytes(const upload_header *self) {
@@ -100,7 +108,7 @@ uint64_t upload_header_secret_bytes(const upload_header *self) {
 }
 
 uint64_t model_file_bytes(const upload_header *self) {
-    return sizeof(preamble) + sizeof(manifest) + upload_header_bytes(&self->manifest) +
+    return sizeof(preamble) + sizeof(manifest) + upload_header_bytes(self) +
            upload_header_secret_bytes(self) + (uint64_t)SECTIONS * CHECKSUM_BYTES;
 }
 
@@ -138,11 +146,14 @@ castor_status model_file_seal(model_file_cursor *self) {
 
 castor_status model_file_begin(model_file_cursor *out, int file, const upload_header *self) {
     cursor_start(out, file, 0);
-    TRY(model_file_write(out, &current, sizeof current));
+    preamble written = current;
+    written.version = self->sided ? MODEL_FILE_VERSION : 1;
+    TRY(model_file_write(out, &written, sizeof written));
     TRY(model_file_write(out, &self->manifest, sizeof self->manifest));
     TRY(model_file_seal(out));
     TRY(model_file_write(out, self->counts, self->manifest.weight_count * sizeof *self->counts));
     TRY(model_file_write(out, self->graph, self->manifest.graph_bytes));
+    TRY(model_file_write(out, self->sided, sided_bytes(self)));
     return model_file_seal(out);
 }
 
@@ -168,28 +179,39 @@ static castor_status cursor_verify(model_file_cursor *self) {
     return CASTOR_OK;
 }
 
-castor_status model_file_read_manifest(manifest *out, int file) {
+static castor_status read_manifest(manifest *out, uint32_t *version, int file) {
     model_file_cursor cursor;
     preamble found;
     cursor_start(&cursor, file, 0);
     TRY(cursor_read(&cursor, &found, sizeof found));
     if (memcmp(found.magic, current.magic, sizeof found.magic) != 0)
         return FAIL(CASTOR_IO, "it is not a castor model file");
-    if (found.version != MODEL_FILE_VERSION)
-        return FAIL(CASTOR_IO, "it has format version %u, and this castor reads version %d",
+    if (found.version < 1 || found.version > MODEL_FILE_VERSION)
+        return FAIL(CASTOR_IO, "it has format version %u, and this castor reads 1 to %d",
                     found.version, MODEL_FILE_VERSION);
+    *version = found.version;
     TRY(cursor_read(&cursor, out, sizeof *out));
     TRY(cursor_verify(&cursor));
     return manifest_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
 }
 
+castor_status model_file_read_manifest(manifest *out, int file) {
+    return read_manifest(out, &(uint32_t){0}, file);
+}
+
 static castor_status read_header(upload_header *out, int file) {
-    TRY(model_file_read_manifest(&out->manifest, file));
+    uint32_t version = 0;
+    TRY(read_manifest(&out->manifest, &version, file));
     TRY(upload_header_allocate(out));
+    if (version == 1) {
+        free(out->sided);
+        out->sided = NULL;
+    }
     model_file_cursor cursor;
     cursor_start(&cursor, file, HEADER_OFFSET);
     TRY(cursor_read(&cursor, out->counts, out->manifest.weight_count * sizeof *out->counts));
     TRY(cursor_read(&cursor, out->graph, out->manifest.graph_bytes));
+    TRY(cursor_read(&cursor, out->sided, sided_bytes(out)));
     TRY(cursor_verify(&cursor));
     return upload_header_check(out) == CASTOR_OK ? CASTOR_OK : CASTOR_IO;
 }
@@ -205,6 +227,7 @@ castor_status model_file_read_header(upload_header *out, int file) {
 void upload_header_free(upload_header *self) {
     free(self->counts);
     free(self->graph);
+    free(self->sided);
     *self = (upload_header){0};
 }
 
@@ -250,8 +273,7 @@ castor_status weights_stream(weight_set **out, backend *device, const upload_hea
 castor_status model_file_read_weights(weight_set **out, backend *device, int file,
                                       const upload_header *self) {
     model_file_cursor cursor;
-    cursor_start(&cursor, file,
-                 HEADER_OFFSET + upload_header_bytes(&self->manifest) + CHECKSUM_BYTES);
+    cursor_start(&cursor, file, HEADER_OFFSET + upload_header_bytes(self) + CHECKSUM_BYTES);
     castor_status status = weights_stream(out, device, self, cursor_read, &cursor);
     if (status == CASTOR_OK)
         status = cursor_verify(&cursor);

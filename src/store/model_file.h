@@ -8,7 +8,7 @@
 #include "runtime/weights.h"
 
 enum {
-    MODEL_FILE_VERSION = 1,
+    MODEL_FILE_VERSION = 2,
     UPLOAD_ID_BYTES = 16,
     OWNER_KEY_BYTES = 32,
     MAX_GRAPH_BYTES = 64 << 20,
@@ -35,6 +35,7 @@ typedef struct {
     manifest manifest;
     int64_t *counts; /* words in each weight */
     uint8_t *graph;
+    uint8_t *sided; /* by weight: 1 if it is in sided form. NULL in version 1, which has none. */
 } upload_header;
 
 castor_status model_name_check(const char *name);
@@ -42,7 +43,7 @@ castor_status model_name_check(const char *name);
 /* The same, but leaves castor_error() as it was. */
 bool model_name_is_valid(const char *name);
 
-/* Checks the manifest, and makes room for the counts and the graph. Free them even on failure. */
+/* Checks the manifest, and makes room for the arrays. Free them even on failure. */
 castor_status upload_header_allocate(upload_header *self);
 void upload_header_free(upload_header *self);
 

@@ -35,7 +35,8 @@ static weight_set *make_weights(const plan *p, backend *cpu) {
         if (t->source >= FROM_WEIGHT && (uint64_t)t->weight < MAX_WEIGHTS && t->count < 1 << 14)
             counts[t->weight] = t->count;
     weight_set *weights = NULL;
-    MUST(weight_set_create(&weights, cpu, &(weight_layout){counts, MAX_WEIGHTS, true, seeds, 1}));
+    MUST(weight_set_create(&weights, cpu,
+                           &(weight_layout){counts, MAX_WEIGHTS, true, seeds, 1, NULL}));
     return weights;
 }
 

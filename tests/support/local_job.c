@@ -103,8 +103,12 @@ static void load_weights(role *self, int index) {
     for (size_t i = 0; i < setup->weight_count; i++)
         counts[i] = castor_shape_count(&setup->weights[i].shape);
     const uint8_t(*all)[SEED_BYTES] = (const uint8_t(*)[SEED_BYTES])seeds;
-    weight_layout layout = {counts, setup->weight_count, index != ROLE_DEALER, all + MAX(index, 0),
-                            index == ROLE_DEALER ? masks : MIN(masks, 1)};
+    weight_layout layout = {counts,
+                            setup->weight_count,
+                            index != ROLE_DEALER,
+                            all + MAX(index, 0),
+                            index == ROLE_DEALER ? masks : MIN(masks, 1),
+                            setup->parties == 2 ? setup->sided : NULL};
     cr_assert_eq(weight_set_create(&self->weights, self->device, &layout), CASTOR_OK);
     for (size_t i = 0; layout.has_values && i < setup->weight_count; i++) {
         uint64_t *words = region_alloc(&self->result->memory, (size_t)counts[i], 8);

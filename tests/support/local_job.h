@@ -33,6 +33,7 @@ typedef struct {
     size_t weight_count;
     int weight_frac;
     bool public_weights;
+    uint8_t sided[LOCAL_PORTS]; /* by weight */
 } local_setup;
 
 /* The words that the parties opened in one step. Only the low `bytes` of each were sent. */

@@ -163,18 +163,32 @@ bool input_narrow(value *x, double lowest, double highest) {
     return true;
 }
 
-value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape, int frac,
-                bool open) {
+static value *open_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape,
+                          int frac) {
     int64_t count = castor_shape_count(shape);
     if (count <= 0)
         return known_zeros(b, dtype, shape);
     plan_port port = typed_port(b, 0, dtype, shape, frac);
     port.tensor = builder_tensor(b, &(plan_tensor){HELD_OPENED, FROM_WEIGHT, count, index, NULL});
-    value *values = port_value(b, &port);
-    if (!values || open)
+    return port_value(b, &port);
+}
+
+static value *with_mask(value *values, int64_t index, holding held) {
+    if (!values || values->known)
         return values;
     struct value weight = *values;
-    weight.mask =
-        builder_tensor(b, &(plan_tensor){HELD_MASK, FROM_WEIGHT_MASK, count, index, NULL});
+    weight.mask = builder_tensor(
+        values->builder, &(plan_tensor){held, FROM_WEIGHT_MASK, value_count(values), index, NULL});
     return value_make(&weight);
+}
+
+value *v_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape, int frac,
+                bool open) {
+    value *values = open_weight(b, index, dtype, shape, frac);
+    return open ? values : with_mask(values, index, HELD_MASK);
+}
+
+value *v_sided_weight(builder *b, int64_t index, castor_dtype dtype, const castor_shape *shape,
+                      int frac) {
+    return with_mask(open_weight(b, index, dtype, shape, frac), index, HELD_SIDE_MASK);
 }

@@ -27,7 +27,8 @@ static castor_status check_graph(const upload_header *upload) {
     bool same = model->weight_count == upload->manifest.weight_count &&
                 model->public_weights == upload->manifest.public_weights;
     for (size_t i = 0; same && i < model->weight_count; i++)
-        same = model_weight_words(model, i) == upload->counts[i];
+        same = model_weight_words(model, i) == upload->counts[i] &&
+               model->weights[i]->sided == upload->sided[i];
     castor_model_free(model);
     return same ? CASTOR_OK : FAIL(CASTOR_INVALID, "the weights are not those of the graph");
 }
@@ -51,6 +52,7 @@ static castor_status receive_header(upload_header *out, request *self) {
     name_upload(about, put->nonce.data);
     TRY(upload_header_allocate(out));
     TRY(channel_read(self->caller, out->counts, about->weight_count * sizeof *out->counts));
+    TRY(channel_read(self->caller, out->sided, about->weight_count));
     TRY(channel_read(self->caller, out->graph, about->graph_bytes));
     return dealer ? CASTOR_OK : check_graph(out);
 }

@@ -66,8 +66,8 @@ static void size_weight(graph_edge *weight, int frac_bits, bool may_mask) {
     double largest = fixed_largest_weight(&weight->constant, frac_bits,
                                           lowest_number(&weight->constant, may_mask));
     weight->size = largest > 0 ? size_above(largest) : 1;
-    if (weight->frac == WEIGHT_FRAC_BITS || largest > fixed_largest(weight->frac) ||
-        weight->size < 0x1p-12)
+    if (weight->frac == WEIGHT_FRAC_BITS || weight->sided ||
+        largest > fixed_largest(weight->frac) || weight->size < 0x1p-12)
         weight->frac = frac_for_size(weight->size);
 }
 

@@ -9,6 +9,7 @@
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 #include "plan/cost.h"
+#include "protocol/product.h"
 #include "runtime/weights.h"
 
 /* A free size is its name, or null if it has none. `names` may be NULL. */
@@ -149,12 +150,15 @@ static void add_cost(json_t *object, const plan_cost *cost, int parties) {
 static castor_status predict_peak(uint64_t *peak, region *memory, const castor_model *self,
                                   const plan *p, int parties) {
     int64_t *counts = region_alloc(memory, self->weight_count, sizeof *counts);
-    if (!counts)
+    uint8_t *sided = region_alloc(memory, self->weight_count, sizeof *sided);
+    if (!counts || !sided)
         return CASTOR_NO_MEMORY;
-    for (size_t i = 0; i < self->weight_count; i++)
+    for (size_t i = 0; i < self->weight_count; i++) {
         counts[i] = model_weight_words(self, i);
+        sided[i] = self->weights[i]->sided && has_sides(parties);
+    }
     uint64_t stored = weight_set_bytes(
-        &(weight_layout){counts, self->weight_count, true, NULL, !self->public_weights});
+        &(weight_layout){counts, self->weight_count, true, NULL, !self->public_weights, sided});
     backend *cpu = NULL;
     castor_status status = backend_open(&cpu, "cpu");
     for (int role = 0; role < parties && status == CASTOR_OK; role++) {

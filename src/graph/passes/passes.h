@@ -70,6 +70,10 @@ castor_status graph_hide_scalars(graph *g);
 /* Sets the graph's least_output from the largest weight that multiplies anything. */
 castor_status graph_limit_magnification(graph *g);
 
+/* Marks the weights that are stored in sided form. It follows the others, unless the weights are
+ * public. */
+castor_status graph_side_weights(graph *g);
+
 /* ---- Unsupported operators ---- */
 
 bool graph_is_supported(const graph *g);

@@ -64,6 +64,12 @@ static value *enter(builder *b, local_setup *setup, castor_array *weights, const
         return v_weight(b, (int64_t)setup->weight_count++, a->dtype, &a->shape, setup->weight_frac,
                         setup->public_weights);
     }
+    if (x->kind == AS_SIDED_WEIGHT) {
+        weights[setup->weight_count] = *a;
+        setup->sided[setup->weight_count] = 1;
+        return v_sided_weight(b, (int64_t)setup->weight_count++, a->dtype, &a->shape,
+                              setup->weight_frac);
+    }
     value *input = v_input(b, index, a->dtype, &a->shape);
     if (x->kind == AS_INPUT)
         return input;

@@ -17,6 +17,7 @@ typedef enum {
     AS_PRODUCT, /* an input that cannot be encoded again, and of which the dealer holds a part */
     AS_COARSE,  /* a share with the model's fractional bits */
     AS_WEIGHT,
+    AS_SIDED_WEIGHT,
     AS_OPEN_WEIGHT,
     AS_KNOWN,
     OPERAND_KINDS

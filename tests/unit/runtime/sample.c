@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 
 #include "arith/indexing/arrange.h"
+#include "arith/ring.h"
 #include "plan/fixed.h"
 #include "plan/plan.h"
 
@@ -17,7 +18,7 @@ plan *sample_plan(int64_t rows) {
         .groups = 1, .out = {1, 1, 1}, .stride = {1, 1, 1}, .dilation = {1, 1, 1}};
     value *hidden = v_squeeze(v_conv(v_unsqueeze(v_relu(x), 2), v_unsqueeze(w, 2), &pointwise), 2);
     builder_label(b, 1);
-    value *scores = v_softmax(v_gelu(v_matmul(hidden, w)), 1);
+    value *scores = v_softmax(v_gelu(v_matmul(hidden, ring_sided(w))), 1);
     builder_label(b, 2);
     value *chosen = v_sum(v_mul(scores, v_one_hot(index, SAMPLE_COLUMNS)), 1);
     v_release(v_append(chosen, v_take(v_sigmoid(x), 1, (int64_t[]){3}, 1), 1), 0, 14);

@@ -31,7 +31,8 @@ static castor_status prepare(store_transaction *transaction, store *self, int ro
                              .parameters = WORDS,
                              .graph_bytes = 5},
                             (int64_t[]){WORDS},
-                            (uint8_t *)"graph"};
+                            (uint8_t *)"graph",
+                            NULL};
     memcpy(upload.manifest.name, name, strlen(name));
     memcpy(upload.manifest.owner, owner, OWNER_KEY_BYTES);
     TRY(store_begin_put(transaction, self, &upload));
