@@ -48,6 +48,8 @@ static void add_upload(FILE *script, const castor_model *model, const uint8_t *g
     add_call(script, ADMIN, MESSAGE(PUT, .put = &put));
     for (size_t i = 0; i < model->weight_count; i++)
         add_piece(script, PIECE_BYTES, &(int64_t){model_weight_words(model, i)}, sizeof(int64_t));
+    for (size_t i = 0; i < model->weight_count; i++)
+        add_piece(script, PIECE_BYTES, &(uint8_t){model->weights[i]->sided}, 1);
     add_piece(script, PIECE_BYTES, graph, size);
     add_piece(script, PIECE_BYTES, zeros, SEED_BYTES);
     for (uint64_t word = 0; word < put.parameters && word < sizeof zeros; word++)

@@ -3,19 +3,20 @@
 
 TestSuite(algebra, .fini = operands_free, .timeout = 300);
 
-static bool is_weight(operand_kind kind) {
-    return kind == AS_WEIGHT || kind == AS_OPEN_WEIGHT;
+/* A model's weights are all public or all secret. */
+static bool can_meet(operand_kind a, operand_kind b) {
+    return a != AS_OPEN_WEIGHT || (b != AS_WEIGHT && b != AS_SIDED_WEIGHT);
 }
 
 static void check_every_pair(const char *name, value_binary *function, const castor_shape *left,
                              const castor_shape *right) {
     for (operand_kind a = 0; a < OPERAND_KINDS; a++)
         for (operand_kind b = 0; b < OPERAND_KINDS; b++)
-            if (a == b || !is_weight(a) || !is_weight(b))
+            for (int parties = 2; parties <= 3 && can_meet(a, b) && can_meet(b, a); parties++)
                 formula_check(&(formula){name, .binary = function,
                                          .in = {taken_as(uniform(left, -4, 4, 8), a),
                                                 taken_as(uniform(right, -4, 4, 8), b)},
-                                         .parties = 3});
+                                         .parties = parties});
 }
 
 Test(algebra, elementwise_operations_broadcast) {

@@ -117,8 +117,8 @@ Test(store, finds_any_changed_byte_and_any_cut) {
 Test(store, keeps_a_file_of_a_later_version_and_says_so) {
     uint8_t bytes[1024];
     size_t size = put_two(bytes, sizeof bytes);
-    bytes[12] = 2;
-    expect_damage(bytes, size, "format version 2, and this castor reads version 1");
+    bytes[12] = 3;
+    expect_damage(bytes, size, "format version 3, and this castor reads 1 to 2");
     cr_expect_str_eq(disk_names('0'), "a.model b.model");
 }
 
