@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from cuda_counts import count_job, final_counts
 from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
+from sided_model import save_tied
 
 random = np.random.default_rng(5)
 pytestmark = pytest.mark.usefixtures("on_the_double")
@@ -36,6 +37,13 @@ def save_cnn(path):
         return active.reshape(20, 16, 7, 2, 7, 2).max(axis=(3, 5)).reshape(20, -1) @ head.T
 
     return expected
+
+
+@pytest.mark.parametrize(("devices", "rows"), [("cuda:0,cpu,cuda:1", 1), ("cpu,cuda:0,cpu", 9)])
+def test_sided_weights_on_a_gpu(devices, rows):
+    inputs, expected = save_tied("model.onnx", rows)
+    outputs, _ = infer("model.onnx", inputs, "--parties", 2, "--device", devices)
+    assert_close(outputs["y"], expected)
 
 
 @pytest.mark.parametrize(

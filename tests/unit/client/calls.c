@@ -88,7 +88,7 @@ Test(client, slices_a_batch_that_the_budget_could_not_hold) {
 }
 
 Test(client, keeps_models_loaded_while_the_budget_allows) {
-    enum { WIDTH = 1 << 14, BYTES = 2 * 8 * WIDTH };
+    enum { WIDTH = 1 << 14, BYTES = 3 * 8 * WIDTH }; /* values, masks, and the masks' buffer */
     const char *names[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
     castor_result *result = NULL;
     castor_array input = rig_input(1, WIDTH, 1, 0);
