@@ -36,7 +36,8 @@ CASTOR_API void castor_client_close(castor_client *self);
  * parties cannot see when the program goes on or ends. */
 CASTOR_API void castor_client_keep_connections(castor_client *self, bool keep);
 
-/* How many replicas the cluster file has. 0 for NULL. */
+/* How many parties and replicas the cluster file has. 0 for NULL. */
+CASTOR_API size_t castor_client_party_count(const castor_client *self);
 CASTOR_API size_t castor_client_replica_count(const castor_client *self);
 
 #define CASTOR_ANY_REPLICA (-1)
@@ -73,6 +74,27 @@ CASTOR_API void castor_client_on_progress(castor_client *self, castor_progress *
 CASTOR_API castor_status castor_client_put(castor_client *self, const char *name,
                                            const castor_model *model);
 
+#define CASTOR_EVERY_CLIENT "*"
+#define CASTOR_NO_QUOTA (-1)
+
+/* Who may run a model, and how much. Set `size` to the struct's size. A field left zero keeps what
+ * the model has, also through a replacement; a new model is for every client, with no quota. */
+typedef struct castor_access {
+    size_t size;
+    const char *allow; /* clients' names with commas between, or CASTOR_EVERY_CLIENT */
+    int64_t quota;     /* the rows that each may run in a UTC day, or CASTOR_NO_QUOTA */
+} castor_access;
+
+/* castor_client_put, with limits that hold from the model's first moment. `access` may be NULL. */
+CASTOR_API castor_status castor_client_put_with(castor_client *self, const char *name,
+                                                const castor_model *model,
+                                                const castor_access *access);
+
+/* Changes the limits of one of the user's models, with no new upload. */
+CASTOR_API castor_status castor_client_set_access(castor_client *self, const char *name,
+                                                  const castor_access *access);
+
+/* An operator may also remove the model of a key that is no longer an owner. */
 CASTOR_API castor_status castor_client_remove(castor_client *self, const char *name);
 
 /* What is public of a stored model: a model with its inputs, outputs and nodes, and no weights. */
@@ -87,6 +109,8 @@ typedef struct castor_stored_model {
     uint64_t parameters;
     int64_t stored_at; /* seconds since 1970 */
     bool public_weights;
+    const char *allow; /* as in castor_access; NULL unless the user owns it or is an operator */
+    uint64_t quota;    /* 0 for none */
 } castor_stored_model;
 
 typedef struct castor_listing {
@@ -94,6 +118,7 @@ typedef struct castor_listing {
     const castor_stored_model *const *models; /* sorted by name */
 } castor_listing;
 
+/* The models that the user owns or may run, or for an operator all. */
 CASTOR_API castor_status castor_client_list(castor_listing **out, castor_client *self);
 
 /* Accepts NULL. */
@@ -129,6 +154,30 @@ CASTOR_API castor_status castor_client_status(castor_health **out, castor_client
 CASTOR_API void castor_health_free(castor_health *self);
 
 /* ---- Jobs ---- */
+
+typedef struct castor_job_info {
+    const char *id; /* as in the daemons' logs */
+    const char *user, *model;
+    const char *state;     /* "waiting" until its first turn, then "running" */
+    const char *waits_for; /* NULL, or such words as "its turn" and "its client" */
+    double seconds;        /* since it arrived */
+    int replica;
+} castor_job_info;
+
+typedef struct castor_job_list {
+    size_t count;
+    const castor_job_info *const *jobs; /* by replica, the oldest first */
+    const char *problem;                /* NULL, unless some replica did not answer */
+} castor_job_list;
+
+/* The user's jobs that are running or waiting, or for an operator everyone's. */
+CASTOR_API castor_status castor_client_jobs(castor_job_list **out, castor_client *self);
+
+/* Accepts NULL. */
+CASTOR_API void castor_job_list_free(castor_job_list *self);
+
+/* Ends one of those jobs, whose client gets CASTOR_CANCELLED. */
+CASTOR_API castor_status castor_client_cancel_job(castor_client *self, const char *job);
 
 /* Set `size` to the struct's size. A field left zero takes its default. */
 typedef struct castor_run_options {

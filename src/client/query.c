@@ -27,6 +27,10 @@ static castor_status ask_any_replica(query *self, castor_client *client) {
     return call_hang_up(&self->call, call_any_replica(&self->call, client, ask_leader, self));
 }
 
+size_t castor_client_party_count(const castor_client *self) {
+    return self ? (size_t)self->cluster->parties : 0;
+}
+
 castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
     REFUSE_NULL_OUT(out);
     TRY(client_begin_call(self));
@@ -66,6 +70,10 @@ static const castor_stored_model *show_model(region *memory, const Wire__Listed 
                                    .parameters = listed->parameters,
                                    .stored_at = listed->stored_at,
                                    .public_weights = listed->public_weights};
+    if (listed->access) {
+        model->allow = listed->access->allow[0] ? listed->access->allow : NULL;
+        model->quota = (uint64_t)listed->access->quota;
+    }
     return model;
 }
 

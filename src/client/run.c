@@ -90,6 +90,7 @@ static castor_status request_run(client_job *self) {
     run.nonce = message_bytes(nonce, sizeof nonce);
     run.plan_hash = message_bytes(self->planned->hash, PLAN_HASH_BYTES);
     run.slices = (uint64_t)self->cut->slices;
+    run.padding = (uint64_t)(self->cut->slices * self->cut->rows - self->cut->all_rows);
     run.profile = self->options.profile;
     run.time_shares = self->options.time_shares;
     for (int party = 0; party < call->count; party++)

@@ -1,6 +1,8 @@
 /* An owner's side of putting and removing models. store.h says why the steps are in this order. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/options.h"
 #include "base/status.h"
 #include "base/util.h"
 #include "client/client.h"
@@ -11,6 +13,7 @@
 typedef struct {
     client_call call;
     const castor_model *model;
+    Wire__Access access;
     int parties;
     upload_header header; /* with no more of its manifest than the sizes and the name */
     uint8_t nonce[NONCE_BYTES];
@@ -65,6 +68,7 @@ static castor_status offer(upload *self, int place) {
     put.weight_count = about->weight_count;
     put.parameters = about->parameters;
     put.graph_bytes = place < self->parties ? about->graph_bytes : 0;
+    put.access = place < self->parties ? &self->access : NULL;
     TRY(call_ask(&self->call, place, MESSAGE(PUT, .put = &put)));
     TRY(channel_write(link, self->header.counts, put.weight_count * sizeof(int64_t), true));
     TRY(channel_write(link, self->header.sided, put.weight_count, true));
@@ -126,12 +130,33 @@ static castor_status put(upload *self, castor_client *client) {
     return commit(call);
 }
 
+static castor_status read_access(Wire__Access *out, const castor_access *given) {
+    castor_access known;
+    TRY(options_read(&known, sizeof known, given));
+    if (known.quota < CASTOR_NO_QUOTA)
+        return FAIL(CASTOR_INVALID, "a quota cannot be negative");
+    if (known.allow && !known.allow[0])
+        return FAIL(CASTOR_INVALID, "the list of clients to allow is empty");
+    if (known.allow && strlen(known.allow) > (size_t)MAX_USERS * MEMBER_NAME_BYTES)
+        return FAIL(CASTOR_INVALID, "a model can allow at most %d clients by name", MAX_USERS);
+    wire__access__init(out);
+    out->allow = known.allow ? (char *)known.allow : out->allow;
+    out->quota = known.quota;
+    return CASTOR_OK;
+}
+
 castor_status castor_client_put(castor_client *self, const char *name, const castor_model *model) {
+    return castor_client_put_with(self, name, model, NULL);
+}
+
+castor_status castor_client_put_with(castor_client *self, const char *name,
+                                     const castor_model *model, const castor_access *access) {
     TRY(client_begin_call(self));
     REFUSE_NULL(model);
     TRY(model_name_check(name));
     TRY(model_require_runnable(model));
     upload work = {.model = model, .parties = self->cluster->parties};
+    TRY(read_access(&work.access, access));
     (void)snprintf(work.header.manifest.name, sizeof work.header.manifest.name, "%s", name);
     castor_status status = make_header(&work);
     if (status == CASTOR_OK)
@@ -140,6 +165,38 @@ castor_status castor_client_put(castor_client *self, const char *name, const cas
     backend_close(work.cpu);
     upload_header_free(&work.header);
     return status;
+}
+
+static castor_status commit_everywhere(client_call *call) {
+    for (int party = 0; party < call->count; party++)
+        TRY(signal_send(call->links[party], WIRE__SIGNAL__COMMIT));
+    return call_await(call, 0, call->count, WIRE__SIGNAL__DONE);
+}
+
+static castor_status set_limits(client_call *call, castor_client *client, Wire__Limit *limit) {
+    TRY(call_dial_replica(call, client, 0, client->cluster->parties));
+    for (int party = 0; party < call->count; party++) {
+        TRY(call_ask(call, party, MESSAGE(LIMIT, .limit = limit)));
+        TRY(call_await(call, party, party + 1, WIRE__SIGNAL__ACCEPTED));
+    }
+    castor_status status = commit_everywhere(call);
+    if (status != CASTOR_OK)
+        error_set("%s; some parties may have the new limits, so set them again", castor_error());
+    return status;
+}
+
+castor_status castor_client_set_access(castor_client *self, const char *name,
+                                       const castor_access *access) {
+    client_call call;
+    Wire__Access change;
+    TRY(client_begin_call(self));
+    TRY(model_name_check(name));
+    REFUSE_NULL(access);
+    TRY(read_access(&change, access));
+    Wire__Limit limit = WIRE__LIMIT__INIT;
+    limit.name = (char *)name;
+    limit.access = &change;
+    return call_hang_up(&call, set_limits(&call, self, &limit));
 }
 
 static castor_status remove_model(client_call *call, castor_client *client, const char *name) {

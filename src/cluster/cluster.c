@@ -77,7 +77,9 @@ castor_status address_list_parse(address_list *out, const char *text) {
 }
 
 static void print_member(FILE *stream, const cluster_member *member, const address_list *list) {
-    static const char *const rights[] = {"", "owner", "client", "owner, client"};
+    static const char *const rights[] = {
+        "",         "owner",           "client",           "owner, client",
+        "operator", "owner, operator", "client, operator", "owner, client, operator"};
     char key[CASTOR_PUBLIC_KEY_TEXT], address[ADDRESS_TEXT_BYTES];
     key_to_text(key, member->public_key);
     if (member->role == ROLE_USER) {

@@ -7,7 +7,13 @@
 enum { CLUSTER_DIGEST_BYTES = 32, MAX_USERS = 4096, MAX_REPLICAS = CASTOR_MAX_REPLICAS };
 
 /* A user has the rights that the file gives it, and a daemon that of its role. */
-enum { RIGHT_OWNER = 1, RIGHT_CLIENT = 2, RIGHT_PARTY = 1 << 8, RIGHT_DEALER = 1 << 9 };
+enum {
+    RIGHT_OWNER = 1,
+    RIGHT_CLIENT = 2,
+    RIGHT_OPERATOR = 4,
+    RIGHT_PARTY = 1 << 8,
+    RIGHT_DEALER = 1 << 9
+};
 
 /* One section of the file. */
 typedef net_peer cluster_member;

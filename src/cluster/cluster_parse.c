@@ -150,11 +150,14 @@ static castor_status set_roles(parser *self, char *value) {
             self->member->rights |= RIGHT_OWNER;
         else if (strcmp(word, "client") == 0)
             self->member->rights |= RIGHT_CLIENT;
+        else if (strcmp(word, "operator") == 0)
+            self->member->rights |= RIGHT_OPERATOR;
         else
-            return FAIL(CASTOR_INVALID, "unknown role '%s'; expected owner or client", echo(word));
+            return FAIL(CASTOR_INVALID, "unknown role '%s'; expected owner, client or operator",
+                        echo(word));
     }
     return self->member->rights ? CASTOR_OK
-                                : FAIL(CASTOR_INVALID, "roles must list owner, client or both");
+                                : FAIL(CASTOR_INVALID, "roles must list owner, client or operator");
 }
 
 static castor_status set_version(const char *name, const char *value) {

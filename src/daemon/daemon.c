@@ -28,19 +28,45 @@ void daemon_log(castor_daemon *self, const char *format, ...) {
     self->log(self->log_context, line);
 }
 
+/* With the lock held. */
+static const cluster_member *find_member(castor_daemon *self, const uint8_t key[KEY_BYTES]) {
+    const cluster_member *found = cluster_find(self->cluster, key);
+    if (!self->reloaded || (found && found->role != ROLE_USER))
+        return found;
+    found = cluster_find(self->reloaded, key);
+    return found && found->role == ROLE_USER ? found : NULL;
+}
+
 bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]) {
     castor_daemon *self = daemon;
-    const cluster_member *found = cluster_find(self->cluster, public_key);
     pthread_mutex_lock(&self->lock);
-    if (self->reloaded && (!found || found->role == ROLE_USER)) {
-        found = cluster_find(self->reloaded, public_key);
-        if (found && found->role != ROLE_USER)
-            found = NULL;
-    }
+    const cluster_member *found = find_member(self, public_key);
     if (found)
         *out = *found;
     pthread_mutex_unlock(&self->lock);
     return found != NULL;
+}
+
+bool daemon_has_client(castor_daemon *self, const char *name) {
+    bool found = false;
+    pthread_mutex_lock(&self->lock);
+    const cluster_file *now = self->reloaded ? self->reloaded : self->cluster;
+    for (size_t i = 0; i < now->user_count && !found; i++)
+        found = strcmp(now->users[i].name, name) == 0 && (now->users[i].rights & RIGHT_CLIENT);
+    pthread_mutex_unlock(&self->lock);
+    return found;
+}
+
+static void end_revoked_work(castor_daemon *self) {
+    pthread_mutex_lock(&self->lock);
+    for (request *each = LIST_FIRST(&self->at_work); each; each = LIST_NEXT(each, link)) {
+        const cluster_member *now = find_member(self, each->user.public_key);
+        if (!now || !cluster_allows(now, each->needs))
+            (void)channel_group_fail(each->group, CASTOR_DENIED,
+                                     "%s: access denied: the key of user %s has been revoked",
+                                     role_name(self->role), each->user.name);
+    }
+    pthread_mutex_unlock(&self->lock);
 }
 
 static void forget_model(void *context, const uint8_t id[UPLOAD_ID_BYTES]) {
@@ -194,6 +220,7 @@ static void reload_users(castor_daemon *self) {
     self->reloaded = fresh;
     pthread_mutex_unlock(&self->lock);
     cluster_free(old);
+    end_revoked_work(self);
     /* Those who are still users will call again. */
     idle_dismiss(&self->idle, 0);
     bool same = memcmp(fresh->digest, self->cluster->digest, sizeof fresh->digest) == 0;

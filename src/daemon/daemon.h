@@ -57,6 +57,8 @@ typedef struct request {
     bool listed;          /* among those at work */
     channel_group *group; /* of the caller and the peers */
     channel *caller;
+    cluster_member user; /* the caller, as the cluster file had it when the request began */
+    unsigned needs;      /* the rights of which it must keep one */
     peer_set peers;
     ticket ticket;              /* of a job; its summary outlasts the job */
     const Wire__Message *first; /* of the request */
@@ -75,6 +77,8 @@ void daemon_log(castor_daemon *self, const char *format, ...) __attribute__((for
 /* The daemon or present user with this key. */
 bool daemon_identify(void *daemon, cluster_member *out, const uint8_t public_key[KEY_BYTES]);
 
+bool daemon_has_client(castor_daemon *self, const char *name);
+
 /* If the device is broken: fails with the cause, fails all work in hand, and begins a drain. */
 castor_status daemon_check_device(castor_daemon *self);
 
@@ -84,6 +88,9 @@ void daemon_answer(void *daemon, channel *caller);
 /* Tells everyone in the request's group how it ended, ahead of any slow clean-up. Its channels are
  * then gone. */
 void request_close(request *self, castor_status outcome);
+
+/* One line for what the caller has asked about a model. */
+void request_log(request *self, const char *verb, const char *model, castor_status outcome);
 
 /* Sends `opened` with the graph of the lease's upload in it. */
 castor_status send_with_graph(channel *to, Wire__Opened opened, const store_lease *lease);
@@ -97,6 +104,9 @@ castor_status serve_list(request *self);
 castor_status serve_describe(request *self);
 castor_status serve_put(request *self);
 castor_status serve_removal(request *self);
+castor_status serve_limit(request *self);
+castor_status serve_jobs(request *self);
+castor_status serve_cancel(request *self);
 castor_status serve_inquiry(request *self);
 castor_status serve_party_job(request *self);
 castor_status serve_dealer_join(request *self);

@@ -10,7 +10,7 @@ enum { MAX_TRANSACTIONS = 32 };
 /* Idle connections give way to jobs, well before one key has as many as the listener allows. */
 enum { MAX_JOBS_AND_IDLE = 2 * MAX_IDLE };
 
-enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT };
+enum { ANY_USER = RIGHT_OWNER | RIGHT_CLIENT | RIGHT_OPERATOR };
 
 typedef enum { AT_ANY, AT_LEADER, AT_PARTY, AT_DEALER } served_at;
 typedef enum { ON_NEW = 1, ON_KEPT = 2 } connection_kind;
@@ -40,7 +40,11 @@ static const service services[] = {
     {SIGNAL(LIST), "list models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_list},
     {BODY(DESCRIBE), "see models", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_describe},
     {BODY(PUT), "put models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_put},
-    {BODY(REMOVE), "remove models", RIGHT_OWNER, AT_ANY, ON_NEW, WORK_TRANSACTION, serve_removal},
+    {BODY(REMOVE), "remove models", RIGHT_OWNER | RIGHT_OPERATOR, AT_ANY, ON_NEW, WORK_TRANSACTION,
+     serve_removal},
+    {BODY(LIMIT), "change models", RIGHT_OWNER, AT_PARTY, ON_NEW, WORK_TRANSACTION, serve_limit},
+    {SIGNAL(JOBS), "list jobs", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_jobs},
+    {BODY(CANCEL), "cancel jobs", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_cancel},
     {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, ON_NEW | ON_KEPT, WORK_JOB, serve_party_job},
     {BODY(RUN), "run models", RIGHT_CLIENT, AT_PARTY, ON_KEPT, WORK_JOB, serve_party_job},
     {BODY(JOIN), "join jobs", RIGHT_PARTY, AT_DEALER, ON_NEW, WORK_JOB, serve_dealer_join},
@@ -63,12 +67,11 @@ static const service *find_service(const Wire__Message *first, int role, connect
     return NULL;
 }
 
-static castor_status authorise(castor_daemon *daemon, const cluster_member *caller,
-                               const service *wanted) {
-    /* A reload may have come since the handshake. */
-    cluster_member now = {0};
-    bool known = daemon_identify(daemon, &now, caller->public_key);
-    if (known && cluster_allows(&now, wanted->callers))
+/* A reload may have come since the handshake. */
+static castor_status authorise(cluster_member *now, const request *self, const service *wanted) {
+    const cluster_member *caller = channel_peer(self->caller);
+    bool known = daemon_identify(self->daemon, now, caller->public_key);
+    if (known && cluster_allows(now, wanted->callers))
         return CASTOR_OK;
     return FAIL(CASTOR_DENIED, "%s %s may not %s",
                 caller->role == ROLE_USER ? "user" : "the key of", caller->name, wanted->action);
@@ -83,8 +86,7 @@ static castor_status begin_work(request *asked, work_kind work) {
     else if (work != WORK_BRIEF && self->drain_wanted)
         status = FAIL(CASTOR_BUSY, "it is shutting down");
     else if (work == WORK_JOB)
-        status = scheduler_enter(&asked->ticket, self->scheduler, asked->group,
-                                 channel_peer(asked->caller));
+        status = scheduler_enter(&asked->ticket, self->scheduler, asked->group, &asked->user);
     else if (work == WORK_TRANSACTION && self->transactions >= MAX_TRANSACTIONS)
         status =
             FAIL(CASTOR_BUSY, "it is busy with %d uploads; try again later", self->transactions);
@@ -129,6 +131,13 @@ void request_close(request *self, castor_status outcome) {
     self->peers = (peer_set){0};
 }
 
+void request_log(request *self, const char *verb, const char *model, castor_status outcome) {
+    daemon_log(
+        self->daemon, "%s model=%s user=%s %s%s", verb, model_name_is_valid(model) ? model : "-",
+        self->user.name,
+        outcome == CASTOR_OK ? "ok" : "failed: ", outcome == CASTOR_OK ? "" : castor_error());
+}
+
 /* Party 0's call starts the dealer's job. Every other call waits for its job in the rendezvous. */
 static bool waits_for_job(const request *self) {
     int caller = channel_peer(self->caller)->role;
@@ -161,14 +170,18 @@ static castor_status dispatch(request *self, connection_kind on) {
     const service *wanted = find_service(self->first, daemon->role, on);
     if (!wanted)
         return message_reject(self->caller);
-    castor_status status = authorise(daemon, channel_peer(self->caller), wanted);
+    self->needs = wanted->callers;
+    castor_status status = authorise(&self->user, self, wanted);
     if (status == CASTOR_OK)
         status = begin_work(self, wanted->work);
     if (status != CASTOR_OK) {
         daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
         return status;
     }
-    status = wanted->serve(self);
+    /* A reload that came before the work was listed has not ended it. */
+    status = authorise(&(cluster_member){0}, self, wanted);
+    if (status == CASTOR_OK)
+        status = wanted->serve(self);
     end_work(self, wanted->work);
     return status;
 }

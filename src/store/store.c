@@ -58,7 +58,9 @@ castor_status store_open(store **out, const store_config *config) {
     *self = (store){.config = *config,
                     .directory = -1,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                    .inspecting = PTHREAD_MUTEX_INITIALIZER};
+                    .inspecting = PTHREAD_MUTEX_INITIALIZER,
+                    .limiting = PTHREAD_MUTEX_INITIALIZER,
+                    .counting = PTHREAD_MUTEX_INITIALIZER};
     castor_status status = config->directory ? recover(self) : CASTOR_OK;
     if (status == CASTOR_OK)
         *out = self;
@@ -78,6 +80,8 @@ void store_close(store *self) {
         close(self->directory);
     pthread_mutex_destroy(&self->lock);
     pthread_mutex_destroy(&self->inspecting);
+    pthread_mutex_destroy(&self->limiting);
+    pthread_mutex_destroy(&self->counting);
     free(self);
 }
 
@@ -137,6 +141,14 @@ castor_status store_borrow(store_lease *out, store *self, const char *name, cons
     castor_status status = borrow(out, self, name, id);
     pthread_mutex_unlock(&self->lock);
     return status;
+}
+
+bool store_has_model(store *self, const char *name) {
+    pthread_mutex_lock(&self->lock);
+    const store_entry *entry = find_name(self, name);
+    bool has = entry && !entry->problem[0];
+    pthread_mutex_unlock(&self->lock);
+    return has;
 }
 
 static castor_status blame_file(const store_lease *lease, castor_status status) {
@@ -205,7 +217,7 @@ static castor_status check_owner(const store_entry *entry, const uint8_t owner[O
     return CASTOR_OK;
 }
 
-static castor_status check_writable(const store *self) {
+castor_status store_check_writable(const store *self) {
     if (self->config.reads_only)
         return FAIL(CASTOR_INVALID, "only replica 0 changes the models");
     return CASTOR_OK;
@@ -228,7 +240,7 @@ static castor_status begin_put(store_transaction *out, store *self, const manife
 
 castor_status store_begin_put(store_transaction *out, store *self, const upload_header *upload) {
     *out = (store_transaction){.cursor.file = -1};
-    TRY(check_writable(self));
+    TRY(store_check_writable(self));
     TRY(upload_header_check(upload));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_put(out, self, &upload->manifest);
@@ -273,7 +285,7 @@ static castor_status begin_removal(store_transaction *out, store *self, const ch
 castor_status store_begin_removal(store_transaction *out, store *self, const char *name,
                                   const uint8_t owner[OWNER_KEY_BYTES]) {
     *out = (store_transaction){.removal = true, .cursor.file = -1};
-    TRY(check_writable(self));
+    TRY(store_check_writable(self));
     TRY(model_name_check(name));
     pthread_mutex_lock(&self->lock);
     castor_status status = begin_removal(out, self, name, owner);

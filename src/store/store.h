@@ -43,6 +43,9 @@ typedef struct {
 /* Finds the model's current upload if `id` is NULL. */
 castor_status store_borrow(store_lease *out, store *self, const char *name, const uint8_t *id);
 
+/* Whether the model has a current upload, with a manifest that could be read. */
+bool store_has_model(store *self, const char *name);
+
 /* A lease holds no header, since a graph may be large. Free *out with upload_header_free. */
 castor_status store_read_header(upload_header *out, const store_lease *lease);
 

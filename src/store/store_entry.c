@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
+#include "base/util.h"
 #include "cluster/cluster.h"
 
 static const char *const suffixes[] = {
@@ -29,7 +30,7 @@ static file_name name_for(const manifest *about, entry_state state) {
     return name;
 }
 
-static castor_status store_failure(const char *verb) {
+castor_status store_failure(const char *verb) {
     int cause = errno;
     error_set("cannot %s the model store: %s", verb, strerror(cause));
     errno = cause;
@@ -40,7 +41,8 @@ store_entry *entry_add(store *self, const manifest *about, entry_state state) {
     store_entry *entry = malloc(sizeof *entry);
     if (!entry)
         return NULL;
-    *entry = (store_entry){.manifest = *about, .state = state, .memory = -1};
+    *entry =
+        (store_entry){.manifest = *about, .state = state, .memory = -1, .access = -1, .usage = -1};
     LIST_INSERT_HEAD(&self->entries, entry, link);
     self->entry_count++;
     return entry;
@@ -49,8 +51,10 @@ store_entry *entry_add(store *self, const manifest *about, entry_state state) {
 void entry_free(store *self, store_entry *entry) {
     LIST_REMOVE(entry, link);
     self->entry_count--;
-    if (entry->memory >= 0)
-        close(entry->memory);
+    const int files[] = {entry->memory, entry->access, entry->usage};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (files[i] >= 0)
+            close(files[i]);
     free(entry);
 }
 
@@ -59,6 +63,7 @@ void entry_free_if_unheld(store *self, store_entry *entry) {
         return;
     if (self->config.forget)
         self->config.forget(self->config.context, entry->manifest.id);
+    entry_remove_limits(self, entry);
     entry_free(self, entry);
 }
 

@@ -22,8 +22,9 @@ struct store_entry {
     char problem[PROBLEM_BYTES]; /* empty unless the manifest could not be read */
     entry_state state;
     int leases, transactions;
-    bool asked; /* a decision is on its way, and no transaction has begun since */
-    int memory; /* the file, in a store with no directory; otherwise -1 */
+    bool asked;        /* a decision is on its way, and no transaction has begun since */
+    int memory;        /* the file, in a store with no directory; otherwise -1 */
+    int access, usage; /* likewise, once it has them; `counting` guards the second */
 
     /* What store_inspect last found, under `inspecting`. Whoever meets damage clears `verified`. */
     atomic_bool verified;
@@ -33,8 +34,9 @@ struct store_entry {
 
 struct store {
     store_config config;
-    int directory;                    /* or -1 */
-    pthread_mutex_t lock, inspecting; /* the second is taken first */
+    int directory;                      /* or -1 */
+    pthread_mutex_t lock, inspecting;   /* the second is taken first */
+    pthread_mutex_t limiting, counting; /* for writing those of access.h; taken alone */
     double rescanned_at;
     LIST_HEAD(, store_entry) entries;
     size_t entry_count;
@@ -44,6 +46,16 @@ struct store {
 /* Opens config.directory, locks it unless the store only reads, and makes an entry for each of its
  * files. */
 castor_status entries_scan(store *self);
+
+/* Says so with the cause in errno, which it keeps. */
+castor_status store_failure(const char *verb);
+
+castor_status store_check_writable(const store *self);
+
+typedef struct {
+    char text[sizeof((manifest *)NULL)->name + sizeof ".usage"];
+} usage_name;
+usage_name usage_name_of(const store_entry *entry);
 
 /* The callers of what follows hold the lock, except for entries_sync. */
 
@@ -66,6 +78,9 @@ castor_status entry_open(int *file, store *self, store_entry *entry);
 
 /* Renames the file for its new state, over any other of that name, or deletes it. */
 castor_status entry_move(store *self, store_entry *entry, entry_state state);
+
+/* Deletes the limits of an upload that is gone, and with a name's last upload its counts. */
+void entry_remove_limits(store *self, const store_entry *entry);
 
 /* Makes the moves so far durable. */
 castor_status entries_sync(store *self);

@@ -2,10 +2,11 @@
 
 import contextlib
 import json
+import signal
 import subprocess
 
 import numpy as np
-from harness import assert_close, infer, save_mlp, spawn, wait_until
+from harness import assert_close, castor, infer, save_mlp, spawn, wait_until
 
 ROWS = np.random.default_rng(1).normal(0, 2, (5, 4)).astype(np.float32)
 
@@ -20,6 +21,30 @@ def put(cluster, name, *flags, seed=0):
 
 def assert_runs(flags, name, expected):
     assert_close(infer(name, {"x": ROWS}, *flags)[0]["y"], expected)
+
+
+def reload(cluster, text, logged="reloaded"):
+    before = {role: cluster.log(role).count(logged) for role in cluster.daemons}
+    cluster.file.write_text(text)
+    for daemon in cluster.daemons.values():
+        daemon.send_signal(signal.SIGHUP)
+    wait_until(lambda: all(cluster.log(r).count(logged) > before[r] for r in cluster.daemons))
+
+
+def add_user(cluster, name, roles="client"):
+    key = castor("keygen", cluster.folder / f"{name}.key").stdout.strip()
+    section = f"\n[user.{name}]\npublic_key = {key}\nroles = {roles}\n"
+    reload(cluster, cluster.file.read_text() + section)
+    return cluster.flags_of(name)
+
+
+def denial(*arguments):
+    done = castor(*arguments, status=1)
+    return done.stderr + done.stdout
+
+
+def jobs_of(flags):
+    return json.loads(castor("jobs", "--json", *flags).stdout)["jobs"]
 
 
 def status(cluster, status=0):

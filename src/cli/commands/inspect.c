@@ -1,6 +1,8 @@
 /* `castor inspect`. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "castor/cluster.h"
 #include "cli/inputs.h"
@@ -8,6 +10,7 @@
 #include "cli/options.h"
 #include "cli/output/report.h"
 #include "cli/output/table.h"
+#include "cli/remote.h"
 
 enum { SHOWN_VALUES = 12 };
 
@@ -182,8 +185,8 @@ static void print_report(const json_t *report, bool all) {
     free(problem);
 }
 
-static int inspect(const call *self, const castor_model *model, const castor_shape *shapes) {
-    int parties = CASTOR_MIN_PARTIES;
+static int inspect(const call *self, const castor_model *model, const castor_shape *shapes,
+                   int parties) {
     STEP(call_number(&parties, self, &option_parties, CASTOR_MIN_PARTIES, CASTOR_MAX_PARTIES));
     char *text = NULL;
     STEP(checked(castor_model_inspect(&text, model, shapes, parties)));
@@ -199,7 +202,7 @@ static int inspect(const call *self, const castor_model *model, const castor_sha
     return 0;
 }
 
-static int inspect_for_inputs(const call *self, castor_model *model) {
+static int inspect_for_inputs(const call *self, castor_model *model, int parties) {
     inputs given = {0};
     int status = inputs_read(&given, model, self->operands + 1, self->operand_count - 1);
     if (status == 0)
@@ -208,33 +211,62 @@ static int inspect_for_inputs(const call *self, castor_model *model) {
     for (size_t i = 0; status == 0 && i < given.count; i++)
         shapes[i] = given.arrays[i].shape;
     if (status == 0)
-        status = inspect(self, model, shapes);
+        status = inspect(self, model, shapes, parties);
     free(shapes);
     inputs_free(&given);
     return status;
 }
 
+static bool names_a_stored_model(const call *self) {
+    const char *word = self->operands[0], *dot = strrchr(word, '.');
+    if ((dot && strcmp(dot, ".onnx") == 0) || strchr(word, '/'))
+        return false;
+    return call_has(self, &option_cluster) ||
+           (call_text(self, &option_cluster) && access(word, F_OK) != 0);
+}
+
+static int describe_stored(castor_model **out, int *parties, const call *self) {
+    static const option *const for_files[] = {MODEL_FILE_OPTIONS, NULL};
+    for (const option *const *each = for_files; *each; each++)
+        if (call_has(self, *each))
+            return refuse("--%s is for a .onnx file: 'castor model put' decides it for a stored "
+                          "model",
+                          (*each)->name);
+    castor_client *client = NULL;
+    STEP(remote_open(&client, self));
+    *parties = (int)castor_client_party_count(client);
+    int status = checked(castor_client_describe(out, client, self->operands[0]));
+    remote_close(client);
+    return status;
+}
+
 static int run_inspect(const call *self) {
     castor_model *model = NULL;
-    STEP(model_file_load(&model, self, self->operands[0], CASTOR_ALLOW_UNSUPPORTED));
+    int parties = CASTOR_MIN_PARTIES;
+    STEP(names_a_stored_model(self)
+             ? describe_stored(&model, &parties, self)
+             : model_file_load(&model, self, self->operands[0], CASTOR_ALLOW_UNSUPPORTED));
     int status = self->operand_count > 1 || call_has(self, &option_calibrate)
-                     ? inspect_for_inputs(self, model)
-                     : inspect(self, model, NULL);
+                     ? inspect_for_inputs(self, model, parties)
+                     : inspect(self, model, NULL, parties);
     castor_model_free(model);
     return status;
 }
 
 const command inspect_command = {
     .name = "inspect",
-    .operands = "MODEL.onnx [INPUT...]",
+    .operands = "MODEL [INPUT...]",
     .least = 1,
     .most = ANY_NUMBER,
     .summary = "Show what a model would reveal and cost",
     .details = "Lists the inputs, the outputs, any unsupported operators, all that the daemons\n"
                "will learn, and each node's rounds, bytes and memory. It also names the secret\n"
                "scalars, and with --all every weight, as --public takes them.\n"
-               "Costs are for the shapes of INPUT, or with each free size as 1, in one slice.",
-    .example = "castor inspect model.onnx --parties 3",
-    .options = {&option_parties, MODEL_FILE_OPTIONS, &option_all, &option_json},
+               "Costs are for the shapes of INPUT, or with each free size as 1, in one slice.\n"
+               "MODEL is a .onnx file, or the name of a model that is stored on a cluster.",
+    .example = "castor inspect model.onnx --parties 3\n"
+               "castor inspect risk --cluster cluster.ini --key my.key",
+    .options = {&option_parties, MODEL_FILE_OPTIONS, &option_all, &option_json, &option_cluster,
+                &option_key},
     .run = run_inspect,
 };

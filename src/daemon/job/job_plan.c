@@ -40,6 +40,20 @@ static castor_status read_model(castor_model **out, const store_lease *lease) {
     return status;
 }
 
+/* The longest first axis that is free, or else that of the first input with several axes. */
+static uint64_t count_rows(const castor_model *model, const castor_shape *shapes, size_t count) {
+    int64_t free_rows = 0, fixed_rows = 0;
+    for (size_t i = 0; i < count; i++) {
+        const castor_shape *declared = &castor_model_input(model, i)->shape;
+        if (shapes[i].rank > 0 &&
+            (declared->rank == CASTOR_FREE || declared->dims[0] == CASTOR_FREE))
+            free_rows = MAX(free_rows, shapes[i].dims[0]);
+        else if (shapes[i].rank > 1 && !fixed_rows)
+            fixed_rows = shapes[i].dims[0];
+    }
+    return (uint64_t)MAX(free_rows ? free_rows : fixed_rows, 1);
+}
+
 static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
                            const castor_shape *shapes, size_t count) {
     uint64_t budget = capacity_now(daemon->capacity).budget;
@@ -49,6 +63,8 @@ static castor_status lower(job_plan *self, castor_daemon *daemon, const store_le
     castor_status status = model_accepts(model, shapes, count);
     if (status == CASTOR_OK)
         status = model_lower(&self->plan, model, shapes, limit);
+    if (status == CASTOR_OK)
+        self->rows = count_rows(model, shapes, count);
     castor_model_free(model);
     return status;
 }

@@ -8,6 +8,7 @@ typedef struct {
     cache_entry entry; /* cache_release frees all of it */
     plan *plan;
     uint64_t device_bytes;                /* that a run takes at this daemon */
+    uint64_t rows;                        /* a party's: what one run counts as */
     uint8_t packed_hash[PLAN_HASH_BYTES]; /* of what the dealer is told */
     uint8_t hash[PLAN_HASH_BYTES];        /* a party's alone; it covers the ports too */
     ProtobufCBinaryData packed;           /* party 0's alone, for the dealer */

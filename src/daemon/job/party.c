@@ -14,6 +14,7 @@ typedef struct {
     castor_shape *shapes;
     uint8_t request[TERMS_BYTES]; /* the first job's is also the join id of its links */
     party_ports ports;
+    uint64_t rows_to_run; /* counted, and not yet computed */
 } party_job;
 
 static bool is_borrowed(const party_job *self, ProtobufCBinaryData upload) {
@@ -116,6 +117,17 @@ static castor_status obtain_plan(party_job *self) {
     return CASTOR_OK;
 }
 
+/* The job pays for all its rows at once, so that a quota never stops it halfway. */
+static castor_status count_rows(party_job *self) {
+    uint64_t each = self->served.plan->rows, all = 0, padding = self->run->padding;
+    if (__builtin_mul_overflow(each, self->run->slices, &all) || padding >= each ||
+        padding >= self->run->slices)
+        return message_reject(self->client.link);
+    TRY(served_job_count_rows(&self->served, all - padding));
+    self->rows_to_run = all - padding;
+    return CASTOR_OK;
+}
+
 /* scheduler.h says why the gates are in this order. */
 static castor_status lead_admission(party_job *self) {
     served_job *own = &self->served;
@@ -128,6 +140,7 @@ static castor_status lead_admission(party_job *self) {
     TRY(served_job_pass(own, GATE_ADMISSION));
     TRY(served_job_connect(own, self->request));
     TRY(obtain_plan(self));
+    TRY(count_rows(self));
     return served_job_admit(own, self->request, self->run->slices);
 }
 
@@ -144,6 +157,7 @@ static castor_status follow_admission(party_job *self) {
         return message_reject(leader);
     TRY(served_job_borrow(own, self->run->upload.data));
     TRY(obtain_plan(self));
+    TRY(count_rows(self));
     if (word == WIRE__SIGNAL__LOWER)
         TRY(signal_expect(leader, WIRE__SIGNAL__ADMIT));
     return served_job_admit(own, self->request, self->run->slices);
@@ -184,6 +198,9 @@ static castor_status run_slices(party_job *self) {
         TRY(served_job_take_turn(&self->served));
         TRY(served_job_run(&self->served));
         served_job_give_place(&self->served);
+        self->ports.rows = self->served.plan->rows;
+        self->ports.padding = slice + 1 == (int64_t)run->slices ? run->padding : 0;
+        self->rows_to_run -= self->ports.rows - self->ports.padding;
         TRY(signal_write(self->client.link, WIRE__SIGNAL__COMPUTED, run->time_shares));
         TRY(party_ports_send(&self->ports));
         if (run->profile || slice + 1 < (int64_t)run->slices)
@@ -226,6 +243,7 @@ castor_status serve_party_job(request *self) {
     served_job_begin(&job.served, self);
     memcpy(job.served.user, channel_peer(self->caller)->name, sizeof job.served.user);
     castor_status status = perform(&job);
+    served_job_return_rows(&job.served, job.rows_to_run);
     party_ports_end(&job.ports);
     sodium_memzero(&job.client, sizeof job.client);
     return served_job_end(&job.served, status);

@@ -1,5 +1,7 @@
 #include "daemon/job/ports.h"
 
+#include <string.h>
+
 #include "base/shape.h"
 #include "base/status.h"
 #include "base/util.h"
@@ -62,9 +64,18 @@ castor_status party_ports_receive(party_ports *self, int64_t slice) {
     return CASTOR_OK;
 }
 
+/* No quota has counted these rows. */
+static void withhold_padding(party_ports *self, const plan_port *port) {
+    if (self->padding == 0 || port->index == PORT_ALARM)
+        return;
+    size_t all = port_words(port), real = all / self->rows * (self->rows - self->padding);
+    memset(self->host + real, 0, (all - real) * sizeof *self->host);
+}
+
 castor_status party_ports_send(party_ports *self) {
     for (size_t i = 0; i < self->plan->output_count; i++) {
         TRY(job_export(self->job, self->host, i));
+        withhold_padding(self, &self->plan->outputs[i]);
         TRY(channel_write(self->recipients[i]->link, self->host,
                           port_words(&self->plan->outputs[i]) * sizeof(uint64_t), false));
     }

@@ -35,6 +35,7 @@ typedef struct {
     port_user **providers, **recipients; /* by the plan's inputs and outputs */
     uint64_t *host;                      /* for any one port that must pass through the host */
     size_t host_bytes;
+    uint64_t rows, padding; /* the last `padding` of so many rows are sent as zeros */
 } party_ports;
 
 /* `memory` outlasts the ports. */

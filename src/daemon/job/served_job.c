@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/status.h"
+#include "base/saved_error.h"
 #include "base/util.h"
+#include "daemon/serve/limits.h"
 #include "net/channel_poll.h"
 
 static const double PROGRESS_SECONDS = 0.1;
@@ -29,12 +30,43 @@ castor_status served_job_name(served_job *self, const char *name, ProtobufCBinar
 }
 
 castor_status served_job_borrow(served_job *self, const uint8_t *id) {
-    return store_borrow(&self->lease, self->daemon->store, self->model, id);
+    TRY(store_borrow(&self->lease, self->daemon->store, self->model, id));
+    if (self->daemon->role == ROLE_DEALER)
+        return CASTOR_OK;
+    return limits_check_run(&self->limits, self->daemon, &self->lease, self->request->user.name);
+}
+
+/* The owner may have changed them while the job waited. They may also be gone with the upload. */
+static castor_status refresh_limits(served_job *self) {
+    model_access now;
+    castor_status status =
+        limits_check_run(&now, self->daemon, &self->lease, self->request->user.name);
+    if (status == CASTOR_IO)
+        return CASTOR_OK;
+    model_access_free(&self->limits);
+    self->limits = now;
+    return status;
 }
 
 castor_status served_job_count_rows(served_job *self, uint64_t rows) {
+    TRY(refresh_limits(self));
+    int64_t day = self->limits.quota ? usage_today() : 0;
+    if (day)
+        TRY(store_count_rows(self->daemon->store, &self->lease, self->request->user.name, day, rows,
+                             self->limits.quota));
+    self->counted_on = day;
     self->rows += rows;
     return CASTOR_OK;
+}
+
+void served_job_return_rows(served_job *self, uint64_t rows) {
+    self->rows -= rows;
+    if (!self->counted_on || rows == 0)
+        return;
+    saved_error why = error_save();
+    (void)store_return_rows(self->daemon->store, &self->lease, self->request->user.name,
+                            self->counted_on, rows);
+    error_restore(&why);
 }
 
 bool served_job_find_plan(served_job *self, const cache_key *key) {
@@ -230,6 +262,7 @@ castor_status served_job_end(served_job *self, castor_status outcome) {
     scheduler_memory_freed(daemon->scheduler);
     cache_release(self->plan ? &self->plan->entry : NULL);
     upload_header_free(&self->header);
+    model_access_free(&self->limits);
     store_return(daemon->store, &self->lease);
     return outcome;
 }

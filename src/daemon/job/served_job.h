@@ -5,6 +5,7 @@
 #define CASTOR_DAEMON_JOB_SERVED_JOB_H
 
 #include "daemon/job/job_plan.h"
+#include "store/access.h"
 
 enum { MAX_FALLBACKS = 16 };
 
@@ -18,6 +19,7 @@ typedef struct {
     peer_set *peers;
     ticket *ticket;
     store_lease lease;    /* zeroed in a session */
+    model_access limits;  /* a party's, of the lease */
     upload_header header; /* of the lease; zeroed until the job reserves memory */
     job_plan *plan;       /* NULL in a session */
     reservation reservation;
@@ -29,8 +31,9 @@ typedef struct {
     uint8_t id[JOB_ID_BYTES];                                 /* once agreed */
     char model[CASTOR_MAX_NAME + 1], user[MEMBER_NAME_BYTES]; /* for the log; may be empty */
     double arrived, started;
-    uint64_t rows;    /* that its user has been counted for */
-    channel *watcher; /* gets progress, unless NULL */
+    uint64_t rows;      /* that its user has been counted for */
+    int64_t counted_on; /* the day on which a quota last took rows, or 0 */
+    channel *watcher;   /* gets progress, unless NULL */
     double last_progress;
 
     bool profile;
@@ -48,11 +51,16 @@ void served_job_begin(served_job *out, request *served);
  * is safe in the log. */
 castor_status served_job_name(served_job *self, const char *name, ProtobufCBinaryData id);
 
-/* Borrows that model's upload `id`, or its current one if that is NULL. */
+/* Borrows that model's upload `id`, or its current one if that is NULL. A party refuses a user
+ * whom the model does not allow. */
 castor_status served_job_borrow(served_job *self, const uint8_t *id);
 
-/* A party's: counts rows that the job's user is about to run. */
+/* A party's: counts rows that the job's user is about to run, and refuses them past its quota. */
 castor_status served_job_count_rows(served_job *self, uint64_t rows);
+
+/* Takes back rows of the last count for which this party has sent no output. Leaves castor_error()
+ * as it was. */
+void served_job_return_rows(served_job *self, uint64_t rows);
 
 /* What a slice's tensors may comfortably take at this daemon. */
 uint64_t served_job_slice_bytes(const served_job *self);

@@ -1,7 +1,7 @@
 /* The requests that only read: a daemon's health, and what is public of its models. */
 #include "base/status.h"
 #include "base/util.h"
-#include "daemon/daemon.h"
+#include "daemon/serve/limits.h"
 
 static void count_model(void *count, const manifest *model, const char *problem) {
     (void)model;
@@ -89,7 +89,8 @@ static castor_status note_upload(void *context, const store_finding *found) {
     Wire__Held **all = region_grow(memory, (void *)draft->inventory.uploads,
                                    draft->inventory.n_uploads, sizeof held);
     uint8_t *id = region_copy(memory, found->manifest.id, 1, UPLOAD_ID_BYTES);
-    bool named = cluster_allows(channel_peer(asked->caller), RIGHT_OWNER);
+    bool named = user_manages(&asked->user, &found->manifest) ||
+                 (found->problem[0] && cluster_allows(&asked->user, RIGHT_OWNER));
     char *name = region_text(memory, named ? found->manifest.name : "");
     char *problem = region_text(memory, found->problem);
     if (!held || !all || !id || !name || !problem)
@@ -151,11 +152,47 @@ static void list_model(void *context, const manifest *model, const char *problem
     draft->listing.models = models;
 }
 
+static castor_status show_limits(Wire__Listed *listed, request *self, const model_access *limits,
+                                 const manifest *model) {
+    Wire__Access shown = WIRE__ACCESS__INIT;
+    shown.quota = (int64_t)limits->quota;
+    if (user_manages(&self->user, model))
+        shown.allow =
+            region_text(&self->memory, limits->allow ? limits->allow : CASTOR_EVERY_CLIENT);
+    listed->access = region_copy(&self->memory, &shown, 1, sizeof shown);
+    return shown.allow && listed->access ? CASTOR_OK : CASTOR_NO_MEMORY;
+}
+
+/* A model whose limits cannot be read is shown only to those who might mend it. */
+static bool is_shown(Wire__Listed *listed, request *self) {
+    store_lease lease;
+    model_access limits = {0};
+    castor_status status = store_borrow(&lease, self->daemon->store, listed->name, NULL);
+    if (status == CASTOR_INVALID)
+        return false;
+    bool may_mend = status == CASTOR_OK ? user_manages(&self->user, &lease.manifest)
+                                        : cluster_allows(&self->user, RIGHT_OWNER | RIGHT_OPERATOR);
+    if (status == CASTOR_OK)
+        status = limits_check_see(&limits, self, &lease);
+    if (status == CASTOR_OK)
+        status = show_limits(listed, self, &limits, &lease.manifest);
+    if (status != CASTOR_OK && !listed->problem[0])
+        listed->problem = region_text(&self->memory, castor_error());
+    model_access_free(&limits);
+    store_return(self->daemon->store, &lease);
+    return listed->problem && (status == CASTOR_OK || may_mend);
+}
+
 castor_status serve_list(request *self) {
     listing_draft draft = {.request = self, .listing = WIRE__LISTING__INIT};
     store_each(self->daemon->store, list_model, &draft);
     if (draft.incomplete)
         return FAIL_NO_MEMORY();
+    size_t shown = 0;
+    for (size_t i = 0; i < draft.listing.n_models; i++)
+        if (is_shown(draft.listing.models[i], self))
+            draft.listing.models[shown++] = draft.listing.models[i];
+    draft.listing.n_models = shown;
     return message_send(self->caller, MESSAGE(LISTING, .listing = &draft.listing));
 }
 
@@ -170,8 +207,15 @@ castor_status send_with_graph(channel *to, Wire__Opened opened, const store_leas
 
 castor_status serve_describe(request *self) {
     store_lease lease;
-    TRY(store_borrow(&lease, self->daemon->store, self->first->describe, NULL));
-    castor_status status = send_with_graph(self->caller, (Wire__Opened)WIRE__OPENED__INIT, &lease);
+    model_access limits = {0};
+    castor_status status = store_borrow(&lease, self->daemon->store, self->first->describe, NULL);
+    if (status == CASTOR_OK)
+        status = limits_check_see(&limits, self, &lease);
+    if (status == CASTOR_OK)
+        status = send_with_graph(self->caller, (Wire__Opened)WIRE__OPENED__INIT, &lease);
+    if (status != CASTOR_OK)
+        request_log(self, "describe", self->first->describe, status);
+    model_access_free(&limits);
     store_return(self->daemon->store, &lease);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "daemon/daemon.h"
+#include "daemon/serve/limits.h"
 #include "graph/model.h"
 
 enum {
@@ -114,25 +114,34 @@ static castor_status conclude(request *self, store_transaction *transaction) {
     return signal_send(self->caller, WIRE__SIGNAL__DONE);
 }
 
+/* With no `entry`, only checks that they can be set. */
+static castor_status take_limits(request *self, store_entry *entry) {
+    const Wire__Put *put = self->first->put;
+    if (self->daemon->role == ROLE_DEALER)
+        return put->access ? message_reject(self->caller) : CASTOR_OK;
+    model_access fresh;
+    castor_status status = limits_after(&fresh, self, put->name, put->access);
+    if (status == CASTOR_OK && entry && (fresh.allow || fresh.quota))
+        status = store_write_access(self->daemon->store, entry, &fresh);
+    model_access_free(&fresh);
+    return status;
+}
+
 static castor_status take_upload(request *self, store_transaction *transaction,
                                  upload_header *upload) {
     castor_daemon *daemon = self->daemon;
     channel_set_timeout(self->caller, OWNER_SECONDS);
     TRY(receive_header(upload, self));
+    TRY(take_limits(self, NULL));
     TRY(store_begin_put(transaction, daemon->store, upload));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
     TRY(daemon->ephemeral ? secrets_to_device(self, upload)
                           : secrets_to_disk(transaction, self->caller, upload));
+    /* Again, since the model's limits may have changed during a long upload. */
+    TRY(take_limits(self, transaction->entry));
     TRY(store_prepare(daemon->store, transaction));
     TRY(signal_send(self->caller, WIRE__SIGNAL__STORED));
     return conclude(self, transaction);
-}
-
-static void log_transaction(request *self, const char *verb, const char *name,
-                            castor_status status) {
-    daemon_log(self->daemon, "%s model=%s user=%s %s%s", verb,
-               model_name_is_valid(name) ? name : "-", channel_peer(self->caller)->name,
-               status == CASTOR_OK ? "ok" : "failed: ", status == CASTOR_OK ? "" : castor_error());
 }
 
 castor_status serve_put(request *self) {
@@ -141,14 +150,15 @@ castor_status serve_put(request *self) {
     castor_status status = take_upload(self, &transaction, &upload);
     store_end(self->daemon->store, &transaction);
     upload_header_free(&upload);
-    log_transaction(self, "put", self->first->put->name, status);
+    request_log(self, "put", self->first->put->name, status);
     return status;
 }
 
 static castor_status take_removal(request *self, store_transaction *transaction) {
     channel_set_timeout(self->caller, OWNER_SECONDS);
-    TRY(store_begin_removal(transaction, self->daemon->store, self->first->remove,
-                            channel_peer(self->caller)->public_key));
+    uint8_t owner[KEY_BYTES];
+    TRY(limits_find_remover(owner, self, self->first->remove));
+    TRY(store_begin_removal(transaction, self->daemon->store, self->first->remove, owner));
     TRY(signal_send(self->caller, WIRE__SIGNAL__ACCEPTED));
     return conclude(self, transaction);
 }
@@ -157,7 +167,7 @@ castor_status serve_removal(request *self) {
     store_transaction transaction = {0};
     castor_status status = take_removal(self, &transaction);
     store_end(self->daemon->store, &transaction);
-    log_transaction(self, "remove", self->first->remove, status);
+    request_log(self, "remove", self->first->remove, status);
     return status;
 }
 

@@ -1,30 +1,8 @@
 """Who may do what on a cluster, and how its users change."""
 
-import signal
-
 import pytest
-from harness import castor, refusal, save_mlp, wait_until
-from jobs import assert_runs, put
-
-
-def reload(cluster, text, logged="reloaded"):
-    before = {role: cluster.log(role).count(logged) for role in cluster.roles}
-    cluster.file.write_text(text)
-    for daemon in cluster.daemons.values():
-        daemon.send_signal(signal.SIGHUP)
-    wait_until(lambda: all(cluster.log(r).count(logged) > before[r] for r in cluster.roles))
-
-
-def add_user(cluster, name, roles):
-    key = castor("keygen", cluster.folder / f"{name}.key").stdout.strip()
-    section = f"\n[user.{name}]\npublic_key = {key}\nroles = {roles}\n"
-    reload(cluster, cluster.file.read_text() + section)
-    return cluster.flags_of(name)
-
-
-def denial(*arguments):
-    done = castor(*arguments, status=1)
-    return done.stderr + done.stdout
+from harness import castor, refusal, save_mlp
+from jobs import add_user, assert_runs, denial, put, reload
 
 
 def test_owners_change_only_their_own_models_and_clients_only_run(cluster):
