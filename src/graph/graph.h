@@ -37,6 +37,9 @@ typedef struct graph_edge {
     size_t uses;          /* by nodes and outputs, as of the last graph_prune */
     double size; /* of a secret float in a calibrated graph: see arith/calibration/sizes.h */
 
+    /* Only while the owner rewrites operators: see ml/columns/trace.h. */
+    const struct table_view *table;
+
     /* Of a constant. Only the owner has the values of a secret one. */
     castor_array constant;
     edge_secrecy secrecy;
@@ -91,7 +94,7 @@ typedef struct graph {
     size_t public_name_count;
     graph_node *first, *last; /* in an order in which they can run */
     graph_edge *edges;
-    size_t edge_count, constant_bytes;
+    size_t edge_count, constant_bytes, traced_columns;
     graph_port *inputs, *outputs;
     size_t input_count, output_count;
     graph_edge *least_output; /* NULL, or a secret magnitude below which outputs are doubtful */

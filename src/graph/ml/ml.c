@@ -1,6 +1,7 @@
 #include "graph/ml/ml.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "arith/indexing/lookup.h"
 #include "arith/indexing/order.h"
@@ -51,6 +52,10 @@ graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, co
     if (numbers.count == 0)
         return NULL;
     return ml_secret_integers(g, integers, SHAPE((int64_t)numbers.count), numbers.at);
+}
+
+bool ml_node_is(const graph_node *node, const char *types) {
+    return node && strcmp(node->domain, ML_DOMAIN) == 0 && name_listed(types, node->type);
 }
 
 bool ml_is_table(const graph *g, const graph_edge *edge) {

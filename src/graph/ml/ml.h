@@ -34,6 +34,9 @@ graph_edge *ml_secret_integers(graph *g, const char *name, const castor_shape *s
 /* A secret list from whichever of the two attributes the node has. NULL if it has neither. */
 graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, const char *texts);
 
+/* As node_is, for an operator of ai.onnx.ml. */
+bool ml_node_is(const graph_node *node, const char *types);
+
 /* Whether the edge holds columns of an input of floats with two axes. */
 bool ml_is_table(const graph *g, const graph_edge *edge);
 

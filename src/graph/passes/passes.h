@@ -24,6 +24,7 @@ castor_status graph_rewrite(graph *g);
 
 /* Checks the ports, and each node against its row. Daemons run this too. */
 castor_status graph_validate(graph *g);
+castor_status node_validate(const graph_node *node);
 
 /* Writes out the operators whose attributes hold a number that may be learnt. */
 castor_status graph_lift_attributes(graph *g);

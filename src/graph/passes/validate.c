@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/ml/columns/trace.h"
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 
@@ -72,6 +73,7 @@ static void drop_attributes(graph_node *node, const char *names) {
 static castor_status rewrite_node(graph *g, graph_node *node) {
     const op_row *row = node->row;
     TRY(check_attributes(node, row->private_attributes));
+    table_trace(g, node);
     if (row->rewrite && node_input(node, 0))
         TRY(row->rewrite(g, node));
     drop_attributes(node, row->private_attributes);
@@ -81,10 +83,14 @@ static castor_status rewrite_node(graph *g, graph_node *node) {
 /* The producer's own input has been through this already. */
 static graph_edge *past_identity(graph_edge *edge) {
     bool copy = edge && node_is(edge->producer, "Identity") && node_input(edge->producer, 0);
-    return copy ? edge->producer->in[0] : edge;
+    graph_edge *source = copy ? edge->producer->in[0] : edge;
+    if (copy && !source->table)
+        source->table = edge->table;
+    return source;
 }
 
 castor_status graph_rewrite(graph *g) {
+    table_trace_inputs(g);
     for (graph_node *node = g->first; node; node = node->next) {
         for (size_t i = 0; i < node->in_count; i++)
             node->in[i] = past_identity(node->in[i]);
@@ -95,7 +101,7 @@ castor_status graph_rewrite(graph *g) {
     return CASTOR_OK;
 }
 
-static castor_status check_node(const graph_node *node) {
+castor_status node_validate(const graph_node *node) {
     const op_row *row = node->row;
     if (node->in_count > (size_t)row->max_inputs)
         return FAIL(CASTOR_INVALID, "it has %zu inputs, and takes at most %d", node->in_count,
@@ -136,6 +142,6 @@ castor_status graph_validate(graph *g) {
             return FAIL(CASTOR_INVALID, "input '%s' is text, and inputs must be numbers",
                         g->inputs[i].port.name);
     for (const graph_node *node = g->first; node; node = node->next)
-        TRY(node_blame(node, check_node(node)));
+        TRY(node_blame(node, node_validate(node)));
     return CASTOR_OK;
 }
