@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "plan/fixed.h"
 
 castor_status result_create(job_result **out, known_model *known) {
     *out = malloc(sizeof **out);
@@ -96,6 +97,43 @@ castor_status result_take_report(job_result *self, channel *link, int role, cons
     for (size_t i = 0; i < report->n_spans; i++)
         TRY(add_span(self, report->spans[i], role, ran));
     return CASTOR_OK;
+}
+
+static castor_status check_alarm(const job_result *self, const alarm_state *alarm, bool strict) {
+    const graph *g = self->shown.model->graph;
+    const char *advice =
+        g->calibrated ? "these inputs are unlike the samples that it was calibrated on"
+                      : "its owner can find the node with 'castor check', or use --calibrate";
+    if (alarm->failed)
+        return FAIL(CASTOR_INVALID,
+                    "a value in the model left its range, or an integer its type, so there is no "
+                    "answer; %s",
+                    advice);
+    if (alarm->doubtful && (strict || g->strict || g->calibrated))
+        return FAIL(CASTOR_INVALID,
+                    "a value in the model came near the end of its range or was too small to be "
+                    "exact, so the answer is refused; %s",
+                    advice);
+    return CASTOR_OK;
+}
+
+static castor_status check_outputs(const job_result *result) {
+    const graph *g = result->shown.model->graph;
+    for (size_t i = 0; i < g->output_count; i++) {
+        const castor_array *output = &result->outputs[i];
+        if (!dtype_holds(output->dtype, output->values, castor_shape_count(&output->shape)))
+            return FAIL(CASTOR_INVALID,
+                        "output '%s' does not fit in %s on these inputs; its owner can find the "
+                        "node with 'castor check'",
+                        g->outputs[i].port.name, castor_dtype_name(output->dtype));
+    }
+    return CASTOR_OK;
+}
+
+castor_status result_judge(job_result *self, const alarm_state *alarm, bool strict) {
+    self->shown.doubtful = alarm->doubtful;
+    TRY(check_alarm(self, alarm, strict));
+    return check_outputs(self);
 }
 
 static castor_status join_output(job_result *const *parts, size_t count, size_t index) {

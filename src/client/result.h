@@ -4,6 +4,7 @@
 
 #include "castor/client.h"
 #include "client/known.h"
+#include "protocol/alarm_state.h"
 
 /* castor_result_free frees all of it. */
 typedef struct job_result {
@@ -29,6 +30,9 @@ void result_name_job(job_result *self, int replica, const uint8_t id[JOB_NAME_BY
 
 /* Reads the report of `role`, which comes from `link`. */
 castor_status result_take_report(job_result *self, channel *link, int role, const plan *ran);
+
+/* Refuses outputs that the alarm, or their own types, show to be wrong. */
+castor_status result_judge(job_result *self, const alarm_state *alarm, bool strict);
 
 /* Adds the rows and the costs of the later parts to the first, which takes them over even if this
  * fails. */

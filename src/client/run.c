@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "base/status.h"
 #include "base/util.h"
+#include "client/job_calls.h"
 #include "client/ports.h"
 #include "client/replicas/choice.h"
 #include "client/replicas/spread.h"
@@ -39,93 +40,22 @@ static void drop_preparations(client_job *self) {
     self->result = NULL;
 }
 
-static castor_status learn_model(client_job *self, const Wire__Opened *opened) {
-    if (opened->upload.len != UPLOAD_ID_BYTES)
-        return message_reject(self->call.links[0]);
-    if (self->known && memcmp(self->known->upload, opened->upload.data, UPLOAD_ID_BYTES) == 0)
-        return CASTOR_OK;
-    cache_release((cache_entry *)self->known);
-    return known_model_add(&self->known, &self->call.client->known, self->name, opened);
-}
-
-static castor_status open_model(client_job *self) {
-    client_call *call = &self->call;
-    Wire__Open open = WIRE__OPEN__INIT;
-    open.name = (char *)self->name;
-    open.job = message_bytes(self->id, sizeof self->id);
-    if (self->known)
-        open.known_upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
-    for (int party = 0; party < call->count; party++)
-        TRY(call_ask(call, party, MESSAGE(OPEN, .open = &open)));
-    call->slice_bytes = UINT64_MAX;
-    for (int party = 0; party < call->count; party++) {
-        Wire__Message *reply = NULL;
-        TRY(call_reply(&reply, call, party, WIRE__MESSAGE__BODY_OPENED));
-        call->slice_bytes = MIN(call->slice_bytes, reply->opened->slice_bytes);
-        if (party == 0)
-            TRY(learn_model(self, reply->opened));
-    }
-    return CASTOR_OK;
-}
-
 static castor_status request_run(client_job *self) {
-    client_call *call = &self->call;
-    uint8_t nonce[NONCE_BYTES];
-    randombytes_buf(nonce, sizeof nonce);
-    Wire__Shape *shapes = region_alloc(&call->memory, self->input_count + 1, sizeof *shapes);
     Wire__Run run = WIRE__RUN__INIT;
-    run.shapes = region_alloc(&call->memory, self->input_count + 1, sizeof *run.shapes);
-    if (!shapes || !run.shapes)
-        return CASTOR_NO_MEMORY;
-    for (size_t i = 0; i < self->input_count; i++) {
-        wire__shape__init(&shapes[i]);
-        shapes[i].n_dims = (size_t)self->cut->shapes[i].rank;
-        shapes[i].dims = self->cut->shapes[i].dims;
-        run.shapes[i] = &shapes[i];
-    }
-    run.n_shapes = self->input_count;
     run.name = (char *)self->name;
     run.job = message_bytes(self->id, sizeof self->id);
     run.upload = message_bytes(self->known->upload, UPLOAD_ID_BYTES);
-    run.nonce = message_bytes(nonce, sizeof nonce);
     run.plan_hash = message_bytes(self->planned->hash, PLAN_HASH_BYTES);
     run.slices = (uint64_t)self->cut->slices;
     run.padding = (uint64_t)(self->cut->slices * self->cut->rows - self->cut->all_rows);
     run.profile = self->options.profile;
     run.time_shares = self->options.time_shares;
-    for (int party = 0; party < call->count; party++)
-        TRY(message_send(call->links[party], MESSAGE(RUN, .run = &run)));
-    return CASTOR_OK;
-}
-
-static void show_progress(const client_job *self, int64_t slice, double done) {
-    client_progress(self->call.client, CASTOR_COMPUTING,
-                    ((double)slice + done) / (double)self->cut->slices);
-}
-
-static castor_status follow_slice(client_job *self, int64_t slice) {
-    channel *leader = self->call.links[0];
-    for (bool computed = false; !computed;) {
-        region memory = {0};
-        Wire__Message *news = NULL;
-        castor_status status = message_receive(&news, &memory, leader, SMALL_MESSAGE_BYTES);
-        if (status == CASTOR_OK) {
-            computed = news->body_case == WIRE__MESSAGE__BODY_SIGNAL &&
-                       news->signal == WIRE__SIGNAL__COMPUTED;
-            if (!computed && news->body_case != WIRE__MESSAGE__BODY_PROGRESS)
-                status = message_reject(leader);
-            else
-                show_progress(self, slice, computed ? 1 : MIN(MAX(news->progress, 0), 1));
-        }
-        region_free(&memory);
-        TRY(status);
-    }
-    return call_await(&self->call, 1, self->call.count, WIRE__SIGNAL__COMPUTED);
+    return call_request_run(&self->call, run, self->cut->shapes, self->input_count);
 }
 
 /* Unless the inputs have been sent, START shares a frame with them. */
 static castor_status start_clock(double *started, client_job *self) {
-    show_progress(self, 0, 0);
+    client_progress(self->call.client, CASTOR_COMPUTING, 0);
     *started = clock_seconds();
     for (int party = 0; party < self->call.count; party++)
         TRY(signal_write(self->call.links[party], WIRE__SIGNAL__START, self->options.time_shares));
@@ -136,7 +66,7 @@ static castor_status run_slices(double *started, client_job *self) {
     TRY(start_clock(started, self));
     for (int64_t slice = 0; slice < self->cut->slices; slice++) {
         TRY(client_ports_send(&self->ports, self->inputs, slice));
-        TRY(follow_slice(self, slice));
+        TRY(call_follow_slice(&self->call, slice, self->cut->slices));
         TRY(client_ports_receive(self->result->outputs, &self->ports, slice));
     }
     self->result->shown.seconds = clock_seconds() - *started;
@@ -147,7 +77,7 @@ static castor_status run_timing_shares(double *started, client_job *self) {
     TRY(client_ports_send(&self->ports, self->inputs, 0));
     TRY(call_await(&self->call, 0, self->call.count, WIRE__SIGNAL__READY));
     TRY(start_clock(started, self));
-    TRY(follow_slice(self, 0));
+    TRY(call_follow_slice(&self->call, 0, self->cut->slices));
     self->result->shown.seconds = clock_seconds() - *started;
     return client_ports_receive(self->result->outputs, &self->ports, 0);
 }
@@ -201,7 +131,7 @@ static bool will_spread(const client_job *self) {
 }
 
 static castor_status open_and_await_turn(client_job *self) {
-    TRY(open_model(self));
+    TRY(call_open_model(&self->known, &self->call, self->name, self->id));
     TRY(plan_job(self));
     if (will_spread(self)) {
         spread_request terms = spread_terms(self);
@@ -254,52 +184,11 @@ static castor_status run(client_job *self, castor_client *client) {
     return result_take_report(self->result, links[0], ROLE_DEALER, self->cut->plan);
 }
 
-static castor_status check_alarm(const client_job *self) {
-    const graph *g = self->result->shown.model->graph;
-    const char *advice =
-        g->calibrated ? "these inputs are unlike the samples that it was calibrated on"
-                      : "its owner can find the node with 'castor check', or use --calibrate";
-    self->result->shown.doubtful = self->ports.alarm.doubtful;
-    if (self->ports.alarm.failed)
-        return FAIL(CASTOR_INVALID,
-                    "a value in the model left its range, or an integer its type, so there is no "
-                    "answer; %s",
-                    advice);
-    if (self->ports.alarm.doubtful && (self->options.strict || g->strict || g->calibrated))
-        return FAIL(CASTOR_INVALID,
-                    "a value in the model came near the end of its range or was too small to be "
-                    "exact, so the answer is refused; %s",
-                    advice);
-    return CASTOR_OK;
-}
-
-static castor_status check_outputs(const job_result *result) {
-    const graph *g = result->shown.model->graph;
-    for (size_t i = 0; i < g->output_count; i++) {
-        const castor_array *output = &result->outputs[i];
-        if (!dtype_holds(output->dtype, output->values, castor_shape_count(&output->shape)))
-            return FAIL(CASTOR_INVALID,
-                        "output '%s' does not fit in %s on these inputs; its owner can find the "
-                        "node with 'castor check'",
-                        g->outputs[i].port.name, castor_dtype_name(output->dtype));
-    }
-    return CASTOR_OK;
-}
-
 static castor_status check_arguments(const client_job *self) {
     TRY(model_name_check(self->name));
     if (self->options.slice_rows < 0)
         return FAIL(CASTOR_INVALID, "the rows to a slice cannot be negative");
-    if (self->input_count > 0 && !self->inputs)
-        return FAIL(CASTOR_INVALID, "`inputs` is NULL");
-    for (size_t i = 0; i < self->input_count; i++) {
-        int64_t count = castor_shape_count(&self->inputs[i].shape);
-        if (count < 0)
-            return FAIL(CASTOR_INVALID, "input %zu has an impossible shape", i);
-        if (count > 0 && !self->inputs[i].values)
-            return FAIL(CASTOR_INVALID, "input %zu has NULL for its values", i);
-    }
-    return CASTOR_OK;
+    return inputs_check_arrays(self->inputs, self->input_count);
 }
 
 /* Sets *mixed, and gives no result, if the parts of a spread batch met different uploads. */
@@ -312,8 +201,7 @@ static castor_status run_once(castor_result **out, bool *mixed, castor_client *s
     if (status == CASTOR_OK) {
         call_keep(&job.call);
         /* Only now, so that nothing that a party sees depends on the outputs or the alarm. */
-        status = check_alarm(&job);
-        status = status == CASTOR_OK ? check_outputs(job.result) : status;
+        status = result_judge(job.result, &job.ports.alarm, job.options.strict);
     } else {
         call_hang_up(&job.call, status);
     }
