@@ -73,6 +73,20 @@ FAULTS = [
         RUNTIME,
     ),
     Fault(
+        "a cache's new row has the mask of the last step's",
+        "src/runtime/state.c",
+        "self->steps_done++;",
+        "self->steps_done++; self->job->streams_used = 0;",
+        RUNTIME,
+    ),
+    Fault(
+        "a stream's next step forgets the alarm",
+        "src/runtime/state.c",
+        "if (p->outputs[i].index < 0)",
+        "if (p->outputs[i].index < 0 && p->outputs[i].index != PORT_ALARM)",
+        RUNTIME,
+    ),
+    Fault(
         "all weights have one nonce",
         "src/runtime/weights.c",
         "with->seeds[i], index,",

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "plan/route.h"
+#include "plan/sequence.h"
 #include "protocol/product.h"
 
 #define FOR_GOOD SIZE_MAX
@@ -89,7 +90,7 @@ static void place_round(packer *self, const plan *p, const size_t *last_use, siz
     release_before(self, first);
     for (const step *s = p->steps + first; s < p->steps + end; s++) {
         for (const tensor_id *id = s->out; id < s->out + STEP_OUTPUTS; id++)
-            if (*id && role_holds(role, parties, p->tensors[*id].held))
+            if (*id && role_holds(role, parties, p->tensors[*id].held) && !step_extends_cache(p, s))
                 out->tensors[*id] = place(self, tensor_bytes(&p->tensors[*id]), last_use[*id]);
         if (s->kind == STEP_OPEN && role != ROLE_DEALER)
             area += route_of(s, parties).area_bytes;

@@ -16,6 +16,7 @@ typedef enum {
     FROM_CONSTANT,    /* `words` */
     FROM_WEIGHT,      /* a stored weight less its mask; with public weights, the weight */
     FROM_WEIGHT_MASK, /* that weight's mask */
+    FROM_CACHE,       /* the newest words of a stream's cache: see plan/sequence.h */
     FROM_KINDS
 } tensor_source;
 
@@ -23,7 +24,7 @@ typedef struct {
     holding held;
     tensor_source source;
     int64_t count;
-    int64_t weight;        /* which stored weight */
+    int64_t weight;        /* which stored weight, or which cache */
     const uint64_t *words; /* of a constant */
 } plan_tensor;
 

@@ -30,6 +30,7 @@ static bool tensor_is_sound(const plan_tensor *t) {
         [FROM_CONSTANT] = AS_PUBLIC,
         [FROM_WEIGHT] = AS_OPENED,
         [FROM_WEIGHT_MASK] = AS_MASK | AS_SIDE_MASK,
+        [FROM_CACHE] = AS_OPENED | AS_SIDE_MASK,
     };
     return in_range(t->count, 0, CASTOR_MAX_ELEMENTS) && in_range(t->held, 0, HELD_KINDS - 1) &&
            in_range(t->source, 0, FROM_KINDS - 1) && t->weight >= 0 &&

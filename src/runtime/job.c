@@ -59,14 +59,20 @@ static castor_status reserve(job *self) {
         TRY(device->ops->alloc_host(device, (void **)&self->staging, staging));
         self->staging_bytes = staging;
     }
-    if (staging)
-        self->ring = (staging_ring){self->staging + layout->largest_area, .bytes = ring_bytes};
     return CASTOR_OK;
+}
+
+static void place_ring(job *self) {
+    if (self->staging)
+        self->ring = (staging_ring){self->staging + self->layout.largest_area,
+                                    .bytes = STAGED_BUFFERS * self->layout.buffer_bytes};
 }
 
 static castor_status bind_tensor(job *self, const plan_tensor *t, size_t id,
                                  const weight_set *weights) {
     backend *device = self->config.device;
+    if (t->source == FROM_CACHE)
+        return self->state_bytes ? CASTOR_OK : FAIL(CASTOR_INVALID, "only a stream has a cache");
     if (t->source != FROM_WEIGHT && t->source != FROM_WEIGHT_MASK) {
         self->tensors[id] = (uint64_t *)(self->arena + self->layout.tensors[id]);
         if (t->source == FROM_CONSTANT)
@@ -87,7 +93,7 @@ static castor_status bind_tensor(job *self, const plan_tensor *t, size_t id,
     return CASTOR_OK;
 }
 
-castor_status job_load(job *self, const plan *next, const weight_set *weights) {
+castor_status job_lay_out(job *self, const plan *next) {
     const job_config *config = &self->config;
     self->plan = NULL;
     region_free(&self->memory);
@@ -99,12 +105,23 @@ castor_status job_load(job *self, const plan *next, const weight_set *weights) {
     self->receiving = region_alloc(&self->memory, segments, sizeof(segment));
     if (!self->tensors || !self->sending || !self->receiving)
         return CASTOR_NO_MEMORY;
-    TRY(reserve(self));
+    return reserve(self);
+}
+
+castor_status job_bind(job *self, const plan *next, const weight_set *weights) {
+    const job_config *config = &self->config;
+    self->plan = NULL;
+    place_ring(self);
     for (size_t id = 1; id < next->tensor_count; id++)
         if (role_holds(config->role, config->parties, next->tensors[id].held))
             TRY(bind_tensor(self, &next->tensors[id], id, weights));
     self->plan = next;
     return CASTOR_OK;
+}
+
+castor_status job_load(job *self, const plan *next, const weight_set *weights) {
+    TRY(job_lay_out(self, next));
+    return job_bind(self, next, weights);
 }
 
 uint64_t *job_input(job *self, size_t port) {
@@ -198,5 +215,7 @@ castor_status job_export(job *self, uint64_t *host, size_t port) {
 }
 
 job_totals job_spent(const job *self) {
-    return self->spent;
+    job_totals spent = self->spent;
+    spent.device_bytes += self->state_bytes;
+    return spent;
 }

@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     uint64_t rounds;
     uint64_t sent_bytes;   /* as on the wire: to other parties, or by the dealer */
-    uint64_t device_bytes; /* the arena's size */
+    uint64_t device_bytes; /* the arena's size, and that of a stream's state */
 } job_totals;
 
 typedef struct job job;

@@ -1,6 +1,7 @@
 /* The steps in which the dealer shares functions of its masks. All parties but one expand their
  * shares from their seeds, and the dealer sends that one the difference. They take turns. */
 #include "base/status.h"
+#include "base/util.h"
 #include "runtime/runner.h"
 
 static int recipient(const job *self, const stream_pass *pass) {
@@ -41,6 +42,22 @@ static castor_status deal_to_self(job *self, stream_pass *pass) {
         device->ops->element(device, dealers_half(pass->kernel), &args,
                              pass->bytes / args.record_bytes);
     return CASTOR_OK;
+}
+
+castor_status job_drop_dealt(job *self) {
+    const plan *p = self->plan;
+    for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
+        if (type_of(s)->family < FAMILY_OPEN)
+            continue;
+        stream_pass pass = {.stream = self->streams_used++};
+        bool sent =
+            type_of(s)->family == FAMILY_DEALT && recipient(self, &pass) == self->config.role;
+        for (size_t left = sent ? step_stream_bytes(s) : 0; left > 0; left -= pass.bytes) {
+            pass.bytes = MIN(left, self->layout.buffer_bytes);
+            TRY(staging_take(self, job_buffer(self, 0), pass.bytes));
+        }
+    }
+    return staging_flush(self);
 }
 
 castor_status run_dealt(job *self, const step *s) {

@@ -29,7 +29,8 @@ static void join(job *self, uint64_t *out, const step *s) {
     backend *device = self->config.device;
     const join_params *p = PARAMS(join, s->params.words);
     const int64_t widths[2] = {p->left, p->right};
-    for (int side = 0; side < 2; side++) {
+    /* A cache is extended where it lies. */
+    for (int side = out == self->tensors[s->in[0]]; side < 2; side++) {
         combine_params copy = {
             .walk = {2,
                      {p->outer, widths[side]},

@@ -13,7 +13,8 @@ struct job {
     job_totals spent;
 
     uint8_t *arena;
-    uint8_t *staging; /* on the host, for a device whose memory the network cannot reach */
+    size_t state_bytes; /* of a stream's state, which lies beside it */
+    uint8_t *staging;   /* on the host, for a device whose memory the network cannot reach */
     size_t staging_bytes;
     staging_ring ring; /* in `staging`, after room for the largest round's openings */
 
@@ -36,6 +37,11 @@ static inline uint8_t *job_buffer(const job *self, size_t index) {
     return self->arena + index * self->layout.buffer_bytes;
 }
 
+/* The two halves of job_load. The second allocates nothing, and leaves caches to runtime/state.c.
+ */
+castor_status job_lay_out(job *self, const plan *next);
+castor_status job_bind(job *self, const plan *next, const weight_set *weights);
+
 /* Charges the time since the last call to `phase`. */
 void job_charge(job *self, job_phase phase);
 
@@ -53,6 +59,9 @@ void run_linear(job *self, const step *s);
 void run_product(job *self, const step *s);
 castor_status run_openings(job *self, size_t first, size_t end);
 castor_status run_dealt(job *self, const step *s);
+
+/* A party reads all that the dealer sends it for one run, and does not run. */
+castor_status job_drop_dealt(job *self);
 
 /* Calls `kernel` on a step's rows, a buffer's worth at a time. Before each call `fetch` fills the
  * records, and after it `ship`, unless NULL, may send what was made. */

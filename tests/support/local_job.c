@@ -20,6 +20,9 @@ typedef struct {
     backend *device;
     job *job;
     weight_set *weights;
+    stream_state *state;
+    const uint8_t *arena;
+    const uint64_t *cache_end;
     uint64_t next[MAX_PARTIES][2]; /* of each party's seed: the stream and offset not yet used */
     int reused, allocations;
     castor_status status;
@@ -121,7 +124,7 @@ static void load_weights(role *self, int index) {
     }
 }
 
-static void start_role(role *self, int index, const plan *p) {
+static void start_role(role *self, int index, const plan *p, const plan_sequence *plans) {
     const local_setup *setup = self->setup;
     cr_assert_eq(backend_open(&self->device, "cpu"), CASTOR_OK, "%s", castor_error());
     self->real = self->device->ops;
@@ -141,24 +144,27 @@ static void start_role(role *self, int index, const plan *p) {
                   FOR_PAIR, setup->pair_seed);
     }
     cr_assert_eq(job_create(&self->job, &config), CASTOR_OK);
-    cr_assert_eq(job_load(self->job, p, self->weights), CASTOR_OK, "%s", castor_error());
+    castor_status status = plans ? state_create(&self->state, self->job, plans, self->weights)
+                                 : job_load(self->job, p, self->weights);
+    cr_assert_eq(status, CASTOR_OK, "%s", castor_error());
+    self->arena = self->job->arena;
     self->loaded = true;
 }
 
-static void share_inputs(role *roles, const plan *p, const local_setup *setup) {
+static void share_inputs(role *roles, const plan *p, const local_setup *setup, size_t run) {
     for (size_t port = 0; port < p->input_count; port++) {
         uint64_t *rest = job_input(roles[setup->honest].job, port);
         size_t count = (size_t)castor_shape_count(&p->inputs[port].shape);
-        cr_assert_eq(
-            fixed_encode_input(rest, setup->inputs[p->inputs[port].index], &p->inputs[port]),
-            CASTOR_OK, "%s", castor_error());
+        cr_assert_eq(fixed_encode_input(rest, setup->inputs[p->inputs[port].index] + run * count,
+                                        &p->inputs[port]),
+                     CASTOR_OK, "%s", castor_error());
         for (int party = 0; party < setup->parties; party++) {
             if (party == setup->honest)
                 continue;
             uint8_t seed[SEED_BYTES];
             uint64_t *share = job_input(roles[party].job, port);
             make_seed(seed, party, FOR_INPUTS, setup->seed);
-            watched_prg(roles[party].device, share, count * 8, seed, port, 0);
+            watched_prg(roles[party].device, share, count * 8, seed, run * LOCAL_PORTS + port, 0);
             for (size_t i = 0; i < count; i++)
                 rest[i] -= share[i];
         }
@@ -191,33 +197,71 @@ static void collect_outputs(local_result *result, role *roles, const plan *p, in
     }
 }
 
-local_result local_run(const plan *p, const local_setup *setup) {
+/* The new rows of the first cache must follow the last step's. */
+static void watch_addresses(role *self) {
+    const plan *p = self->job->plan;
+    const step *s = p->steps, *end = s + p->step_count;
+    while (s < end && !(step_extends_cache(p, s) && self->job->tensors[s->out[0]]))
+        s++;
+    self->result->moves += self->arena != self->job->arena;
+    if (s == end)
+        return;
+    const uint64_t *rows = self->job->tensors[s->out[0]];
+    self->result->moves += self->cache_end && self->cache_end != rows + p->tensors[s->in[0]].count;
+    self->cache_end = rows + p->tensors[s->out[0]].count;
+}
+
+static void run_once(local_result *result, role *roles, const plan *p, size_t run) {
+    const local_setup *setup = roles->setup;
+    for (int i = 0; roles->state && i <= setup->parties; i++) {
+        const plan *shown = NULL;
+        cr_assert_eq(state_begin_step(&shown, roles[i].state), CASTOR_OK, "%s", castor_error());
+        watch_addresses(&roles[i]);
+        p = shown;
+    }
+    share_inputs(roles, p, setup, run);
+    for (int i = 0; i <= setup->parties; i++)
+        cr_assert_eq(pthread_create(&roles[i].thread, NULL, play, &roles[i]), 0);
+    for (int i = 0; i <= setup->parties; i++) {
+        pthread_join(roles[i].thread, NULL);
+        cr_assert_eq(roles[i].status, CASTOR_OK);
+        if (roles[i].state)
+            state_end_step(roles[i].state);
+    }
+    result->alarm = (alarm_state){0};
+    collect_outputs(result, roles, p, setup->parties);
+}
+
+static local_result run_all(const plan *p, const plan_sequence *plans, const local_setup *setup) {
     local_result result = {.network = pipes_create()};
     role roles[MAX_PARTIES + 1] = {0};
     int parties = setup->parties;
     for (int i = 0; i <= parties; i++) {
         roles[i].setup = setup;
         roles[i].result = &result;
-        start_role(&roles[i], i == parties ? ROLE_DEALER : i, p);
+        start_role(&roles[i], i == parties ? ROLE_DEALER : i, p, plans);
     }
-    share_inputs(roles, p, setup);
-    for (int i = 0; i <= parties; i++)
-        cr_assert_eq(pthread_create(&roles[i].thread, NULL, play, &roles[i]), 0);
-    for (int i = 0; i <= parties; i++) {
-        pthread_join(roles[i].thread, NULL);
-        cr_assert_eq(roles[i].status, CASTOR_OK);
-    }
-    collect_outputs(&result, roles, p, parties);
+    for (int64_t run = 0; run < (plans ? plans->steps : 1); run++)
+        run_once(&result, roles, p, (size_t)run);
     for (int i = 0; i <= parties; i++) {
         result.spent[i] = job_spent(roles[i].job);
         result.reused_streams += roles[i].reused;
         result.late_allocations += roles[i].allocations;
+        state_free(roles[i].state);
         job_free(roles[i].job);
         weight_set_free(roles[i].weights, roles[i].device);
         roles[i].device->ops = roles[i].real;
         backend_close(roles[i].device);
     }
     return result;
+}
+
+local_result local_run(const plan *p, const local_setup *setup) {
+    return run_all(p, NULL, setup);
+}
+
+local_result local_run_stream(const plan_sequence *plans, const local_setup *setup) {
+    return run_all(NULL, plans, setup);
 }
 
 void local_result_free(local_result *self) {

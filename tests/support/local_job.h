@@ -4,7 +4,7 @@
 #define CASTOR_TESTS_SUPPORT_LOCAL_JOB_H
 
 #include "protocol/alarm_state.h"
-#include "runtime/job.h"
+#include "runtime/state.h"
 #include "tests/support/pipes.h"
 
 enum { LOCAL_PORTS = 4 };
@@ -53,9 +53,15 @@ typedef struct {
     pipes *network;
     int reused_streams;   /* times that a role expanded the same bytes of a seed again */
     int late_allocations; /* of device memory, once the plan was loaded */
+    int moves;            /* times that an arena, or a row of a cache, had a new address */
 } local_result;
 
 local_result local_run(const plan *p, const local_setup *setup);
+
+/* All its steps, each with the next values of the inputs. The outputs and the alarm are the last's.
+ */
+local_result local_run_stream(const plan_sequence *plans, const local_setup *setup);
+
 void local_result_free(local_result *self);
 
 /* Advances `state`, and gives a number from `low` to `high`. */

@@ -4,6 +4,7 @@
 
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
+#include "arith/ports/kept.h"
 #include "arith/ring.h"
 #include "arith/scale.h"
 #include "arith/view.h"
@@ -30,6 +31,8 @@ static value *join(value *x, value *y, int axis) {
     if (!fits || castor_shape_count(&shape) < 0)
         return builder_refuse(x->builder, "shapes %s and %s cannot be joined along axis %d",
                               shape_format(&x->shape).text, shape_format(&y->shape).text, axis);
+    if (is_cache(x, axis) && value_count(y) > 0)
+        return cache_extended(x, y, axis);
     if (value_count(x) == 0 || value_count(y) == 0)
         return v_reshape(value_count(x) ? x : y, &shape);
 

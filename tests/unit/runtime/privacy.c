@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "plan/fixed.h"
 #include "tests/unit/runtime/sample.h"
+#include "tests/unit/runtime/stream_sample.h"
 
 TestSuite(privacy, .timeout = 300);
 
@@ -258,4 +259,37 @@ Test(privacy, a_role_whose_generator_has_failed_sends_nothing) {
     }
     plan_free(p);
     builder_free(b);
+}
+
+/* Only the rows and the wide openings are many enough for statistics. */
+static void keep_wide_openings(local_result *run) {
+    size_t kept = 0;
+    for (size_t i = 0; i < run->opening_count; i++)
+        if (run->openings[i].count >= STREAM_WIDTH)
+            run->openings[kept++] = run->openings[i];
+    run->opening_count = kept;
+}
+
+/* Every step adds the same row to the cache, so a mask that hid two rows would show as equal ones.
+ */
+Test(privacy, across_the_steps_of_a_stream_each_row_has_a_mask_of_its_own) {
+    static const int cases[][2] = {{2, 0}, {2, 1}, {3, 1}};
+    static const double same[STREAM_STEPS] = {1, 1, 1, 1, 1, 1};
+    plan_sequence *plans = stream_sample();
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        local_setup setup = stream_setup(cases[i / 2][0], same);
+        setup.coalition = true;
+        setup.honest = cases[i / 2][1];
+        setup.masks = i % 2 ? MASKS_REUSED : MASKS_REAL;
+        local_result run = local_run_stream(plans, &setup);
+        keep_wide_openings(&run);
+        cr_assert_geq(run.opening_count, 2 * STREAM_STEPS);
+        cr_assert_float_eq(run.outputs[STREAM_PRODUCTS][STREAM_WINDOW - 2], STREAM_WIDTH, 1e-2);
+        cr_assert_eq(openings_look_unrelated(&run, &run), setup.masks == MASKS_REAL);
+        cr_assert_eq(run.reused_streams == 0, setup.masks == MASKS_REAL);
+        if (setup.masks == MASKS_REAL)
+            cr_assert(openings_look_uniform(&run) && messages_look_uniform(&run, &setup));
+        local_result_free(&run);
+    }
+    sequence_free(plans);
 }
