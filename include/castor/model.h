@@ -33,6 +33,12 @@ enum {
 /* As `output_bits`: no fractional bits at all, so that float outputs are whole numbers. */
 #define CASTOR_WHOLE_OUTPUTS (-1)
 
+/* An output that stays with the parties, and is that input at the next step: see castor/stream.h.
+ */
+typedef struct castor_kept {
+    const char *output, *input;
+} castor_kept;
+
 /* Set `size` to the struct's size. A field left zero takes its default. */
 typedef struct castor_model_options {
     size_t size;
@@ -43,6 +49,8 @@ typedef struct castor_model_options {
     /* Constants of the file that the parties may see, which makes a job cheaper. */
     const char *const *public_names;
     size_t public_name_count;
+    const castor_kept *kept; /* a model that has any runs only in streams */
+    size_t kept_count;
 } castor_model_options;
 
 /* Reads an ONNX file, with any external data from inside its folder. `options` may be NULL, and no

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "graph/ops/integers.h"
 #include "graph/passes/passes.h"
+#include "graph/stream/kept.h"
 #include "plan/fixed.h"
 
 static size_t slots(size_t present, int most) {
@@ -110,7 +111,9 @@ static castor_status add_node(lowering *self, const castor_model *model, size_t 
         add_constant(self, model, node->in[i]);
     bool calibrated = model->graph->calibrated && has_floats(self, node);
     builder_calibrate(self->builder, calibrated ? &node->sizes : NULL);
-    TRY(node_evaluate(self->values, self->mixed[label], self->builder, model->graph, node));
+    TRY(self->hooks
+            ? self->hooks->evaluate(self->hooks, self->values, self->builder, node)
+            : node_evaluate(self->values, self->mixed[label], self->builder, model->graph, node));
     TRY(node_fit_integers(self->values, self->builder, node));
     for (size_t i = 0; i < node->out_count; i++) {
         const graph_edge *edge = node->out[i];
@@ -135,7 +138,8 @@ static castor_status add_output(lowering *self, const castor_model *model, size_
     for (size_t label = 0; label < model->node_count; label++)
         if (model->nodes[label] == output->edge->producer)
             builder_label(self->builder, (int32_t)label);
-    v_release(x->dtype == declared ? x : v_cast(x, declared), (int32_t)index,
+    x = x->dtype == declared ? x : v_cast(x, declared);
+    v_release(x && self->hooks ? self->hooks->output(self->hooks, index, x) : x, (int32_t)index,
               model->graph->output_bits);
     return builder_status(self->builder);
 }
@@ -169,7 +173,7 @@ static castor_status doubt_small_outputs(lowering *self, const castor_model *mod
     bool sized = false;
     for (size_t i = 0; i < g->output_count; i++) {
         value *x = self->values[g->outputs[i].edge->id];
-        if (x->known)
+        if (x->known || (self->hooks && kept_input_of(g, i) != NO_PORT))
             continue;
         sized |= dtype_is_float(x->dtype);
         if (dtype_is_float(x->dtype))
@@ -194,9 +198,11 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
     TRY(builder_status(out->builder));
     for (size_t i = 0; i < g->input_count; i++) {
         const graph_port *input = &g->inputs[i];
+        value *own = out->hooks ? out->hooks->input(out->hooks, out->builder, i) : NULL;
         out->values[input->edge->id] =
-            v_input_of_size(out->builder, (int32_t)i, input->port.dtype, &shapes[i],
-                            g->calibrated ? input->edge->size : 0);
+            own ? own
+                : v_input_of_size(out->builder, (int32_t)i, input->port.dtype, &shapes[i],
+                                  g->calibrated ? input->edge->size : 0);
     }
     TRY(builder_status(out->builder));
     for (size_t label = 0; label < model->node_count; label++)
@@ -229,8 +235,15 @@ castor_status lowering_weight_fracs(int *fracs, const castor_model *model,
 castor_status model_lower(plan **out, const castor_model *self, const castor_shape *shapes,
                           size_t memory_limit) {
     *out = NULL;
-    lowering lowered;
-    castor_status status = lowering_run(&lowered, self, shapes, memory_limit);
+    TRY(graph_allows_runs(self->graph));
+    return model_lower_with(out, self, shapes, NULL, memory_limit);
+}
+
+castor_status model_lower_with(plan **out, const castor_model *self, const castor_shape *shapes,
+                               lowering_hooks *hooks, size_t memory_limit) {
+    *out = NULL;
+    lowering lowered = {.hooks = hooks};
+    castor_status status = lower(&lowered, self, shapes, memory_limit);
     if (status == CASTOR_OK && (self->graph->strict || self->graph->calibrated))
         builder_make_strict(lowered.builder);
     if (status == CASTOR_OK)

@@ -20,12 +20,27 @@ value *value_as_stored(value *x);
 /* The caller frees *out. */
 castor_status value_copy(castor_array *out, value *known);
 
+/* What a step of a stream does in its own way. A NULL from `input` leaves that input as it is, and
+ * one from `output` withholds that output. */
+typedef struct lowering_hooks lowering_hooks;
+struct lowering_hooks {
+    value *(*input)(lowering_hooks *self, builder *b, size_t index);
+    castor_status (*evaluate)(lowering_hooks *self, value **values, builder *b,
+                              const graph_node *node);
+    value *(*output)(lowering_hooks *self, size_t index, value *x);
+};
+
+/* model_lower, with hooks unless they are NULL. */
+castor_status model_lower_with(plan **out, const castor_model *self, const castor_shape *shapes,
+                               lowering_hooks *hooks, size_t memory_limit);
+
 /* A model built for some input shapes. It all belongs to the builder. */
 typedef struct {
     builder *builder;
     value **values;                     /* by edge; NULL for one that is not used */
     uint32_t (*mixed)[OP_MIXED_INPUTS]; /* by label */
     int *weight_fracs;                  /* see lowering_weight_fracs */
+    lowering_hooks *hooks;
 } lowering;
 
 /* Free out->builder in any case. */

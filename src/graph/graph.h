@@ -80,6 +80,7 @@ typedef struct {
     const castor_array *map_keys; /* of a ZipMap output; only the owner's */
     const char *const *columns;   /* of an input, if its owner has named them */
     size_t column_count;
+    size_t kept_as; /* of an output that the owner keeps: one more than the number of its input */
 } graph_port;
 
 typedef struct graph {

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "graph/model.h"
 #include "graph/onnx/import.h"
+#include "graph/stream/kept.h"
 #include "plan/fixed.h"
 
 static castor_status check_options(const castor_model_options *options) {
@@ -20,13 +21,13 @@ static castor_status check_options(const castor_model_options *options) {
 }
 
 /* An empty graph that holds the options. */
-static castor_status start_graph(graph **out, unsigned *flags, const castor_model_options *given) {
-    castor_model_options options;
-    TRY(options_read(&options, sizeof options, given));
+static castor_status start_graph(graph **out, castor_model_options *read,
+                                 const castor_model_options *given) {
+    TRY(options_read(read, sizeof *read, given));
+    castor_model_options options = *read;
     TRY(check_options(&options));
     TRY(graph_create(out, options.frac_bits ? options.frac_bits : DEFAULT_FRAC_BITS));
     graph *g = *out;
-    *flags = options.flags;
     g->strict = options.strict;
     if (options.output_bits)
         g->output_bits = MAX(options.output_bits, 0);
@@ -38,8 +39,11 @@ static castor_status start_graph(graph **out, unsigned *flags, const castor_mode
 }
 
 /* Takes `g`. */
-static castor_status finish(castor_model **out, graph *g, unsigned flags, const char *name) {
-    castor_status status = model_from_graph(out, g, flags);
+static castor_status finish(castor_model **out, graph *g, const castor_model_options *options,
+                            const char *name) {
+    if (graph_status(g) == CASTOR_OK)
+        g->status = graph_keep(g, options->kept, options->kept_count);
+    castor_status status = model_from_graph(out, g, options->flags);
     return status == CASTOR_OK ? status : FAIL(status, "%s: %s", name, castor_error());
 }
 
@@ -47,8 +51,8 @@ castor_status castor_model_load_with(castor_model **out, const char *path,
                                      const castor_model_options *options) {
     *out = NULL;
     graph *g = NULL;
-    unsigned flags = 0;
-    TRY(start_graph(&g, &flags, options));
+    castor_model_options read;
+    TRY(start_graph(&g, &read, options));
     file_bytes file;
     castor_status status = file_load(&file, path, ONNX_MAX_BYTES);
     if (status != CASTOR_OK) {
@@ -58,18 +62,18 @@ castor_status castor_model_load_with(castor_model **out, const char *path,
     if (graph_status(g) == CASTOR_OK)
         g->status = import_onnx(g, file.data, file.size, path);
     file_unload(&file);
-    return finish(out, g, flags, path);
+    return finish(out, g, &read, path);
 }
 
 castor_status castor_model_parse_with(castor_model **out, const void *bytes, size_t size,
                                       const castor_model_options *options) {
     *out = NULL;
     graph *g = NULL;
-    unsigned flags = 0;
-    TRY(start_graph(&g, &flags, options));
+    castor_model_options read;
+    TRY(start_graph(&g, &read, options));
     if (graph_status(g) == CASTOR_OK)
         g->status = import_onnx(g, bytes, size, NULL);
-    return finish(out, g, flags, "the model");
+    return finish(out, g, &read, "the model");
 }
 
 castor_status castor_model_load(castor_model **out, const char *path, int frac_bits,

@@ -120,6 +120,8 @@ static castor_status pack_port(PublicPort **out, packer *self, const graph_port 
         names[axis] = (char *)(source->port.dim_names[axis] ? source->port.dim_names[axis] : "");
     port->n_columns = source->column_count;
     port->columns = (char **)source->columns;
+    port->has_kept_as = source->kept_as != 0;
+    port->kept_as = (uint32_t)source->kept_as;
     port->edge = self->numbers[source->edge->id];
     return CASTOR_OK;
 }

@@ -6,6 +6,7 @@
 #include "graph/model.h"
 #include "graph/passes/passes.h"
 #include "graph/proto.h"
+#include "graph/stream/kept.h"
 #include "plan/fixed.h"
 #include "proto/graph.pb-c.h"
 
@@ -173,6 +174,9 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
             return MALFORMED("an output");
         TRY(unpack_port(&port, source->outputs[i]));
         graph_add_output(g, &port, self.edges[number]);
+        TRY(graph_status(g));
+        if (source->outputs[i]->kept_as)
+            TRY(graph_keep_numbered(g, i, source->outputs[i]->kept_as - 1));
     }
     TRY(graph_status(g));
     if (source->least_output >= self.edge_count)

@@ -8,6 +8,7 @@
 #include "graph/check/slices.h"
 #include "graph/passes/fused.h"
 #include "graph/passes/passes.h"
+#include "graph/stream/prompt_samples.h"
 #include "graph/texts.h"
 #include "plan/fixed.h"
 
@@ -160,7 +161,9 @@ castor_status castor_model_calibrate(castor_model *self, const castor_array *sam
     if (!self || (!samples && count))
         return FAIL(CASTOR_INVALID, "calibrating needs a model and its samples");
     calibration work = {.model = self};
-    castor_status status = prepare(&work, count);
+    castor_status status = prompt_as_samples(&samples, &count, &work.memory, self, true);
+    if (status == CASTOR_OK)
+        status = prepare(&work, count);
     if (status == CASTOR_OK) {
         status = calibrate(&work, samples, count);
         self->graph->calibrated = status == CASTOR_OK;

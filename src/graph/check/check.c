@@ -9,6 +9,7 @@
 #include "graph/check/json.h"
 #include "graph/check/reference.h"
 #include "graph/check/slices.h"
+#include "graph/stream/prompt_samples.h"
 #include "graph/texts.h"
 #include "plan/fixed.h"
 #include "runtime/simulation.h"
@@ -201,6 +202,7 @@ static castor_status prepare(checker *self) {
 
 static castor_status check(char **json, checker *self, size_t input_count) {
     TRY(prepare(self));
+    TRY(prompt_as_samples(&self->inputs, &input_count, &self->memory, self->found.model, false));
     TRY(texts_digest(&self->inputs, &self->memory, self->inputs, input_count));
     TRY(slices_visit(self->found.model, self->inputs, input_count, check_slice, self));
     castor_status outcome = findings_judge(&self->found);

@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "graph/check/json.h"
-#include "graph/model.h"
+#include "graph/evaluate.h"
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 #include "plan/cost.h"
@@ -207,7 +207,7 @@ static castor_status predict(json_t *report, region *memory, const castor_model 
     }
     json_object_set_new(report, "input_shapes", assumed);
     plan *p = NULL;
-    TRY(model_lower(&p, self, shapes, 0));
+    TRY(model_lower_with(&p, self, shapes, NULL, 0));
     json_t *found = json_array();
     for (size_t i = 0; i < plan_value_count(p); i++)
         json_array_append_new(found, shape_json(&p->outputs[i].shape, NULL));
