@@ -15,6 +15,7 @@
 #include "castor/session.h"
 #include "castor/share.h"
 #include "castor/status.h"
+#include "castor/stream.h"
 #include "castor/table.h"
 #include "castor/tensor.h"
 

@@ -184,6 +184,16 @@ bool call_resume(client_call *out, castor_client *client) {
     return true;
 }
 
+castor_status call_continue(client_call *self) {
+    set_active(self->client, self->group);
+    TRY(client_check_cancelled(self->client));
+    return channel_group_check(self->group);
+}
+
+void call_pause(castor_client *client) {
+    set_active(client, NULL);
+}
+
 void call_keep(client_call *self) {
     if (!self->client->keeps_connections) {
         call_hang_up(self, CASTOR_OK);

@@ -81,6 +81,10 @@ castor_status call_dial_replica(client_call *out, castor_client *client, int rep
 /* Takes up the connections of the last job, if they are kept and look alive. */
 bool call_resume(client_call *out, castor_client *client);
 
+/* A stream's connections outlast each public call, and can be cancelled only during one. */
+castor_status call_continue(client_call *self);
+void call_pause(castor_client *client);
+
 /* Ends a job that has gone well. Its connections are kept if the client wants that. */
 void call_keep(client_call *self);
 

@@ -25,9 +25,7 @@ castor_status client_ports_begin(client_ports *self, region *memory) {
     self->share = region_alloc(memory, MIN(most, PORT_PIECE_WORDS), sizeof(uint64_t));
     if (!self->words || !self->share)
         return CASTOR_NO_MEMORY;
-    TRY(backend_open(&self->cpu, "cpu"));
-    randombytes_buf(self->seeds, sizeof self->seeds);
-    return CASTOR_OK;
+    return backend_open(&self->cpu, "cpu");
 }
 
 /* Sends the last party its share of `total` elements, from `start` in the whole batch, which go to
@@ -64,6 +62,8 @@ static castor_status send_port(client_ports *self, const castor_array *inputs, s
 
 castor_status client_ports_send(client_ports *self, const castor_array *inputs, int64_t slice) {
     size_t seed_bytes = self->cut->plan->input_count > 0 ? SEED_BYTES : 0;
+    if (slice == 0)
+        randombytes_buf(self->seeds, sizeof self->seeds);
     for (int party = 0; slice == 0 && party < self->parties - 1; party++)
         TRY(channel_write(self->links[party], self->seeds[party], seed_bytes, true));
     for (size_t i = 0; i < self->cut->plan->input_count; i++)

@@ -22,7 +22,7 @@ typedef struct {
 /* `memory` holds the pieces, and wipes them. */
 castor_status client_ports_begin(client_ports *self, region *memory);
 
-/* The arrays are those of the whole batch, in the model's order. */
+/* The arrays are those of the whole batch, in the model's order. Slice 0 draws new seeds. */
 castor_status client_ports_send(client_ports *self, const castor_array *inputs, int64_t slice);
 castor_status client_ports_receive(castor_array *outputs, client_ports *self, int64_t slice);
 

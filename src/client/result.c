@@ -52,10 +52,13 @@ static castor_status add_span(job_result *self, const Wire__Span *given, int rol
         region_grow(&self->memory, (void *)self->spans, self->shown.span_count, sizeof span);
     if (!span || !spans)
         return CASTOR_NO_MEMORY;
-    *span = (castor_span){.role = role,
-                          .node = given->step < ran->step_count ? ran->steps[given->step].node : -1,
-                          .name = given->name,
-                          .start = given->start};
+    const sequence_phase *phase = ran ? NULL : sequence_phase_at(self->phases, (int64_t)given->run);
+    ran = phase ? phase->plan : ran;
+    *span = (castor_span){
+        .role = role,
+        .node = ran && given->step < ran->step_count ? ran->steps[given->step].node : -1,
+        .name = given->name,
+        .start = given->start};
     for (size_t phase = 0; phase < MIN(given->n_seconds, CASTOR_PHASES); phase++)
         span->seconds[phase] = given->seconds[phase];
     spans[self->shown.span_count++] = span;

@@ -4,13 +4,15 @@
 
 #include "castor/client.h"
 #include "client/known.h"
+#include "plan/sequence.h"
 #include "protocol/alarm_state.h"
 
 /* castor_result_free frees all of it. */
 typedef struct job_result {
     castor_result shown;
-    struct job_result *next; /* the later parts of a spread batch, for their texts */
-    known_model *known;      /* a reference, for shown.model */
+    struct job_result *next;     /* the later parts of a spread batch, for their texts */
+    known_model *known;          /* a reference, for shown.model */
+    const plan_sequence *phases; /* a stream's, while its reports are read */
     castor_array *outputs;
     const castor_span **spans;
     const char **fallbacks;
@@ -28,7 +30,7 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut);
 
 void result_name_job(job_result *self, int replica, const uint8_t id[JOB_NAME_BYTES]);
 
-/* Reads the report of `role`, which comes from `link`. */
+/* Reads the report of `role`, which comes from `link`. `ran` is NULL for a stream. */
 castor_status result_take_report(job_result *self, channel *link, int role, const plan *ran);
 
 /* Refuses outputs that the alarm, or their own types, show to be wrong. */

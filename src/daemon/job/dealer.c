@@ -4,21 +4,22 @@
 #include <string.h>
 
 #include "base/status.h"
-#include "daemon/job/served_job.h"
+#include "daemon/job/stream.h"
 
-static castor_status obtain_plan(served_job *self, channel *leader, const uint8_t *hash) {
+static castor_status obtain_plan(served_job *self, channel *leader, const uint8_t *hash,
+                                 bool stream) {
     cache_key key;
     memcpy(key.upload, self->lease.manifest.id, sizeof key.upload);
     memcpy(key.digest, hash, sizeof key.digest);
     if (served_job_find_plan(self, &key))
-        return CASTOR_OK;
+        return stream == (self->plan->phases != NULL) ? CASTOR_OK : message_reject(leader);
     region memory = {0};
     Wire__Message *message = NULL;
     TRY(signal_send(leader, WIRE__SIGNAL__SEND_PLAN));
     castor_status status =
         message_expect(&message, &memory, leader, WIRE__MESSAGE__BODY_PLAN, LARGE_MESSAGE_BYTES);
     if (status == CASTOR_OK)
-        status = job_plan_unpack(&self->plan, self->daemon, &key, message->plan);
+        status = job_plan_unpack(&self->plan, self->daemon, &key, message->plan, stream);
     region_free(&memory);
     return status;
 }
@@ -31,7 +32,7 @@ static castor_status admit(served_job *self, channel *leader, const Wire__Bookin
     if (turn->plan_hash.len != PLAN_HASH_BYTES)
         return message_reject(leader);
     TRY(served_job_agree(self, booking->request.data, turn->plan_hash.data, booking->runs));
-    TRY(obtain_plan(self, leader, turn->plan_hash.data));
+    TRY(obtain_plan(self, leader, turn->plan_hash.data, booking->runs == 0));
     TRY(served_job_reserve(self));
     /* Party 0's next job must not wait while we load weights. */
     return signal_write(leader, WIRE__SIGNAL__ADMITTED, !capacity_is_loaded(&self->reservation));
@@ -49,6 +50,8 @@ static castor_status perform(served_job *self, const Wire__Booking *booking,
     TRY(served_job_connect(self, join_id));
     TRY(admit(self, leader, booking));
     TRY(served_job_start(self));
+    if (self->state)
+        TRY(deal_for_stream(self));
     for (uint64_t run = 0; run < booking->runs; run++) {
         TRY(served_job_take_turn(self));
         TRY(served_job_run(self));

@@ -5,8 +5,9 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/model.h"
+#include "graph/stream/lower.h"
 #include "plan/cost.h"
+#include "runtime/state.h"
 
 /* Lowering a small model may take more than a tiny budget, and does no harm. */
 enum { LEAST_LOWERING_BYTES = 64 << 20 };
@@ -14,6 +15,7 @@ enum { LEAST_LOWERING_BYTES = 64 << 20 };
 static void destroy(cache_entry *entry) {
     job_plan *self = (job_plan *)entry;
     plan_free(self->plan);
+    sequence_free(self->phases);
     free(self->packed.data);
     free(self);
 }
@@ -27,9 +29,14 @@ static castor_status create(job_plan **out, const cache_key *key) {
 }
 
 static castor_status measure(job_plan *self, castor_daemon *daemon) {
-    self->entry.bytes = sizeof *self + self->plan->memory.bytes + self->packed.len;
-    return plan_device_bytes(&self->device_bytes, self->plan, capacity_device(daemon->capacity),
-                             daemon->cluster->parties, daemon->role);
+    const backend *device = capacity_device(daemon->capacity);
+    int parties = daemon->cluster->parties;
+    self->entry.bytes = sizeof *self + self->packed.len +
+                        (self->phases ? self->phases->host_bytes : self->plan->memory.bytes);
+    return self->phases
+               ? state_device_bytes(&self->device_bytes, self->phases, device, parties,
+                                    daemon->role)
+               : plan_device_bytes(&self->device_bytes, self->plan, device, parties, daemon->role);
 }
 
 static castor_status read_model(castor_model **out, const store_lease *lease) {
@@ -54,28 +61,42 @@ static uint64_t count_rows(const castor_model *model, const castor_shape *shapes
     return (uint64_t)MAX(free_rows ? free_rows : fixed_rows, 1);
 }
 
+static castor_status lower_run(job_plan *self, const castor_model *model, const plan_terms *terms,
+                               size_t limit) {
+    TRY(model_accepts(model, terms->shapes, terms->shape_count));
+    TRY(model_lower(&self->plan, model, terms->shapes, limit));
+    self->rows = count_rows(model, terms->shapes, terms->shape_count);
+    TRY(plan_hash(self->hash, self->plan));
+    return plan_pack(&self->packed.data, &self->packed.len, self->plan);
+}
+
+static castor_status lower_stream(job_plan *self, const castor_model *model,
+                                  const plan_terms *terms, size_t limit) {
+    stream_terms asked = {terms->shapes, terms->shape_count, terms->stream->context};
+    TRY(model_lower_stream(&self->phases, model, &asked, limit));
+    bool decodes = self->phases->phases[0].tokens > 0;
+    self->rows = decodes ? (uint64_t)terms->shapes->dims[0]
+                         : count_rows(model, terms->shapes, terms->shape_count);
+    TRY(sequence_hash(self->hash, self->phases));
+    return sequence_pack(&self->packed.data, &self->packed.len, self->phases);
+}
+
 static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
-                           const castor_shape *shapes, size_t count) {
+                           const plan_terms *terms) {
     uint64_t budget = capacity_now(daemon->capacity).budget;
     size_t limit = MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
     castor_model *model = NULL;
     TRY(read_model(&model, lease));
-    castor_status status = model_accepts(model, shapes, count);
-    if (status == CASTOR_OK)
-        status = model_lower(&self->plan, model, shapes, limit);
-    if (status == CASTOR_OK)
-        self->rows = count_rows(model, shapes, count);
+    castor_status status = (terms->stream ? lower_stream : lower_run)(self, model, terms, limit);
     castor_model_free(model);
     return status;
 }
 
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const store_lease *lease, const castor_shape *shapes, size_t count) {
+                             const store_lease *lease, const plan_terms *terms) {
     TRY(create(out, key));
     job_plan *self = *out;
-    TRY(lower(self, daemon, lease, shapes, count));
-    TRY(plan_hash(self->hash, self->plan));
-    TRY(plan_pack(&self->packed.data, &self->packed.len, self->plan));
+    TRY(lower(self, daemon, lease, terms));
     packed_plan_hash(self->packed_hash, self->packed);
     if (daemon->role != 0) {
         free(self->packed.data);
@@ -85,13 +106,15 @@ castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_
 }
 
 castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                              ProtobufCBinaryData packed) {
+                              ProtobufCBinaryData packed, bool stream) {
     TRY(create(out, key));
     job_plan *self = *out;
     packed_plan_hash(self->packed_hash, packed);
     if (memcmp(self->packed_hash, key->digest, PLAN_HASH_BYTES) != 0)
         return FAIL(CASTOR_NETWORK, "party 0 sent another plan than the parties agreed on");
-    if (plan_unpack(&self->plan, packed.data, packed.len) != CASTOR_OK)
+    castor_status status = stream ? sequence_unpack(&self->phases, packed.data, packed.len)
+                                  : plan_unpack(&self->plan, packed.data, packed.len);
+    if (status != CASTOR_OK)
         return FAIL(CASTOR_NETWORK, "party 0 sent a bad plan: %s", castor_error());
     return measure(self, daemon);
 }

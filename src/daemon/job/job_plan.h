@@ -3,10 +3,12 @@
 #define CASTOR_DAEMON_JOB_JOB_PLAN_H
 
 #include "daemon/daemon.h"
+#include "plan/sequence.h"
 
 typedef struct {
-    cache_entry entry; /* cache_release frees all of it */
-    plan *plan;
+    cache_entry entry;                    /* cache_release frees all of it */
+    plan *plan;                           /* NULL for a stream */
+    plan_sequence *phases;                /* and NULL for any other job */
     uint64_t device_bytes;                /* that a run takes at this daemon */
     uint64_t rows;                        /* a party's: what one run counts as */
     uint8_t packed_hash[PLAN_HASH_BYTES]; /* of what the dealer is told */
@@ -14,12 +16,19 @@ typedef struct {
     ProtobufCBinaryData packed;           /* party 0's alone, for the dealer */
 } job_plan;
 
-/* A party's plan for inputs of these shapes. Release *out even on failure. */
+/* What a client has asked for, as far as the plan depends on it. */
+typedef struct {
+    const castor_shape *shapes;
+    size_t shape_count;
+    const Wire__Stream *stream; /* NULL unless the job is one */
+} plan_terms;
+
+/* A party's plan. Release *out even on failure. */
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const store_lease *lease, const castor_shape *shapes, size_t count);
+                             const store_lease *lease, const plan_terms *terms);
 
 /* The dealer's, which must hash to key->digest. Release *out even on failure. */
 castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                              ProtobufCBinaryData packed);
+                              ProtobufCBinaryData packed, bool stream);
 
 #endif

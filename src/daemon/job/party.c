@@ -3,8 +3,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "daemon/job/ports.h"
-#include "daemon/job/served_job.h"
+#include "daemon/job/stream.h"
 
 typedef struct {
     served_job served;
@@ -84,7 +83,7 @@ static castor_status read_request(party_job *self) {
 
     const Wire__Run *run = self->run;
     if (run->upload.len != UPLOAD_ID_BYTES || run->nonce.len != NONCE_BYTES ||
-        run->plan_hash.len != PLAN_HASH_BYTES || run->slices == 0 ||
+        run->plan_hash.len != PLAN_HASH_BYTES || (run->slices == 0) != (run->stream != NULL) ||
         run->slices > CASTOR_MAX_ELEMENTS)
         return message_reject(self->client.link);
     own->profile = run->profile;
@@ -95,8 +94,11 @@ static castor_status read_request(party_job *self) {
 static cache_key plan_key(const party_job *self) {
     cache_key key;
     memcpy(key.upload, self->run->upload.data, sizeof key.upload);
+    int64_t stream[2] = {self->run->stream != NULL,
+                         self->run->stream ? self->run->stream->context : 0};
     crypto_generichash(key.digest, sizeof key.digest, (const uint8_t *)self->shapes,
-                       self->run->n_shapes * sizeof *self->shapes, NULL, 0);
+                       self->run->n_shapes * sizeof *self->shapes, (const uint8_t *)stream,
+                       sizeof stream);
     return key;
 }
 
@@ -108,7 +110,8 @@ static castor_status obtain_plan(party_job *self) {
             TRY(served_job_tell_parties(own, WIRE__SIGNAL__LOWER, true));
             TRY(channel_flush(peers_link(own->peers, ROLE_DEALER)));
         }
-        TRY(served_job_lower(own, &key, self->shapes, self->run->n_shapes));
+        plan_terms terms = {self->shapes, self->run->n_shapes, self->run->stream};
+        TRY(served_job_lower(own, &key, &terms));
     }
     /* Other scales at the ports would give wrong numbers and no error. */
     if (memcmp(own->plan->hash, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
@@ -117,8 +120,11 @@ static castor_status obtain_plan(party_job *self) {
     return CASTOR_OK;
 }
 
-/* The job pays for all its rows at once, so that a quota never stops it halfway. */
+/* The job pays for all its rows at once, so that a quota never stops it halfway. A stream,
+ * whose end is not known, pays at each step. */
 static castor_status count_rows(party_job *self) {
+    if (self->run->stream)
+        return CASTOR_OK;
     uint64_t each = self->served.plan->rows, all = 0, padding = self->run->padding;
     if (__builtin_mul_overflow(each, self->run->slices, &all) || padding >= each ||
         padding >= self->run->slices)
@@ -179,9 +185,12 @@ static castor_status await_start(party_job *self) {
 
 static castor_status attach_client(party_job *self) {
     served_job *own = &self->served;
+    plan *ports = own->plan->plan;
+    if (own->state)
+        TRY(sequence_all_ports(&ports, &own->request->memory, own->plan->phases));
     self->ports =
         (party_ports){.job = own->job,
-                      .plan = own->plan->plan,
+                      .plan = ports,
                       .device = own->reservation.device,
                       .last_party = own->daemon->role == own->daemon->cluster->parties - 1};
     TRY(party_ports_begin(&self->ports, &own->request->memory));
@@ -233,8 +242,12 @@ static castor_status perform(party_job *self) {
         return CASTOR_OK;
     TRY(served_job_start(own));
     TRY(attach_client(self));
-    TRY(await_start(self));
-    TRY(run_slices(self));
+    if (self->run->stream) {
+        TRY(serve_stream(own, &self->ports, &self->client, self->run->stream));
+    } else {
+        TRY(await_start(self));
+        TRY(run_slices(self));
+    }
     return report(self);
 }
 

@@ -74,11 +74,10 @@ bool served_job_find_plan(served_job *self, const cache_key *key) {
     return self->plan != NULL;
 }
 
-castor_status served_job_lower(served_job *self, const cache_key *key, const castor_shape *shapes,
-                               size_t count) {
+castor_status served_job_lower(served_job *self, const cache_key *key, const plan_terms *terms) {
     TRY(served_job_pass(self, GATE_LOWERING));
     if (!served_job_find_plan(self, key))
-        TRY(job_plan_lower(&self->plan, self->daemon, key, &self->lease, shapes, count));
+        TRY(job_plan_lower(&self->plan, self->daemon, key, &self->lease, terms));
     scheduler_give(self->ticket, GATE_LOWERING);
     return CASTOR_OK;
 }
@@ -144,6 +143,7 @@ static castor_status record_span(served_job *self, const job_event *event) {
     wire__span__init(span);
     span->name = (char *)event->name;
     span->step = (uint32_t)self->next_step;
+    span->run = self->runs_done;
     span->start = event->start - self->started;
     span->n_seconds = CASTOR_PHASES;
     span->seconds = seconds;
@@ -201,7 +201,9 @@ castor_status served_job_start(served_job *self) {
     self->config.context = self;
     self->config.profile = self->profile;
     TRY(peers_start_job(&self->job, &self->config, self->peers));
-    if (self->plan)
+    if (self->plan && self->plan->phases)
+        TRY(state_create(&self->state, self->job, self->plan->phases, self->weights));
+    else if (self->plan)
         TRY(job_load(self->job, self->plan->plan, self->weights));
     scheduler_set_idle(self->ticket, true);
     return CASTOR_OK;
@@ -212,10 +214,12 @@ castor_status served_job_run(served_job *self) {
         self->started = self->last_progress = clock_seconds();
     self->next_step = 0;
     self->cipher_seconds = mesh_cipher_seconds(&self->peers->mesh);
-    return job_run(self->job);
+    TRY(job_run(self->job));
+    self->runs_done++;
+    return CASTOR_OK;
 }
 
-castor_status served_job_report(served_job *self, channel *to, bool flush) {
+static Wire__Report totals(served_job *self) {
     job_totals spent = job_spent(self->job);
     weight_layout layout = upload_header_layout(&self->header, NULL);
     Wire__Report report = WIRE__REPORT__INIT;
@@ -223,6 +227,16 @@ castor_status served_job_report(served_job *self, channel *to, bool flush) {
     report.rounds = spent.rounds;
     report.sent_bytes = spent.sent_bytes;
     report.device_bytes = spent.device_bytes + weight_set_bytes(&layout);
+    return report;
+}
+
+castor_status served_job_report_totals(served_job *self, channel *to) {
+    Wire__Report report = totals(self);
+    return message_send(to, MESSAGE(REPORT, .report = &report));
+}
+
+castor_status served_job_report(served_job *self, channel *to, bool flush) {
+    Wire__Report report = totals(self);
     report.n_spans = self->span_count;
     report.spans = self->spans;
     report.n_fallbacks = self->fallback_count;
@@ -255,6 +269,7 @@ castor_status served_job_end(served_job *self, castor_status outcome) {
     if (outcome != CASTOR_OK)
         request_close(self->request, outcome);
     sodium_memzero(&self->config, sizeof self->config);
+    state_free(self->state);
     job_free(self->job);
     if (self->reservation.device)
         self->reservation.device->fallbacks = (fallback_listener){0};

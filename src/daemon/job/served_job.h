@@ -5,6 +5,7 @@
 #define CASTOR_DAEMON_JOB_SERVED_JOB_H
 
 #include "daemon/job/job_plan.h"
+#include "runtime/state.h"
 #include "store/access.h"
 
 enum { MAX_FALLBACKS = 16 };
@@ -26,6 +27,8 @@ typedef struct {
     const weight_set *weights;
     job_config config; /* holds the seeds until the job has them */
     job *job;
+    stream_state *state; /* NULL unless the job is a stream */
+    uint64_t runs_done;
     bool withdrawn; /* it named an old upload, and does not count as a job */
 
     uint8_t id[JOB_ID_BYTES];                                 /* once agreed */
@@ -76,9 +79,8 @@ castor_status served_job_connect(served_job *self, const uint8_t join_id[JOIN_ID
 /* Takes the plan that an earlier job has left, if there is one. */
 bool served_job_find_plan(served_job *self, const cache_key *key);
 
-/* A party's: makes the plan for these shapes, once few enough others are being made. */
-castor_status served_job_lower(served_job *self, const cache_key *key, const castor_shape *shapes,
-                               size_t count);
+/* A party's: makes the plan, once few enough others are being made. */
+castor_status served_job_lower(served_job *self, const cache_key *key, const plan_terms *terms);
 
 /* Waits for the memory to run the plan on the borrowed model. */
 castor_status served_job_reserve(served_job *self);
@@ -107,6 +109,9 @@ void served_job_give_place(served_job *self);
 
 /* Writes what the job has cost so far. */
 castor_status served_job_report(served_job *self, channel *to, bool flush);
+
+/* Sends the same without the profile. */
+castor_status served_job_report_totals(served_job *self, channel *to);
 
 /* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
 castor_status served_job_end(served_job *self, castor_status outcome);
