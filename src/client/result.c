@@ -24,6 +24,10 @@ castor_status result_allocate_outputs(job_result *self, const slicing *cut) {
         return CASTOR_NO_MEMORY;
     self->shown.outputs = self->outputs;
     self->shown.output_count = count;
+    /* An output for which the plan has no port stays empty. */
+    for (size_t i = 0; i < count; i++)
+        self->outputs[i] =
+            (castor_array){castor_model_output(self->shown.model, i)->dtype, *SHAPE(0), NULL};
     for (size_t i = 0; i < plan_value_count(cut->plan); i++) {
         plan_port whole = slicing_whole_port(cut, &cut->plan->outputs[i]);
         castor_dtype dtype = castor_model_output(self->shown.model, (size_t)whole.index)->dtype;
