@@ -2,7 +2,7 @@
 
 #include "cli/command.h"
 
-extern const command run_command, init_command, keygen_command, pubkey_command;
+extern const command run_command, generate_command, init_command, keygen_command, pubkey_command;
 extern const command party_command, dealer_command, status_command;
 extern const command model_put_command, model_list_command, model_rm_command;
 extern const command model_set_command, jobs_command, cancel_command;
@@ -13,6 +13,7 @@ extern const command devices_command, bench_command;
 /* clang-format off */
 const command *const commands[] = {
     &run_command,
+    &generate_command,
     &inspect_command,
     &check_command,
     &init_command,

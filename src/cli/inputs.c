@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "castor/stream.h"
 #include "cli/output/report.h"
 
 char *port_file_name(const castor_port *port) {
@@ -159,7 +160,33 @@ int inputs_read(inputs *out, const castor_model *model, char *const *operands, i
     return inputs_read_with_id(out, model, operands, operand_count, NULL);
 }
 
+int inputs_read_prompt(inputs *out, const castor_model *model, const char *path) {
+    const castor_port *port = NULL;
+    *out = (inputs){must(calloc(1, sizeof *out->arrays)), .count = 1};
+    STEP(checked(castor_model_prompt_input(&port, model)));
+    path = after_name(path, port->name) ? after_name(path, port->name) : path;
+    char skipped[CASTOR_NOTE_BYTES];
+    castor_shape *shape = &out->prompt.shape, matrix = {2, {CASTOR_FREE, CASTOR_FREE}};
+    STEP(checked(castor_input_read(&out->prompt, skipped, path, CASTOR_INT64, &matrix)));
+    /* One id a line is how a list is saved, and how `generate` prints one prompt's tokens. */
+    if (castor_path_is_table(path) && shape->dims[1] == 1)
+        *shape = (castor_shape){2, {1, shape->dims[0]}};
+    if (*skipped)
+        note("%s: read as %s; %s", path, dims_text(shape).text, skipped);
+    out->arrays[0] = out->prompt;
+    return 0;
+}
+
+int inputs_read_samples(inputs *out, const castor_model *model, char *const *operands,
+                        int operand_count, const char *id) {
+    const castor_port *port = NULL;
+    if (operand_count == 1 && castor_model_prompt_input(&port, model) == CASTOR_OK)
+        return inputs_read_prompt(out, model, *operands);
+    return inputs_read_with_id(out, model, operands, operand_count, id);
+}
+
 void inputs_free(inputs *self) {
+    castor_array_free(&self->prompt);
     for (size_t i = 0; i < self->batch_count; i++)
         castor_batch_free(self->batches[i]);
     free(self->batches);

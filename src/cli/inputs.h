@@ -12,6 +12,7 @@ typedef struct {
     size_t rows;
     castor_batch **batches; /* which own all this */
     size_t batch_count;
+    castor_array prompt; /* or the one array is this */
 } inputs;
 
 /* Call inputs_free in any case. */
@@ -20,6 +21,14 @@ int inputs_read(inputs *out, const castor_model *model, char *const *operands, i
 /* The same, with the ids in that column of the tables, unless `id` is NULL. */
 int inputs_read_with_id(inputs *out, const castor_model *model, char *const *operands,
                         int operand_count, const char *id);
+
+/* A decoder's token ids, as the one array. */
+int inputs_read_prompt(inputs *out, const castor_model *model, const char *path);
+
+/* What a model is checked or calibrated on: its inputs, or for a decoder a prompt alone. */
+int inputs_read_samples(inputs *out, const castor_model *model, char *const *operands,
+                        int operand_count, const char *id);
+
 void inputs_free(inputs *self);
 
 /* A port's name with each character outside A-Za-z0-9._- as '_'. The caller frees it. */

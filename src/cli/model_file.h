@@ -7,9 +7,9 @@
 #include "cli/options.h"
 
 /* What the owner decides about a model, for a command's list of options. */
-#define MODEL_FILE_OPTIONS                                                                      \
-    &option_calibrate, &option_columns, &option_frac_bits, &option_output_bits, &option_public, \
-        &option_public_weights
+#define MODEL_FILE_OPTIONS                                                                    \
+    &option_calibrate, &option_columns, &option_frac_bits, &option_keep, &option_output_bits, \
+        &option_public, &option_public_weights
 
 /* Loads it as those options and --strict say, with these further flags. */
 int model_file_load(castor_model **out, const call *self, const char *path, unsigned flags);

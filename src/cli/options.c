@@ -38,3 +38,8 @@ const option option_columns = {
     .name = "columns", .value = "FILE", .help = "names of a wide input's columns, one a line"};
 const option option_id = {
     .name = "id", .value = "COLUMN", .help = "a table's column that names its rows"};
+const option option_keep = {.name = "keep",
+                            .value = "OUTPUT=INPUT",
+                            .help =
+                                "in a stream, OUTPUT stays and is the next INPUT; may be repeated",
+                            .repeats = true};

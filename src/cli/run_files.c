@@ -14,6 +14,18 @@
 #include "cli/output/report.h"
 
 #define ID_FILE "id.npy"
+#define TOKENS_FILE "tokens.npy"
+
+const option option_stats = {
+    .name = "stats", .value = "FILE", .help = "write the time and traffic as JSON"};
+const option option_profile = {.name = "profile", .help = "show where each node's time went"};
+const option option_trace = {
+    .name = "trace", .value = "FILE", .help = "write a timeline that Perfetto opens"};
+
+run_files run_files_named(const call *given, const option *folder) {
+    return (run_files){call_text(given, folder), call_text(given, &option_stats),
+                       .trace = call_text(given, &option_trace)};
+}
 
 static char *output_path(const char *folder, const castor_model *model, size_t index) {
     char *name = port_file_name(castor_model_output(model, index));
@@ -67,11 +79,23 @@ static int check_outputs(const run_files *self, const castor_model *model) {
     return status;
 }
 
-int run_files_check(const run_files *self, const castor_model *model) {
+static int check_reports(const run_files *self) {
     if (self->stats && self->trace && strcmp(self->stats, self->trace) == 0)
         return refuse("--stats and --trace both name %s", self->stats);
     STEP(check_path(self->stats));
-    STEP(check_path(self->trace));
+    return check_path(self->trace);
+}
+
+int run_files_check_tokens(const run_files *self) {
+    STEP(check_reports(self));
+    char *path = self->folder ? format_text("%s/" TOKENS_FILE, self->folder) : NULL;
+    int status = check_path(path);
+    free(path);
+    return status;
+}
+
+int run_files_check(const run_files *self, const castor_model *model) {
+    STEP(check_reports(self));
     return self->folder ? check_outputs(self, model) : 0;
 }
 
@@ -106,8 +130,16 @@ int run_files_write(const run_files *self, const castor_result *result, const ca
         status = checked(castor_files_add_texts(files, path, self->ids, self->id_count));
         free(path);
     }
-    if (status == 0 && self->stats)
-        status = add_json(files, self->stats, cost_stats(result, setup_seconds));
+    if (status == 0 && self->folder && self->tokens) {
+        char *path = format_text("%s/" TOKENS_FILE, self->folder);
+        status = checked(castor_files_add_array(files, path, self->tokens));
+        free(path);
+    }
+    if (status == 0 && self->stats) {
+        json_t *stats = cost_stats(result, setup_seconds);
+        json_object_update(stats, self->more_stats);
+        status = add_json(files, self->stats, stats);
+    }
     if (status == 0 && self->trace)
         status = add_json(files, self->trace, cost_trace(result, model));
     if (status == 0)

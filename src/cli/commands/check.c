@@ -61,7 +61,7 @@ static bool print_report(const call *self, const char *text) {
 }
 
 static int check_inputs(const call *self, castor_model *model, inputs *given) {
-    STEP(inputs_read_with_id(given, model, self->operands + 1, self->operand_count - 1,
+    STEP(inputs_read_samples(given, model, self->operands + 1, self->operand_count - 1,
                              call_text(self, &option_id)));
     STEP(model_file_calibrate(model, self, given));
     progress("running the plan in the clear");

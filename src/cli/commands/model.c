@@ -51,7 +51,7 @@ static void note_limits(castor_client *client, const char *name) {
 /* A model that gets its own samples wrong is not worth storing. */
 static int calibrate(castor_model *model, const call *self) {
     inputs samples = {0};
-    int status = inputs_read_with_id(&samples, model, self->operands + 2, self->operand_count - 2,
+    int status = inputs_read_samples(&samples, model, self->operands + 2, self->operand_count - 2,
                                      call_text(self, &option_id));
     if (status == 0)
         status = model_file_calibrate(model, self, &samples);

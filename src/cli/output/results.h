@@ -6,8 +6,12 @@
 
 #include "castor/client.h"
 #include "castor/io.h"
+#include "cli/command.h"
 
 typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } result_format;
+
+extern const option option_format;
+int result_format_read(result_format *out, const call *given);
 
 typedef struct {
     result_format format;

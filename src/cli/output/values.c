@@ -1,10 +1,27 @@
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "cli/output/grid.h"
 #include "cli/output/results.h"
 #include "cli/output/wipe.h"
+
+const option option_format = {.name = "format",
+                              .value = "FORMAT",
+                              .help = "print a table (the default), csv or json",
+                              .choices = "table csv json"};
+
+int result_format_read(result_format *out, const call *given) {
+    const char *text = call_text(given, &option_format);
+    static const char *const names[] = {"table", "csv", "json"};
+    for (result_format each = FORMAT_TABLE; each <= FORMAT_JSON; each++)
+        if (!text || strcmp(text, names[each]) == 0) {
+            *out = each;
+            return 0;
+        }
+    return refuse("--format takes table, csv or json, not '%s'", text);
+}
 
 /* A table shows this many columns of a wider output, and says that there are more. */
 enum { WIDEST_SHOWN = 12, SHOWN_OF_WIDER = 8 };
