@@ -107,4 +107,10 @@ CASTOR_API castor_status castor_model_inspect(char **json, const castor_model *s
 CASTOR_API castor_status castor_model_check(char **json, const castor_model *self,
                                             const castor_array *inputs, size_t input_count);
 
+/* Holds the `outputs` of a job on those inputs, one array for each, against float64. It fails as
+ * castor_model_check does, and is quicker, since it simulates only if it finds a fault. */
+CASTOR_API castor_status castor_model_check_outputs(const castor_model *self,
+                                                    const castor_array *inputs, size_t input_count,
+                                                    const castor_array *outputs);
+
 #endif

@@ -3,12 +3,14 @@
 #include "arith/known.h"
 #include "base/util.h"
 
-enum { PANEL_COLUMNS = 8, TILE_ROWS = 4 };
+/* A vector wider than the CPU's would be kept in memory, so a row is two of AVX2's. */
+enum { HALF_COLUMNS = 4, PANEL_COLUMNS = 2 * HALF_COLUMNS, TILE_ROWS = 4 };
 
-typedef double panel_row __attribute__((vector_size(PANEL_COLUMNS * sizeof(double)), aligned(8)));
+typedef double half_row __attribute__((vector_size(HALF_COLUMNS * sizeof(double)), aligned(8)));
+typedef double panel_row[PANEL_COLUMNS];
 
 #ifdef __x86_64__
-#define FOR_EACH_CPU __attribute__((target_clones("avx512f", "avx2", "default")))
+#define FOR_EACH_CPU __attribute__((target_clones("avx2", "default")))
 #else
 #define FOR_EACH_CPU
 #endif
@@ -20,19 +22,26 @@ typedef struct {
     int64_t m, n, k, a_row, a_column;
 } product;
 
-FOR_EACH_CPU static void times_panel(const product *p, const panel_row *panel, int64_t first) {
+FOR_EACH_CPU static void times_panel(const product *p, panel_row *panel, int64_t first) {
     for (int64_t top = 0; top < p->m; top += TILE_ROWS) {
         const double *a[TILE_ROWS];
         for (int64_t r = 0; r < TILE_ROWS; r++)
             a[r] = p->a + MIN(top + r, p->m - 1) * p->a_row;
-        panel_row sum0 = {0}, sum1 = {0}, sum2 = {0}, sum3 = {0};
+        half_row tile[TILE_ROWS][2] = {{{0}}};
         for (int64_t i = 0, at = 0; i < p->k; i++, at += p->a_column) {
-            sum0 += a[0][at] * panel[i];
-            sum1 += a[1][at] * panel[i];
-            sum2 += a[2][at] * panel[i];
-            sum3 += a[3][at] * panel[i];
+            const half_row *halves = (const half_row *)panel[i];
+#pragma GCC unroll 4
+            for (int r = 0; r < TILE_ROWS; r++) {
+                tile[r][0] += a[r][at] * halves[0];
+                tile[r][1] += a[r][at] * halves[1];
+            }
         }
-        const panel_row sums[TILE_ROWS] = {sum0, sum1, sum2, sum3};
+        panel_row sums[TILE_ROWS];
+#pragma GCC unroll 4
+        for (int r = 0; r < TILE_ROWS; r++) {
+            *(half_row *)sums[r] = tile[r][0];
+            *(half_row *)(sums[r] + HALF_COLUMNS) = tile[r][1];
+        }
         for (int64_t r = 0; r < MIN(TILE_ROWS, p->m - top); r++)
             for (int64_t j = 0; j < MIN(PANEL_COLUMNS, p->n - first); j++)
                 p->out[(top + r) * p->n + first + j] = sums[r][j];

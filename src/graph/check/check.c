@@ -20,6 +20,8 @@ typedef struct {
     backend *cpu;
     weight_set *weights;
     const castor_array *inputs;
+    const castor_array *answer; /* a job's outputs, to be judged in place of a simulation's */
+    int64_t *compared;          /* by output: how many of their elements have been */
 
     /* Of the slice in hand. */
     const lowering *lowered;
@@ -184,6 +186,38 @@ static castor_status check_slice(void *context, const slice *part) {
     return status;
 }
 
+/* An output that cannot be compared counts as wrong. */
+static void compare_answer(checker *self, size_t index) {
+    const graph_edge *edge = self->found.model->graph->outputs[index].edge;
+    const double *exact = self->exact.values[edge->id];
+    const castor_array *given = &self->answer[index];
+    finding *output = &self->found.outputs[index];
+    int64_t count = castor_shape_count(&self->lowered->values[edge->id]->shape);
+    int64_t first = self->compared[index];
+    self->compared[index] += count;
+    output->real = dtype_is_float(given->dtype);
+    if (count > 0 && (!exact || self->compared[index] > castor_shape_count(&given->shape))) {
+        output->error = INFINITY;
+    } else if (count > 0) {
+        measure_size(output, exact, count, false);
+        measure_error(output, given->values + first, exact, count, false);
+    }
+}
+
+static castor_status compare_slice(void *context, const slice *part) {
+    checker *self = context;
+    self->lowered = &part->lowered;
+    mark_needed(self);
+    castor_status status =
+        reference_run(&self->exact, self->found.model, self->lowered, part->arrays, NULL);
+    if (status == CASTOR_OK)
+        survey(self);
+    for (size_t i = 0; status == CASTOR_OK && i < self->found.model->graph->output_count; i++)
+        compare_answer(self, i);
+    reference_free(&self->exact);
+    return status;
+}
+
 /* ---- The whole batch ---- */
 
 static castor_status prepare(checker *self) {
@@ -193,7 +227,8 @@ static castor_status prepare(checker *self) {
     self->found.edges = region_alloc(memory, g->edge_count, sizeof(finding));
     self->found.outputs = region_alloc(memory, g->output_count, sizeof(finding));
     self->found.headroom = region_alloc(memory, model->node_count, sizeof(double));
-    if (!self->found.edges || !self->found.outputs || !self->found.headroom)
+    self->compared = region_alloc(memory, g->output_count, sizeof *self->compared);
+    if (!self->found.edges || !self->found.outputs || !self->found.headroom || !self->compared)
         return CASTOR_NO_MEMORY;
     for (size_t label = 0; label < model->node_count; label++)
         self->found.headroom[label] = INFINITY;
@@ -204,7 +239,8 @@ static castor_status check(char **json, checker *self, size_t input_count) {
     TRY(prepare(self));
     TRY(prompt_as_samples(&self->inputs, &input_count, &self->memory, self->found.model, false));
     TRY(texts_digest(&self->inputs, &self->memory, self->inputs, input_count));
-    TRY(slices_visit(self->found.model, self->inputs, input_count, check_slice, self));
+    TRY(slices_visit(self->found.model, self->inputs, input_count,
+                     self->answer ? compare_slice : check_slice, self));
     castor_status outcome = findings_judge(&self->found);
     if (json)
         TRY(json_finish(json, findings_json(&self->found, outcome == CASTOR_OK)));
@@ -220,6 +256,21 @@ castor_status castor_model_check(char **json, const castor_model *self, const ca
     plan_free(work.plan);
     weight_set_free(work.weights, work.cpu);
     backend_close(work.cpu);
+    region_free(&work.memory);
+    return status;
+}
+
+castor_status castor_model_check_outputs(const castor_model *self, const castor_array *inputs,
+                                         size_t input_count, const castor_array *outputs) {
+    if (!outputs)
+        return FAIL(CASTOR_INVALID, "there are no outputs to check");
+    checker work = {.found.model = self, .inputs = inputs, .answer = outputs};
+    castor_status status = check(NULL, &work, input_count);
+    /* Only a simulation can name the node, or tell that integers differ by a tie. */
+    if (status == CASTOR_INVALID)
+        status = castor_model_check(NULL, self, inputs, input_count);
+    if (status == CASTOR_OK)
+        status = findings_judge_answer(&work.found);
     region_free(&work.memory);
     return status;
 }

@@ -36,6 +36,9 @@ typedef struct {
  * strict model. */
 castor_status findings_judge(const findings *self);
 
+/* Fails if a job's own float outputs are off by more than the whole margin. */
+castor_status findings_judge_answer(const findings *self);
+
 json_t *findings_json(const findings *self, bool passed);
 
 #endif

@@ -173,6 +173,19 @@ castor_status findings_judge(const findings *self) {
     return self->alarm.doubtful && self->model->graph->strict ? blame_alarm(self) : CASTOR_OK;
 }
 
+castor_status findings_judge_answer(const findings *self) {
+    const graph *g = self->model->graph;
+    for (size_t i = 0; i < g->output_count; i++) {
+        const finding *output = &self->outputs[i];
+        if (output->real && output->error > allowed_in_output(self, output) / USABLE_SHARE)
+            return FAIL(CASTOR_INVALID,
+                        "output '%s' came out too far from its value in float64, since on these "
+                        "inputs it depends on how values are rounded%s",
+                        g->outputs[i].port.name, advice(self));
+    }
+    return CASTOR_OK;
+}
+
 static json_t *with_finding(json_t *object, const finding *found) {
     json_object_set_new(object, "largest",
                         found->seen || finding_is_secret(found) ? json_real(found->largest)
