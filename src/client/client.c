@@ -9,7 +9,7 @@
 #include "base/saved_error.h"
 
 static castor_status give_up(channel_group *group) {
-    return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by the client");
+    return channel_group_fail(group, CASTOR_CANCELLED, CLIENT_CANCELLED);
 }
 
 bool client_is_cancelled(const castor_client *self) {

@@ -1,6 +1,5 @@
 #include "daemon/job/served_job.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -244,26 +243,10 @@ castor_status served_job_report(served_job *self, channel *to, bool flush) {
     return message_write(to, MESSAGE(REPORT, .report = &report), flush);
 }
 
-static void log_job(served_job *self, castor_status outcome) {
-    char id[2 * JOB_NAME_BYTES + 1];
-    sodium_bin2hex(id, sizeof id, self->ticket->summary.id, JOB_NAME_BYTES);
-    job_totals spent = self->job ? job_spent(self->job) : (job_totals){0};
-    double now = clock_seconds(), started = self->started > 0 ? self->started : now;
-    const char *result = outcome == CASTOR_OK          ? "ok"
-                         : outcome == CASTOR_CANCELLED ? "cancelled"
-                                                       : "failed: ";
-    daemon_log(self->daemon,
-               "job %s model=%s user=%s waited=%.3fs ran=%.3fs rounds=%" PRIu64 " sent=%" PRIu64
-               " %s%s",
-               id, self->model[0] ? self->model : "-", self->user[0] ? self->user : "-",
-               started - self->arrived, now - started, spent.rounds, spent.sent_bytes, result,
-               outcome == CASTOR_OK || outcome == CASTOR_CANCELLED ? "" : castor_error());
-}
-
 castor_status served_job_end(served_job *self, castor_status outcome) {
     castor_daemon *daemon = self->daemon;
     if (!self->withdrawn) {
-        log_job(self, outcome);
+        served_job_record(self, outcome);
         daemon->finished_jobs++;
     }
     if (outcome != CASTOR_OK)

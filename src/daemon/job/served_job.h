@@ -116,6 +116,9 @@ castor_status served_job_report_totals(served_job *self, channel *to);
 /* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
 castor_status served_job_end(served_job *self, castor_status outcome);
 
+/* record.c: writes the job's line in the log, and adds it to the metrics. */
+void served_job_record(const served_job *self, castor_status outcome);
+
 /* Waits at one of the scheduler's gates. */
 castor_status served_job_pass(served_job *self, gate wanted);
 
