@@ -50,6 +50,8 @@ castor_status cluster_parse(cluster_file **out, const char *text, const char *na
 /* Accepts NULL. */
 void cluster_free(cluster_file *self);
 
+bool cluster_is_user_name(const char *name);
+
 /* The holder of a key, or NULL for a stranger. */
 const cluster_member *cluster_find(const cluster_file *self, const uint8_t public_key[KEY_BYTES]);
 

@@ -43,11 +43,15 @@ static castor_status add_daemon(parser *self, int role) {
     return CASTOR_OK;
 }
 
-static castor_status add_user(parser *self, const char *name) {
+bool cluster_is_user_name(const char *name) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                   "0123456789._-@";
+    return *name && strlen(name) < MEMBER_NAME_BYTES && !name[strspn(name, allowed)];
+}
+
+static castor_status add_user(parser *self, const char *name) {
     cluster_file *cluster = self->cluster;
-    if (!*name || strlen(name) >= MEMBER_NAME_BYTES || name[strspn(name, allowed)])
+    if (!cluster_is_user_name(name))
         return FAIL(CASTOR_INVALID, "a user's name is 1 to %d letters, digits and ._-@",
                     MEMBER_NAME_BYTES - 1);
     for (size_t i = 0; i < cluster->user_count; i++)

@@ -173,7 +173,7 @@ static castor_status doubt_small_outputs(lowering *self, const castor_model *mod
     bool sized = false;
     for (size_t i = 0; i < g->output_count; i++) {
         value *x = self->values[g->outputs[i].edge->id];
-        if (x->known || (self->hooks && kept_input_of(g, i) != NO_PORT))
+        if (x->known || (self->hooks && self->hooks->withholds(self->hooks, i)))
             continue;
         sized |= dtype_is_float(x->dtype);
         if (dtype_is_float(x->dtype))
@@ -193,7 +193,6 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
     TRY(graph_require_supported(g));
     TRY(model_accepts(model, shapes, g->input_count));
     TRY(builder_create(&out->builder, g->frac_bits, memory_limit));
-    builder_limit_work(out->builder, USUAL_KNOWN_WORK);
     out->values = builder_alloc(out->builder, g->edge_count, sizeof(value *));
     out->mixed = builder_alloc(out->builder, model->node_count, sizeof *out->mixed);
     TRY(builder_status(out->builder));
@@ -248,7 +247,8 @@ castor_status model_lower_with(plan **out, const castor_model *self, const casto
     if (status == CASTOR_OK && (self->graph->strict || self->graph->calibrated))
         builder_make_strict(lowered.builder);
     if (status == CASTOR_OK)
-        status = builder_finish(out, lowered.builder);
+        status = hooks && hooks->finish ? hooks->finish(hooks, out)
+                                        : builder_finish(out, lowered.builder);
     builder_free(lowered.builder);
     return status;
 }

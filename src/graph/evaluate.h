@@ -20,14 +20,17 @@ value *value_as_stored(value *x);
 /* The caller frees *out. */
 castor_status value_copy(castor_array *out, value *known);
 
-/* What a step of a stream does in its own way. A NULL from `input` leaves that input as it is, and
- * one from `output` withholds that output. */
+/* What a step of a stream, or a stage of a joint job, does in its own way. A NULL from `input`
+ * leaves that input as it is, and one from `output` withholds that output. */
 typedef struct lowering_hooks lowering_hooks;
 struct lowering_hooks {
     value *(*input)(lowering_hooks *self, builder *b, size_t index);
     castor_status (*evaluate)(lowering_hooks *self, value **values, builder *b,
                               const graph_node *node);
     value *(*output)(lowering_hooks *self, size_t index, value *x);
+    /* Whether no one sees an output of this plan, so that its size raises no doubt. */
+    bool (*withholds)(lowering_hooks *self, size_t index);
+    castor_status (*finish)(lowering_hooks *self, plan **out); /* NULL for builder_finish */
 };
 
 /* model_lower, with hooks unless they are NULL. */

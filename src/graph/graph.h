@@ -99,6 +99,7 @@ typedef struct graph {
     graph_port *inputs, *outputs;
     size_t input_count, output_count;
     graph_edge *least_output; /* NULL, or a secret magnitude below which outputs are doubtful */
+    const struct joint_policy *policy; /* NULL unless the model is for joint jobs */
 } graph;
 
 castor_status graph_create(graph **out, int frac_bits);

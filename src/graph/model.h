@@ -6,7 +6,8 @@
 #include "graph/graph.h"
 #include "plan/plan.h"
 
-enum { MODEL_FORMAT_VERSION = 2, MODEL_MAX_PACKED_BYTES = 64 << 20 };
+/* A policy has a version of its own, so that a castor which would not enforce it refuses it. */
+enum { MODEL_FORMAT_VERSION = 2, POLICY_FORMAT_VERSION = 3, MODEL_MAX_PACKED_BYTES = 64 << 20 };
 
 struct castor_model {
     graph *graph;

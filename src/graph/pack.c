@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/model.h"
+#include "graph/joint/policy.h"
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 #include "proto/graph.pb-c.h"
@@ -145,7 +145,7 @@ static castor_status pack_sizes(packer *self, const castor_model *model) {
 static castor_status pack_graph(packer *self, const castor_model *model) {
     const graph *g = model->graph;
     PublicGraph *message = &self->message;
-    message->version = MODEL_FORMAT_VERSION;
+    message->version = g->policy ? POLICY_FORMAT_VERSION : MODEL_FORMAT_VERSION;
     message->frac_bits = g->frac_bits;
     message->public_weights = model->public_weights;
     message->has_output_bits = message->has_strict = true;
@@ -176,6 +176,7 @@ static castor_status pack_graph(packer *self, const castor_model *model) {
         TRY(pack_node(self, node));
     for (size_t i = 0; i < g->output_count; i++)
         TRY(pack_port(&message->outputs[message->n_outputs++], self, &g->outputs[i]));
+    TRY(policy_pack(message, &self->memory, g->policy));
     return g->calibrated ? pack_sizes(self, model) : CASTOR_OK;
 }
 

@@ -1,29 +1,24 @@
 /* Whether a model keeps the rows of a batch apart. It is built for one, two and three rows, which
  * shows the axis of each edge that grows with the batch. Each node must then carry that axis from
  * its inputs to its outputs, as its row of the table allows, and nothing else that it computes with
- * may depend on the number of rows. */
+ * may depend on the number of rows. A joint job also allows totals over the rows. */
+#include "graph/rows.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "arith/indexing/arrange.h"
+#include "base/status.h"
 #include "base/util.h"
 #include "graph/evaluate.h"
 
-enum { BATCHES = 3, NO_AXIS = -1, BATCH_BYTES = 1 << 30 };
-
-typedef struct {
-    int axis;        /* that grows with the batch */
-    int64_t per_row; /* its size with one row */
-    int64_t run;     /* of a secret: position p on that axis is of row p / run % rows */
-    bool irregular;  /* its shape changes in some other way */
-    bool varies;     /* known, and not the same for every row of every batch tried */
-    bool suspect;    /* known, and perhaps otherwise in a batch larger than those tried */
-} edge_rows;
+enum { BATCHES = 3, BATCH_BYTES = 1 << 30 };
 
 typedef struct {
     const graph *graph;
     lowering batches[BATCHES]; /* batch t has t + 1 rows */
     edge_rows *edges;
+    bool takes_totals;
 } tracer;
 
 static value *value_in(const tracer *self, int batch, const graph_edge *edge) {
@@ -36,7 +31,7 @@ static edge_rows find_axis(const tracer *self, const graph_edge *edge) {
     edge_rows found = {.axis = NO_AXIS};
     for (int axis = 0; axis < one->rank; axis++)
         if (one->dims[axis] != two->dims[axis])
-            found = (edge_rows){axis, one->dims[axis], one->dims[axis], false, false, false};
+            found = (edge_rows){axis, one->dims[axis], .run = one->dims[axis]};
     for (int batch = 1; batch < BATCHES; batch++) {
         castor_shape expected = *one;
         if (found.axis != NO_AXIS)
@@ -62,7 +57,7 @@ static bool is_steady(const tracer *self, const graph_edge *edge, int axis) {
     return true;
 }
 
-static bool computes_with(const graph_node *node, size_t input) {
+bool node_computes_with(const graph_node *node, size_t input) {
     return node->in[input] && !inputs_have(node->row->shape_only | node->row->publics, input);
 }
 
@@ -78,6 +73,22 @@ static bool follows_evenly(const tracer *self, const graph_node *node, size_t in
     return (moves && input == 0) || node_is(node, "Concat Add Sub Mul");
 }
 
+/* Exporters divide a sum by the first size of a shape, or by that less one. */
+static void trace_count(const tracer *self, edge_rows *out, const graph_edge *edge) {
+    double at[BATCHES];
+    for (int batch = 0; batch < BATCHES; batch++) {
+        value *x = value_in(self, batch, edge);
+        const double *data = castor_shape_count(&x->shape) == 1 ? v_data(x) : NULL;
+        if (!data)
+            return;
+        at[batch] = *data;
+    }
+    out->each = at[1] - at[0];
+    out->base = at[0] - out->each;
+    out->counts = at[2] - at[1] == out->each;
+    out->level = out->counts;
+}
+
 static void trace_known(tracer *self, const graph_node *node, const graph_edge *edge) {
     edge_rows *out = &self->edges[edge->id];
     out->varies = out->irregular || !is_steady(self, edge, out->axis);
@@ -89,6 +100,8 @@ static void trace_known(tracer *self, const graph_node *node, const graph_edge *
         const edge_rows *in = &self->edges[node->in[i]->id];
         out->suspect |= in->suspect || (in->varies && !follows_evenly(self, node, i));
     }
+    if (self->takes_totals && out->varies && !out->irregular && !out->suspect)
+        trace_count(self, out, edge);
 }
 
 /* A reshape keeps the distance between rows, counted in elements. */
@@ -136,6 +149,8 @@ static bool parameters_hold(const tracer *self, const graph_node *node) {
         if (!node->in[i] || inputs_have(node->row->shape_only, i))
             continue;
         const edge_rows *in = &self->edges[node->in[i]->id];
+        if (in->counts && node_computes_with(node, i))
+            continue;
         if ((in->varies || in->suspect) && !(sizes && inputs_have(node->row->publics, i)))
             return false;
     }
@@ -180,18 +195,33 @@ static bool picks_from_own_row(const tracer *self, const graph_node *node) {
     return true;
 }
 
+static bool is_total(const tracer *self, size_t label, const graph_node *node) {
+    if (!self->takes_totals || !node_is(node, "ReduceSum ReduceMean ReduceSumSquare ReduceL1"))
+        return false;
+    int axis = self->edges[node->in[0]->id].axis;
+    return axis != NO_AXIS && self->batches[BATCHES - 1].mixed[label][0] >> axis & 1 &&
+           (!node_is(node, "ReduceMean") || dtype_is_float(value_in(self, 0, node->in[0])->dtype));
+}
+
 static bool trace_secret(tracer *self, size_t label, const graph_node *node,
                          const graph_edge *edge) {
     edge_rows *out = &self->edges[edge->id];
     if (out->irregular)
         return false;
+    for (size_t i = 0; i < node->in_count; i++)
+        if (node_computes_with(node, i))
+            out->level = MAX(out->level, self->edges[node->in[i]->id].level);
     if (picks_from_own_row(self, node))
         return true;
     if (!parameters_hold(self, node))
         return false;
+    out->is_total = is_total(self, label, node);
+    out->level += out->is_total;
+    if (out->is_total)
+        return true;
     bool fed = false, has_run = false;
     for (size_t i = 0; i < node->in_count; i++) {
-        if (!computes_with(node, i) || self->edges[node->in[i]->id].axis == NO_AXIS)
+        if (!node_computes_with(node, i) || self->edges[node->in[i]->id].axis == NO_AXIS)
             continue;
         if (out->axis == NO_AXIS)
             return false;
@@ -204,7 +234,12 @@ static bool trace_secret(tracer *self, size_t label, const graph_node *node,
     return fed || out->axis == NO_AXIS || is_spread(self, node, edge);
 }
 
-static bool trace(tracer *self, const castor_model *model) {
+static bool may_leave(const tracer *self, const edge_rows *out) {
+    bool placed = rows_lead(out) || (self->takes_totals && out->axis == NO_AXIS);
+    return out->counts || (placed && !out->varies && !out->suspect);
+}
+
+static castor_status trace(tracer *self, const castor_model *model) {
     const graph *g = model->graph;
     for (const graph_edge *edge = g->edges; edge; edge = edge->next)
         if (value_in(self, 0, edge))
@@ -216,42 +251,56 @@ static bool trace(tracer *self, const castor_model *model) {
             if (x && x->known)
                 trace_known(self, node, node->out[i]);
             else if (x && !trace_secret(self, label, node, node->out[i]))
-                return false;
+                return node_blame(node, FAIL(CASTOR_INVALID, "it mixes rows, and is no sum or "
+                                                             "mean of floats over them"));
         }
     }
-    for (size_t i = 0; i < g->output_count; i++) {
-        const edge_rows *out = &self->edges[g->outputs[i].edge->id];
-        if (!rows_lead(out) || out->varies || out->suspect)
-            return false;
-    }
-    return true;
+    for (size_t i = 0; i < g->output_count; i++)
+        if (!may_leave(self, &self->edges[g->outputs[i].edge->id]))
+            return FAIL(CASTOR_INVALID,
+                        "output '%s' is neither a total nor has the rows along its first axis",
+                        g->outputs[i].port.name);
+    return CASTOR_OK;
 }
 
-static bool build_batches(tracer *self, const castor_model *model, castor_shape *shapes) {
+static castor_status build_batches(tracer *self, const castor_model *model, castor_shape *shapes) {
     for (int batch = 0; batch < BATCHES; batch++) {
         for (size_t i = 0; i < model->graph->input_count; i++)
             shapes[i].dims[0] = batch + 1;
-        if (lowering_run(&self->batches[batch], model, shapes, BATCH_BYTES) != CASTOR_OK)
-            return false;
+        TRY(lowering_run(&self->batches[batch], model, shapes, BATCH_BYTES));
     }
-    return true;
+    return CASTOR_OK;
+}
+
+static castor_status trace_model(tracer *self, const castor_model *model,
+                                 const castor_shape *shapes) {
+    size_t count = model->graph->input_count;
+    for (size_t i = 0; i < count; i++)
+        if (shapes[i].rank == 0 || shapes[i].dims[0] != shapes[0].dims[0])
+            return FAIL(CASTOR_INVALID, "input '%s' does not have the rows along its first axis",
+                        model->graph->inputs[i].port.name);
+    if (count == 0)
+        return FAIL(CASTOR_INVALID, "the model has no input");
+    castor_shape *small = malloc(count * sizeof *small);
+    if (!small)
+        return FAIL_NO_MEMORY();
+    castor_status status = build_batches(self, model, memcpy(small, shapes, count * sizeof *small));
+    if (status == CASTOR_OK)
+        status = trace(self, model);
+    for (int batch = 0; batch < BATCHES; batch++)
+        builder_free(self->batches[batch].builder);
+    free(small);
+    return status;
+}
+
+castor_status model_trace_totals(edge_rows *edges, const castor_model *self,
+                                 const castor_shape *shapes) {
+    return trace_model(&(tracer){self->graph, .edges = edges, .takes_totals = true}, self, shapes);
 }
 
 bool model_rows_independent(const castor_model *self, const castor_shape *shapes) {
-    size_t count = self->graph->input_count;
-    for (size_t i = 0; i < count; i++)
-        if (shapes[i].rank == 0 || shapes[i].dims[0] != shapes[0].dims[0])
-            return false;
-    if (count == 0)
-        return false;
     tracer work = {self->graph, .edges = calloc(self->graph->edge_count, sizeof *work.edges)};
-    castor_shape *small = malloc(count * sizeof *small);
-    bool independent = small && work.edges &&
-                       build_batches(&work, self, memcpy(small, shapes, count * sizeof *small)) &&
-                       trace(&work, self);
-    for (int batch = 0; batch < BATCHES; batch++)
-        builder_free(work.batches[batch].builder);
+    bool independent = work.edges && trace_model(&work, self, shapes) == CASTOR_OK;
     free(work.edges);
-    free(small);
     return independent;
 }

@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "graph/model.h"
+#include "graph/joint/policy.h"
 #include "graph/passes/passes.h"
 #include "graph/proto.h"
 #include "graph/stream/kept.h"
@@ -187,6 +187,7 @@ static castor_status unpack_graph(graph *g, const PublicGraph *source) {
         return MALFORMED("the least output");
     if (source->sizes)
         TRY(unpack_sizes(&self, source->sizes, source->n_nodes));
+    TRY(policy_unpack(&g->policy, g, source));
     graph_prune(g);
     return graph_validate(g);
 }
@@ -196,9 +197,9 @@ static castor_status parse(const PublicGraph **out, region *memory, const uint8_
     if (size > MODEL_MAX_PACKED_BYTES)
         return FAIL(CASTOR_INVALID, "it is over %d MiB", MODEL_MAX_PACKED_BYTES >> 20);
     const PublicHeader *header = proto_parse(memory, &public_header__descriptor, bytes, size);
-    if (header && (header->version < 1 || header->version > MODEL_FORMAT_VERSION))
+    if (header && (header->version < 1 || header->version > POLICY_FORMAT_VERSION))
         return FAIL(CASTOR_INVALID, "it has format version %u, and this castor reads 1 to %d",
-                    header->version, MODEL_FORMAT_VERSION);
+                    header->version, POLICY_FORMAT_VERSION);
     region_free(memory);
     *out = proto_parse(memory, &public_graph__descriptor, bytes, size);
     bool whole = *out && ((*out)->version == 1 || ((*out)->has_output_bits && (*out)->has_strict));

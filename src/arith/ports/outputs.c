@@ -106,7 +106,7 @@ static void finish_output(const released_output *output, const alarm_result *ala
     v_output(x, output->index);
 }
 
-static void finish_alarm(builder *b) {
+void finish_alarm(builder *b) {
     tensor_id *roots = builder_alloc(b, b->released_count + 1, sizeof *roots);
     if (!roots || (!b->released_count && !b->carries_alarm))
         return;

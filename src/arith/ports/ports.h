@@ -6,6 +6,9 @@
 
 void add_port(builder *b, plan_port **ports, size_t *count, const plan_port *port);
 
+/* The first half of builder_finish: adds the alarm's tests, its port and the released outputs. */
+void finish_alarm(builder *b);
+
 /* A view of an input, encoded again at another scale. x->input is not 0. */
 value *input_at_scale(value *x, int frac);
 

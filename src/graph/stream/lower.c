@@ -71,9 +71,13 @@ static castor_status evaluate(lowering_hooks *hooks, value **values, builder *b,
     return cache_views_evaluate(self->views, values, b, self->graph, node);
 }
 
+static bool is_kept(lowering_hooks *hooks, size_t index) {
+    return kept_input_of(((step_lowering *)hooks)->graph, index) != NO_PORT;
+}
+
 static value *make_output(lowering_hooks *hooks, size_t index, value *x) {
     step_lowering *self = (step_lowering *)hooks;
-    if (kept_input_of(self->graph, index) != NO_PORT) {
+    if (is_kept(hooks, index)) {
         kept_value which = kept_value_of(self, index);
         if (kept_growing_axis(self->graph, index) == NOT_GROWING)
             v_keep(x, &which);
@@ -106,7 +110,8 @@ static castor_status lower_step(plan **out, const castor_model *model, const cas
                                 const decoder_ports *decoder, bool first, size_t memory_limit) {
     const graph *g = model->graph;
     TRY(graph_require_supported(g));
-    step_lowering self = {{make_input, evaluate, make_output}, g, shapes, decoder, .first = first};
+    step_lowering self = {
+        {make_input, evaluate, make_output, is_kept, NULL}, g, shapes, decoder, .first = first};
     self.head = decoder ? find_head(g->outputs[decoder->logits].edge) : NULL;
     self.views = calloc(g->edge_count, sizeof *self.views);
     if (!self.views)
