@@ -10,6 +10,7 @@
 #include "castor/device.h"
 #include "castor/grad.h"
 #include "castor/io.h"
+#include "castor/joint.h"
 #include "castor/key.h"
 #include "castor/model.h"
 #include "castor/session.h"

@@ -58,7 +58,9 @@ CASTOR_API void castor_client_interrupt(castor_client *self);
 typedef enum castor_stage {
     CASTOR_UPLOADING, /* weights are on their way */
     CASTOR_WAITING,   /* for a turn, or for the daemons to load the model */
-    CASTOR_COMPUTING
+    CASTOR_COMPUTING,
+    CASTOR_MEETING, /* a joint job waits for its other users */
+    CASTOR_MATCHING /* and matches its ids */
 } castor_stage;
 
 /* Called on the thread that puts or runs. `done` goes from 0 to 1 within a stage. */
@@ -247,6 +249,10 @@ typedef struct castor_result {
     int replica; /* that ran the first rows */
     size_t part_count;
     const castor_part *const *parts; /* in the order of their rows; at least one */
+
+    /* Of a provider whose ids were matched, and else 0. The time is part of `setup_seconds`. */
+    double match_seconds;
+    uint64_t match_bytes; /* sent and received */
 } castor_result;
 
 /* Runs a stored model on inputs in the model's order. Checks their shapes and values before it

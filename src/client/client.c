@@ -8,8 +8,16 @@
 #include "base/process/fork.h"
 #include "base/saved_error.h"
 
-static castor_status give_up(channel_group *group) {
-    return channel_group_fail(group, CASTOR_CANCELLED, CLIENT_CANCELLED);
+/* With the lock held, or on the calling thread. */
+static castor_status give_up(const castor_client *self, channel_group *group) {
+    return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by %s%s",
+                              *self->name ? "user " : "the client", self->name);
+}
+
+void client_set_name(castor_client *self, const char *name) {
+    pthread_mutex_lock(&self->lock);
+    (void)snprintf(self->name, sizeof self->name, "%s", name ? name : "");
+    pthread_mutex_unlock(&self->lock);
 }
 
 bool client_is_cancelled(const castor_client *self) {
@@ -29,7 +37,7 @@ static void *cancel_calls(void *context) {
         (void)sem_wait(&self->wake);
         pthread_mutex_lock(&self->lock);
         if (client_is_cancelled(self) && self->active)
-            give_up(self->active);
+            give_up(self, self->active);
         pthread_mutex_unlock(&self->lock);
     }
     return NULL;
@@ -208,7 +216,7 @@ castor_status call_hang_up(client_call *self, castor_status outcome) {
     saved_error why = error_save();
     /* Our own message may tell of an input or a weight, so the daemons never get it. */
     if (outcome != CASTOR_OK && self->group)
-        give_up(self->group);
+        give_up(self->client, self->group);
     set_active(self->client, NULL);
     if (outcome == CASTOR_CANCELLED)
         self->client->interrupted = false;

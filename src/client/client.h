@@ -49,13 +49,22 @@ struct castor_client {
     sem_t wake;
     atomic_bool cancelled, interrupted, closing;
     pthread_mutex_t lock;
-    channel_group *active; /* the call in progress */
+    channel_group *active;        /* the call in progress */
+    char name[MEMBER_NAME_BYTES]; /* under that lock too: see client_set_name */
 };
 
 /* Takes over `cluster`, even on failure, and copies `key`. */
 castor_status client_create(castor_client **out, cluster_file *cluster, const key_pair *key);
 
 void client_progress(const castor_client *self, castor_stage stage, double done);
+
+/* While it is not NULL, the other roles hear which user has given a call up. */
+void client_set_name(castor_client *self, const char *name);
+
+/* castor_client_describe, which also gives the upload's id as text. */
+enum { UPLOAD_TEXT_BYTES = 2 * UPLOAD_ID_BYTES + 1 };
+castor_status client_describe(castor_model **out, char upload[UPLOAD_TEXT_BYTES],
+                              castor_client *self, const char *name);
 
 /* Every public call starts with this. `self` may be NULL, which is an error. */
 castor_status client_begin_call(castor_client *self);

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "castor/joint.h"
 
 static castor_status learn_model(known_model **known, client_call *self, const char *name,
                                  const Wire__Opened *opened) {
@@ -32,7 +33,7 @@ castor_status call_open_model(known_model **known, client_call *self, const char
         if (party == 0)
             TRY(learn_model(known, self, name, reply->opened));
     }
-    return CASTOR_OK;
+    return castor_model_runs_alone((*known)->model);
 }
 
 castor_status call_request_run(client_call *self, Wire__Run run, const castor_shape *shapes,

@@ -26,6 +26,13 @@ castor_status client_ports_begin(client_ports *self, region *memory);
 castor_status client_ports_send(client_ports *self, const castor_array *inputs, int64_t slice);
 castor_status client_ports_receive(castor_array *outputs, client_ports *self, int64_t slice);
 
+/* The parts of those two, for a joint job. The first draws new seeds. Sharing overwrites `words`,
+ * which go to `place` in a stream of the seeds. Collecting adds up the parties' next shares. */
+castor_status client_ports_send_seeds(client_ports *self);
+castor_status client_ports_share(client_ports *self, uint64_t *words, size_t count, uint64_t stream,
+                                 size_t place);
+castor_status client_ports_collect(uint64_t *words, client_ports *self, size_t count);
+
 void client_ports_end(client_ports *self);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/status.h"
+#include "base/util.h"
 #include "client/replicas/choice.h"
 #include "graph/model.h"
 #include "store/model_file.h"
@@ -31,8 +32,8 @@ size_t castor_client_party_count(const castor_client *self) {
     return self ? (size_t)self->cluster->parties : 0;
 }
 
-castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
-    REFUSE_NULL_OUT(out);
+castor_status client_describe(castor_model **out, char upload[UPLOAD_TEXT_BYTES],
+                              castor_client *self, const char *name) {
     TRY(client_begin_call(self));
     TRY(model_name_check(name));
     region memory = {0};
@@ -40,10 +41,20 @@ castor_status castor_client_describe(castor_model **out, castor_client *self, co
                    .kind = WIRE__MESSAGE__BODY_OPENED,
                    .memory = &memory};
     castor_status status = ask_any_replica(&asked, self);
-    if (status == CASTOR_OK)
-        status = model_unpack(out, asked.reply->opened->graph.data, asked.reply->opened->graph.len);
+    if (status == CASTOR_OK) {
+        const Wire__Opened *opened = asked.reply->opened;
+        sodium_bin2hex(upload, UPLOAD_TEXT_BYTES, opened->upload.data,
+                       MIN(opened->upload.len, UPLOAD_ID_BYTES));
+        status = model_unpack(out, opened->graph.data, opened->graph.len);
+    }
     region_free(&memory);
     return status;
+}
+
+castor_status castor_client_describe(castor_model **out, castor_client *self, const char *name) {
+    REFUSE_NULL_OUT(out);
+    char upload[UPLOAD_TEXT_BYTES];
+    return client_describe(out, upload, self, name);
 }
 
 typedef struct {

@@ -212,6 +212,7 @@ void castor_result_free(castor_result *self) {
     for (size_t i = 0; i < self->output_count; i++)
         castor_array_free(&whole->outputs[i]);
     castor_result_free((castor_result *)whole->next);
+    castor_model_free(whole->own);
     cache_release(&whole->known->entry);
     region_free(&whole->memory);
     free(whole);

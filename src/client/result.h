@@ -14,6 +14,11 @@ typedef struct job_result {
     known_model *known;          /* a reference, for shown.model */
     const plan_sequence *phases; /* a stream's, while its reports are read */
     castor_array *outputs;
+    /* A joint job's: the user's part, which is shown.model, and see castor_result_rows. */
+    castor_model *own;
+    bool *has_rows;
+    const int64_t *rows;
+    size_t row_count;
     const castor_span **spans;
     const char **fallbacks;
     castor_part part;

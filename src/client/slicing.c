@@ -18,32 +18,48 @@ static castor_status lower_rows(slicing *self, const castor_model *model, size_t
     return model_lower(&self->plan, model, self->shapes, LOWERING_BYTES);
 }
 
-static castor_status measure(uint64_t *bytes, slicing *self, const castor_model *model,
-                             size_t count, int64_t rows, int parties) {
+typedef struct {
+    slicing *cut;
+    const castor_model *model;
+    size_t count;
+    int parties;
+} trial;
+
+static castor_status measure_model(uint64_t *bytes, void *context, int64_t rows) {
+    const trial *self = context;
     plan_cost cost;
-    TRY(lower_rows(self, model, count, rows));
-    TRY(plan_predict(&cost, NULL, 0, self->plan, parties));
+    TRY(lower_rows(self->cut, self->model, self->count, rows));
+    TRY(plan_predict(&cost, NULL, 0, self->cut->plan, self->parties));
     *bytes = MAX(cost.live_bytes, 1);
     return CASTOR_OK;
 }
 
 /* Memory grows about in proportion to the rows, from a base. Small plans are quick to make, and the
  * whole batch's might be past every limit. */
-static castor_status rows_that_fit(int64_t *rows, slicing *self, const castor_model *model,
-                                   size_t count, const slice_limits *limits) {
+static castor_status rows_that_fit(int64_t *rows, int64_t all_rows, const slice_limits *limits,
+                                   slice_measure *measure, void *context) {
     uint64_t one = 0, two = 0;
-    TRY(measure(&one, self, model, count, 1, limits->parties));
+    TRY(measure(&one, context, 1));
     *rows = (int64_t)MAX(limits->bytes / one, 1);
-    if (*rows >= self->all_rows || one >= limits->bytes)
+    if (*rows >= all_rows || one >= limits->bytes)
         return CASTOR_OK;
-    TRY(measure(&two, self, model, count, 2, limits->parties));
+    TRY(measure(&two, context, 2));
     /* At so few rows the peak may lie where the batch hardly counts, so try the estimate out. */
     int64_t guess = 1 + (int64_t)((limits->bytes - one) / (two > one ? two - one : 1));
-    guess = MIN(MIN(guess, self->all_rows), 16 * *rows);
+    guess = MIN(MIN(guess, all_rows), 16 * *rows);
     uint64_t found = 0;
-    TRY(measure(&found, self, model, count, guess, limits->parties));
+    TRY(measure(&found, context, guess));
     double fitting = (double)guess * MIN((double)limits->bytes / (double)found, 1);
     *rows = MAX(*rows, (int64_t)fitting);
+    return CASTOR_OK;
+}
+
+castor_status slicing_rows(int64_t *rows, int64_t all_rows, const slice_limits *limits,
+                           slice_measure *measure, void *context) {
+    int64_t most = limits->rows;
+    if (most == 0)
+        TRY(rows_that_fit(&most, all_rows, limits, measure, context));
+    *rows = (int64_t)ceil_div((size_t)all_rows, ceil_div((size_t)all_rows, (size_t)most));
     return CASTOR_OK;
 }
 
@@ -56,12 +72,11 @@ static bool joins_by_rows(const plan_port *ports, size_t count, int64_t rows) {
 
 static castor_status cut(slicing *self, const castor_model *model, size_t count,
                          const slice_limits *limits) {
-    int64_t most = limits->rows;
+    int64_t rows = 0;
     self->all_rows = self->shapes[0].dims[0];
-    if (most == 0)
-        TRY(rows_that_fit(&most, self, model, count, limits));
-    self->slices = (int64_t)ceil_div((size_t)self->all_rows, (size_t)most);
-    int64_t rows = (int64_t)ceil_div((size_t)self->all_rows, (size_t)self->slices);
+    TRY(slicing_rows(&rows, self->all_rows, limits, measure_model,
+                     &(trial){self, model, count, limits->parties}));
+    self->slices = (int64_t)ceil_div((size_t)self->all_rows, (size_t)rows);
     if (!self->plan || self->rows != rows)
         TRY(lower_rows(self, model, count, rows));
     if (!joins_by_rows(self->plan->inputs, self->plan->input_count, rows) ||

@@ -22,6 +22,13 @@ typedef struct {
 castor_status slicing_choose(slicing *out, const castor_model *model, const castor_array *inputs,
                              size_t count, const slice_limits *limits);
 
+/* Gives the bytes of the live tensors in a slice of so many rows. */
+typedef castor_status slice_measure(uint64_t *bytes, void *context, int64_t rows);
+
+/* The rows to each of the fewest equal slices that keep within the limits. */
+castor_status slicing_rows(int64_t *rows, int64_t all_rows, const slice_limits *limits,
+                           slice_measure *measure, void *context);
+
 void slicing_free(slicing *self);
 
 /* A port as it is for the whole batch. */

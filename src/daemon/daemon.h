@@ -13,13 +13,18 @@
 #include "daemon/capacity.h"
 #include "daemon/idle.h"
 #include "daemon/schedule/scheduler.h"
-#include "daemon/watch/pages.h"
-#include "daemon/watch/tally.h"
 #include "net/listener.h"
 #include "store/store.h"
 
 /* How long a job's other roles may take to call. */
 enum { JOIN_SECONDS = 30 };
+
+/* The users who wait for a joint job's others: see daemon/joint/meeting.h. */
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    LIST_HEAD(, seat) waiting;
+} meeting_list;
 
 struct castor_daemon {
     /* These never change while it listens. */
@@ -32,20 +37,17 @@ struct castor_daemon {
     store *store;
     bool ephemeral; /* the store has no directory, so weights go straight to the device */
     char *cluster_path;
-    net_address address, metrics_address; /* the second has no host unless it is wanted */
+    net_address address;
     void (*log)(void *context, const char *line);
     void *log_context;
 
     listener *listener;
-    page_server *pages;
     sem_t wake;
     atomic_bool reload_wanted, drain_wanted;
     pthread_mutex_t resolving;
     idle_list idle;
+    meeting_list meetings;
     _Atomic uint64_t finished_jobs;
-    job_tally tally;
-    atomic_bool store_lost; /* this and the count are as the housekeeping last found them */
-    _Atomic uint64_t model_count;
 
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
@@ -63,7 +65,6 @@ typedef struct request {
     bool listed;          /* among those at work */
     channel_group *group; /* of the caller and the peers */
     channel *caller;
-    net_address address; /* whence it calls */
     cluster_member user; /* the caller, as the cluster file had it when the request began */
     unsigned needs;      /* the rights of which it must keep one */
     peer_set peers;
@@ -116,6 +117,7 @@ castor_status serve_jobs(request *self);
 castor_status serve_cancel(request *self);
 castor_status serve_inquiry(request *self);
 castor_status serve_party_job(request *self);
+castor_status serve_joint_job(request *self);
 castor_status serve_dealer_join(request *self);
 castor_status serve_booking(request *self);
 

@@ -47,6 +47,7 @@ static const service services[] = {
     {BODY(CANCEL), "cancel jobs", ANY_USER, AT_LEADER, ON_NEW, WORK_BRIEF, serve_cancel},
     {BODY(OPEN), "run models", RIGHT_CLIENT, AT_PARTY, ON_NEW | ON_KEPT, WORK_JOB, serve_party_job},
     {BODY(RUN), "run models", RIGHT_CLIENT, AT_PARTY, ON_KEPT, WORK_JOB, serve_party_job},
+    {BODY(MEET), "run models", RIGHT_CLIENT, AT_PARTY, ON_NEW, WORK_JOB, serve_joint_job},
     {BODY(JOIN), "join jobs", RIGHT_PARTY, AT_DEALER, ON_NEW, WORK_JOB, serve_dealer_join},
     {BODY(BOOKING), "join jobs", RIGHT_PARTY, AT_DEALER, ON_KEPT, WORK_JOB, serve_booking},
     {BODY(INQUIRY), "resolve uploads", RIGHT_PARTY | RIGHT_DEALER, AT_LEADER, ON_NEW, WORK_BRIEF,
@@ -176,8 +177,6 @@ static castor_status dispatch(request *self, connection_kind on) {
         status = begin_work(self, wanted->work);
     if (status != CASTOR_OK) {
         daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
-        if (wanted->work == WORK_JOB)
-            tally_add(&daemon->tally, &(ended_job){.outcome = status});
         return status;
     }
     /* A reload that came before the work was listed has not ended it. */
@@ -210,7 +209,7 @@ static castor_status converse(request *self) {
 }
 
 void daemon_answer(void *daemon, channel *caller) {
-    request self = {.daemon = daemon, .caller = caller, .address = channel_peer(caller)->address};
+    request self = {.daemon = daemon, .caller = caller};
     castor_status status = converse(&self);
     if (self.group)
         channel_group_close(self.group, status);

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "castor/joint.h"
 #include "graph/stream/lower.h"
 #include "plan/cost.h"
 #include "runtime/state.h"
@@ -61,13 +62,17 @@ static uint64_t count_rows(const castor_model *model, const castor_shape *shapes
     return (uint64_t)MAX(free_rows ? free_rows : fixed_rows, 1);
 }
 
+static castor_status pack_run(job_plan *self) {
+    TRY(plan_hash(self->hash, self->plan));
+    return plan_pack(&self->packed.data, &self->packed.len, self->plan);
+}
+
 static castor_status lower_run(job_plan *self, const castor_model *model, const plan_terms *terms,
                                size_t limit) {
     TRY(model_accepts(model, terms->shapes, terms->shape_count));
     TRY(model_lower(&self->plan, model, terms->shapes, limit));
     self->rows = count_rows(model, terms->shapes, terms->shape_count);
-    TRY(plan_hash(self->hash, self->plan));
-    return plan_pack(&self->packed.data, &self->packed.len, self->plan);
+    return pack_run(self);
 }
 
 static castor_status lower_stream(job_plan *self, const castor_model *model,
@@ -81,28 +86,56 @@ static castor_status lower_stream(job_plan *self, const castor_model *model,
     return sequence_pack(&self->packed.data, &self->packed.len, self->phases);
 }
 
+size_t job_plan_limit(castor_daemon *daemon) {
+    uint64_t budget = capacity_now(daemon->capacity).budget;
+    return MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
+}
+
 static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
                            const plan_terms *terms) {
-    uint64_t budget = capacity_now(daemon->capacity).budget;
-    size_t limit = MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
     castor_model *model = NULL;
     TRY(read_model(&model, lease));
-    castor_status status = (terms->stream ? lower_stream : lower_run)(self, model, terms, limit);
+    castor_status status = castor_model_runs_alone(model);
+    if (status == CASTOR_OK)
+        status =
+            (terms->stream ? lower_stream : lower_run)(self, model, terms, job_plan_limit(daemon));
     castor_model_free(model);
     return status;
 }
 
-castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const store_lease *lease, const plan_terms *terms) {
-    TRY(create(out, key));
-    job_plan *self = *out;
-    TRY(lower(self, daemon, lease, terms));
+static castor_status finish(job_plan *self, castor_daemon *daemon) {
     packed_plan_hash(self->packed_hash, self->packed);
     if (daemon->role != 0) {
         free(self->packed.data);
         self->packed = (ProtobufCBinaryData){0};
     }
     return measure(self, daemon);
+}
+
+castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                             const store_lease *lease, const plan_terms *terms) {
+    TRY(create(out, key));
+    TRY(lower(*out, daemon, lease, terms));
+    return finish(*out, daemon);
+}
+
+castor_status job_plan_adopt(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                             plan *made) {
+    if (create(out, key) != CASTOR_OK) {
+        plan_free(made);
+        return CASTOR_NO_MEMORY;
+    }
+    (*out)->plan = made;
+    TRY(pack_run(*out));
+    return finish(*out, daemon);
+}
+
+/* Other scales at the ports would give wrong numbers and no error. */
+castor_status job_plan_expect(const job_plan *self, const uint8_t hash[PLAN_HASH_BYTES]) {
+    if (memcmp(self->hash, hash, PLAN_HASH_BYTES) == 0)
+        return CASTOR_OK;
+    return FAIL(CASTOR_NETWORK,
+                "its plan for the job is not the client's; are they the same version of castor?");
 }
 
 castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,

@@ -27,6 +27,16 @@ typedef struct {
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
                              const store_lease *lease, const plan_terms *terms);
 
+/* The same for a plan that the caller has made, which it takes over even on failure. */
+castor_status job_plan_adopt(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                             plan *made);
+
+/* The host memory that making a plan may take. */
+size_t job_plan_limit(castor_daemon *daemon);
+
+/* Fails unless it is the plan for which a client encodes and decodes. */
+castor_status job_plan_expect(const job_plan *self, const uint8_t hash[PLAN_HASH_BYTES]);
+
 /* The dealer's, which must hash to key->digest. Release *out even on failure. */
 castor_status job_plan_unpack(job_plan **out, castor_daemon *daemon, const cache_key *key,
                               ProtobufCBinaryData packed, bool stream);

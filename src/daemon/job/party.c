@@ -33,10 +33,8 @@ static castor_status open_model(party_job *self, const Wire__Open *open) {
     else
         TRY(message_send(self->client.link, MESSAGE(OPENED, .opened = &opened)));
     Wire__Message *message = NULL;
-    scheduler_set_idle(own->ticket, true);
     TRY(message_expect(&message, &own->request->memory, self->client.link, WIRE__MESSAGE__BODY_RUN,
                        SMALL_MESSAGE_BYTES));
-    scheduler_set_idle(own->ticket, false);
     self->run = message->run;
     return !self->leads || is_borrowed(self, self->run->upload) ? CASTOR_OK
                                                                 : message_reject(self->client.link);
@@ -115,11 +113,7 @@ static castor_status obtain_plan(party_job *self) {
         plan_terms terms = {self->shapes, self->run->n_shapes, self->run->stream};
         TRY(served_job_lower(own, &key, &terms));
     }
-    /* Other scales at the ports would give wrong numbers and no error. */
-    if (memcmp(own->plan->hash, self->run->plan_hash.data, PLAN_HASH_BYTES) != 0)
-        return FAIL(CASTOR_NETWORK, "its plan for the job is not the client's; are they the same "
-                                    "version of castor?");
-    return CASTOR_OK;
+    return job_plan_expect(own->plan, self->run->plan_hash.data);
 }
 
 /* The job pays for all its rows at once, so that a quota never stops it halfway. A stream,

@@ -29,7 +29,8 @@ typedef struct {
     job *job;
     stream_state *state; /* NULL unless the job is a stream */
     uint64_t runs_done;
-    bool withdrawn; /* it named an old upload, and does not count as a job */
+    job_totals spent; /* on the plans that have been unloaded */
+    bool withdrawn;   /* it named an old upload, and does not count as a job */
 
     uint8_t id[JOB_ID_BYTES];                                 /* once agreed */
     char model[CASTOR_MAX_NAME + 1], user[MEMBER_NAME_BYTES]; /* for the log; may be empty */
@@ -113,11 +114,11 @@ castor_status served_job_report(served_job *self, channel *to, bool flush);
 /* Sends the same without the profile. */
 castor_status served_job_report_totals(served_job *self, channel *to);
 
+/* Frees the plan, the seeds and the memory, so that the job can be admitted with another plan. */
+void served_job_unload(served_job *self);
+
 /* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
 castor_status served_job_end(served_job *self, castor_status outcome);
-
-/* record.c: writes the job's line in the log, and adds it to the metrics. */
-void served_job_record(const served_job *self, castor_status outcome);
 
 /* Waits at one of the scheduler's gates. */
 castor_status served_job_pass(served_job *self, gate wanted);

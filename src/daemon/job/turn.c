@@ -26,7 +26,7 @@ castor_status served_job_gather(served_job *self) {
 castor_status served_job_pass(served_job *self, gate wanted) {
     if (scheduler_ask(self->ticket, wanted))
         return CASTOR_OK;
-    if (leads(self))
+    if (leads(self) && peers_link(self->peers, ROLE_DEALER))
         TRY(channel_flush(peers_link(self->peers, ROLE_DEALER)));
     return scheduler_wait(self->ticket);
 }

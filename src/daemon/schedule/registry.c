@@ -136,6 +136,12 @@ void scheduler_waits_for(ticket *self, const char *whom) {
     pthread_mutex_unlock(&self->scheduler->lock);
 }
 
+void scheduler_set_started(ticket *self) {
+    pthread_mutex_lock(&self->scheduler->lock);
+    self->summary.started = true;
+    pthread_mutex_unlock(&self->scheduler->lock);
+}
+
 scheduler_load scheduler_now(scheduler *self) {
     scheduler_load load = {.places = self->places};
     pthread_mutex_lock(&self->lock);

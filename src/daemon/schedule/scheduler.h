@@ -83,6 +83,9 @@ void scheduler_name(ticket *self, const char *model, ProtobufCBinaryData id);
 /* Says whom the job waits for, such as other users, or with NULL that this wait is over. */
 void scheduler_waits_for(ticket *self, const char *whom);
 
+/* The job runs, though on the ticket of another of its users. */
+void scheduler_set_started(ticket *self);
+
 /* Another daemon of the job has only this many places. */
 void scheduler_limit_places(ticket *self, int places);
 
@@ -111,10 +114,6 @@ void scheduler_memory_freed(scheduler *self);
 
 /* Once a second: notes which jobs have stalled, and evicts those that hold what others need. */
 void scheduler_tick(scheduler *self);
-
-/* For a drain: ends the jobs if all have waited EVICTION_TICKS for their clients. Only party 0 can
- * tell that from waiting for a turn, but while any job computes, it does so at every daemon. */
-void scheduler_end_stalled(scheduler *self);
 
 typedef struct {
     int places;

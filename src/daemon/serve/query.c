@@ -205,6 +205,12 @@ castor_status send_with_graph(channel *to, Wire__Opened opened, const store_leas
     return status;
 }
 
+static castor_status send_description(channel *to, const store_lease *lease) {
+    Wire__Opened opened = WIRE__OPENED__INIT;
+    opened.upload = message_bytes(lease->manifest.id, UPLOAD_ID_BYTES);
+    return send_with_graph(to, opened, lease);
+}
+
 castor_status serve_describe(request *self) {
     store_lease lease;
     model_access limits = {0};
@@ -212,7 +218,7 @@ castor_status serve_describe(request *self) {
     if (status == CASTOR_OK)
         status = limits_check_see(&limits, self, &lease);
     if (status == CASTOR_OK)
-        status = send_with_graph(self->caller, (Wire__Opened)WIRE__OPENED__INIT, &lease);
+        status = send_description(self->caller, &lease);
     if (status != CASTOR_OK)
         request_log(self, "describe", self->first->describe, status);
     model_access_free(&limits);
