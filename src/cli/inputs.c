@@ -40,8 +40,10 @@ static const char *named_path(size_t *index, const castor_model *model, const ch
 }
 
 /* Adds the model's inputs to a complaint, which it frees. */
-static int refuse_inputs(char *problem, const castor_model *model) {
-    char *text = format_text("%s; the model takes", problem);
+static int refuse_inputs(char *problem, const castor_joint_part *wanted) {
+    const castor_model *model = wanted->own;
+    char *text = format_text("%s; %s", problem,
+                             wanted->inputs ? "the policy has you give" : "the model takes");
     size_t count = castor_model_input_count(model);
     for (size_t i = 0; i < count; i++) {
         const castor_port *port = castor_model_input(model, i);
@@ -56,16 +58,19 @@ static int refuse_inputs(char *problem, const castor_model *model) {
     return EXIT_BAD_CALL;
 }
 
-static int assign_paths(const char **paths, const castor_model *model, char *const *operands,
+static int assign_paths(const char **paths, const castor_joint_part *wanted, char *const *operands,
                         int operand_count) {
+    const castor_model *model = wanted->own;
     size_t count = castor_model_input_count(model), index = 0, next = 0;
     const char *last = NULL;
     for (int i = 0; i < operand_count; i++) {
         const char *path = named_path(&index, model, operands[i]);
         if (path && paths[index])
             return refuse("input '%s' was given twice", castor_model_input(model, index)->name);
-        if (path)
-            paths[index] = path;
+        /* A joint job's user may have several ranges of one input's columns. */
+        for (size_t j = 0; path && j < count; j++)
+            if (!strcmp(castor_model_input(model, j)->name, castor_model_input(model, index)->name))
+                paths[j] = path;
     }
     for (int i = 0; i < operand_count; i++) {
         const char *operand = operands[i], *equals = strchr(operand, '=');
@@ -73,11 +78,11 @@ static int assign_paths(const char **paths, const castor_model *model, char *con
             continue;
         if (equals && access(operand, F_OK) != 0)
             return refuse_inputs(
-                format_text("there is no input '%.*s'", (int)(equals - operand), operand), model);
+                format_text("there is no input '%.*s'", (int)(equals - operand), operand), wanted);
         while (next < count && paths[next])
             next++;
         if (next == count)
-            return refuse_inputs(format_text("%s is one input too many", operand), model);
+            return refuse_inputs(format_text("%s is one input too many", operand), wanted);
         paths[next] = last = operand;
     }
     for (; castor_path_is_table(last) && next < count; next++)
@@ -85,7 +90,7 @@ static int assign_paths(const char **paths, const castor_model *model, char *con
     for (size_t i = 0; i < count; i++)
         if (!paths[i])
             return refuse_inputs(
-                format_text("input '%s' is missing", castor_model_input(model, i)->name), model);
+                format_text("input '%s' is missing", castor_model_input(model, i)->name), wanted);
     return 0;
 }
 
@@ -100,7 +105,7 @@ static int take_ids(inputs *self, const castor_batch *batch, const char *path) {
 }
 
 static int read_file(inputs *self, const castor_model *model, const char *path,
-                     const castor_table_options *options) {
+                     const castor_table_options *options, const size_t *places) {
     progress("reading the inputs");
     castor_table *file = NULL;
     castor_batch *batch = NULL;
@@ -117,7 +122,7 @@ static int read_file(inputs *self, const castor_model *model, const char *path,
     STEP(checked(status));
     self->batches[self->batch_count++] = batch;
     for (size_t i = 0; i < options->part_count; i++)
-        self->arrays[options->parts[i].input] = batch->inputs[i];
+        self->arrays[places[i]] = batch->inputs[i];
     if (*batch->note && one)
         note("%s: read as %s; %s", path, dims_text(&batch->inputs->shape).text, batch->note);
     else if (*batch->note)
@@ -126,34 +131,48 @@ static int read_file(inputs *self, const castor_model *model, const char *path,
 }
 
 /* Inputs that share an operand have the same pointer in `paths`. */
-static int read_files(inputs *self, const castor_model *model, const char **paths, const char *id) {
+static int read_files(inputs *self, const castor_joint_part *wanted, const char **paths,
+                      const char *id) {
     castor_input_part *parts = must(calloc(self->count + 1, sizeof *parts));
+    size_t *places = must(calloc(self->count + 1, sizeof *places));
     int status = 0;
     for (size_t first = 0; first < self->count && status == 0; first++) {
         const char *path = paths[first];
         castor_table_options options = {sizeof options, id, parts, 0};
         for (size_t i = first; path && i < self->count; i++)
             if (paths[i] == path) {
-                parts[options.part_count++].input = i;
+                places[options.part_count] = i;
+                parts[options.part_count++] =
+                    wanted->inputs ? wanted->inputs[i] : (castor_input_part){.input = i};
                 paths[i] = NULL;
             }
-        status = path ? read_file(self, model, path, &options) : 0;
+        status = path ? read_file(self, wanted->whole, path, &options, places) : 0;
     }
     free(parts);
-    return status == 0 && id && !self->ids ? refuse("--id needs a table among the inputs") : status;
+    free(places);
+    bool only_receives = wanted->inputs && self->count == 0;
+    if (status == 0 && id && !self->ids && !only_receives)
+        return refuse("--id needs a table among the inputs");
+    return status;
+}
+
+int inputs_read_part(inputs *out, const castor_joint_part *part, char *const *operands,
+                     int operand_count, const char *id) {
+    size_t count = castor_model_input_count(part->own);
+    *out = (inputs){must(calloc(count + 1, sizeof *out->arrays)), count,
+                    .batches = must(calloc(count + 1, sizeof(castor_batch *)))};
+    const char **paths = must(calloc(count + 1, sizeof *paths));
+    int status = assign_paths(paths, part, operands, operand_count);
+    if (status == 0)
+        status = read_files(out, part, paths, id);
+    free(paths);
+    return status;
 }
 
 int inputs_read_with_id(inputs *out, const castor_model *model, char *const *operands,
                         int operand_count, const char *id) {
-    size_t count = castor_model_input_count(model);
-    *out = (inputs){must(calloc(count + 1, sizeof *out->arrays)), count,
-                    .batches = must(calloc(count + 1, sizeof(castor_batch *)))};
-    const char **paths = must(calloc(count + 1, sizeof *paths));
-    int status = assign_paths(paths, model, operands, operand_count);
-    if (status == 0)
-        status = read_files(out, model, paths, id);
-    free(paths);
-    return status;
+    return inputs_read_part(out, &(castor_joint_part){.whole = model, .own = model}, operands,
+                            operand_count, id);
 }
 
 int inputs_read(inputs *out, const castor_model *model, char *const *operands, int operand_count) {

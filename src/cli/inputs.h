@@ -3,7 +3,7 @@
 #ifndef CASTOR_CLI_INPUTS_H
 #define CASTOR_CLI_INPUTS_H
 
-#include "castor/table.h"
+#include "castor/joint.h"
 
 typedef struct {
     castor_array *arrays; /* in the model's order */
@@ -29,6 +29,9 @@ int inputs_read_prompt(inputs *out, const castor_model *model, const char *path)
 int inputs_read_samples(inputs *out, const castor_model *model, char *const *operands,
                         int operand_count, const char *id);
 
+/* As inputs_read_with_id, for one user's part of a joint job. */
+int inputs_read_part(inputs *out, const castor_joint_part *part, char *const *operands,
+                     int operand_count, const char *id);
 void inputs_free(inputs *self);
 
 /* A port's name with each character outside A-Za-z0-9._- as '_'. The caller frees it. */

@@ -25,15 +25,19 @@ static void on_signal(int number) {
 
 static void show_progress(void *context, castor_stage stage, double done) {
     (void)context;
-    if (stage == CASTOR_WAITING) {
-        progress("waiting for the cluster");
+    static const char *const doing[] = {[CASTOR_UPLOADING] = "uploading",
+                                        [CASTOR_WAITING] = "waiting for the cluster",
+                                        [CASTOR_COMPUTING] = "computing",
+                                        [CASTOR_MEETING] = "waiting for the job's other users",
+                                        [CASTOR_MATCHING] = "matching ids"};
+    if (stage == CASTOR_WAITING || stage == CASTOR_MEETING) {
+        progress("%s", doing[stage]);
         return;
     }
     char bar[BAR_WIDTH + 1] = {0};
     for (int i = 0; i < BAR_WIDTH; i++)
         bar[i] = i + 1 <= done * BAR_WIDTH ? '#' : '.';
-    progress("%s [%s] %3.0f%%", stage == CASTOR_UPLOADING ? "uploading" : "computing", bar,
-             100 * done);
+    progress("%s [%s] %3.0f%%", doing[stage], bar, 100 * done);
 }
 
 static void watch(castor_client *client) {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "cli/joint.h"
 #include "cli/model_file.h"
 #include "cli/options.h"
 #include "cli/output/report.h"
@@ -69,7 +70,9 @@ static int put_model(castor_client *client, const call *self) {
     castor_access access;
     STEP(read_access(&access, self));
     STEP(model_file_load(&model, self, self->operands[1], 0));
-    int status = call_has(self, &option_calibrate) ? calibrate(model, self) : 0;
+    int status = joint_set_policy(model, client, self);
+    if (status == 0 && call_has(self, &option_calibrate))
+        status = calibrate(model, self);
     if (status == 0)
         status = checked(castor_client_put_with(client, name, model, &access));
     castor_model_free(model);
@@ -192,11 +195,12 @@ const command model_put_command = {
     .summary = "Store a model on a cluster, or replace one of yours",
     .details = "The weights leave this host only as shares. Every daemon stores the model, or\n"
                "none does. NAME is made of A-Za-z0-9._- and does not end in .onnx.\n"
-               "--calibrate takes the scales from the SAMPLEs, which are given as for 'run'.",
+               "--calibrate takes the scales from the SAMPLEs, which are given as for 'run'.\n"
+               "--from and --to may be repeated, and make the model one for joint jobs.",
     .example = "castor model put digits model.onnx --cluster cluster.ini --key admin.key\n"
                "castor model put risk risk.onnx --calibrate patients.csv",
     .options = {&option_cluster, &option_key, MODEL_FILE_OPTIONS, &option_id, &option_allow,
-                &option_quota, &option_strict},
+                &option_quota, &option_strict, &option_from, &option_to},
     .run = run_put,
 };
 

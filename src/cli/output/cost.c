@@ -39,13 +39,18 @@ json_t *cost_stats(const castor_result *result, double setup_seconds) {
     for (size_t i = 0; i < result->part_count; i++)
         json_array_append_new(parts, json_pack("{s:i, s:s}", "replica", result->parts[i]->replica,
                                                "job", result->parts[i]->job));
-    return json_pack(
+    json_t *stats = json_pack(
         "{s:f, s:f, s:I, s:o, s:I, s:o, s:o, s:I, s:I, s:b, s:i, s:s, s:o}", "seconds",
         result->seconds, "setup_seconds", setup_seconds, "rounds", (json_int_t)result->rounds,
         "party_bytes", sent, "dealer_bytes", (json_int_t)result->dealer_bytes, "devices", devices,
         "dealer_device", text_json(result->dealer_device), "peak_device_bytes",
         (json_int_t)result->peak_device_bytes, "slices", (json_int_t)result->slices, "doubtful",
         result->doubtful, "replica", result->replica, "job", result->parts[0]->job, "parts", parts);
+    if (result->match_bytes) {
+        json_object_set_new(stats, "match_seconds", json_real(result->match_seconds));
+        json_object_set_new(stats, "match_bytes", json_integer((json_int_t)result->match_bytes));
+    }
+    return stats;
 }
 
 static double total(const phases seconds) {

@@ -22,6 +22,7 @@ typedef struct {
     const char *id_name;    /* or NULL */
     const char *const *ids; /* one for each sample */
     size_t id_count;
+    bool joint; /* some outputs may be totals, which have no rows */
 } presentation;
 
 /* NULL if there are no ids. */

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "castor/joint.h"
 #include "cli/output/grid.h"
 #include "cli/output/results.h"
 #include "cli/output/wipe.h"
@@ -43,6 +44,15 @@ static output output_at(const castor_result *result, size_t index, bool one_row)
     for (int axis = 0; axis < out.shape.rank; axis++)
         *(axis < out.row_axes ? &out.rows : &out.columns) *= out.shape.dims[axis];
     return out;
+}
+
+/* Whether a joint job's output is a total, and another has rows. */
+static bool is_total_beside_rows(const presentation *how, const castor_result *result,
+                                 size_t index) {
+    bool rows = false;
+    for (size_t i = 0; how->joint && i < result->output_count; i++)
+        rows |= castor_result_has_rows(result, i);
+    return rows && !castor_result_has_rows(result, index);
 }
 
 /* One string of a text output, in UTF-8. The caller frees it. */
@@ -100,25 +110,31 @@ static bool add_row(grid *cells, const output *self, int64_t row) {
     return cut;
 }
 
-/* Outputs `first` to `end` side by side. They have as many rows as each other. */
+/* Outputs `first` to `end` side by side. They have as many rows as each other, but for totals,
+ * which are repeated in each row. */
 static void print_grid(const presentation *how, const castor_result *result, size_t first,
                        size_t end, bool one_row) {
     grid cells = grid_start(how->format == FORMAT_CSV);
-    int64_t rows = output_at(result, first, one_row).rows;
+    size_t leading = first;
+    while (leading + 1 < end && is_total_beside_rows(how, result, leading))
+        leading++;
+    bool with_ids = how->ids && !is_total_beside_rows(how, result, leading);
+    int64_t rows = output_at(result, leading, one_row).rows;
     int64_t shown = cells.table && how->brief ? MIN(rows, BRIEF_SAMPLES) : rows;
     bool cut = false;
     for (int64_t row = -1; row < shown; row++) {
-        if (how->ids && row < 0)
+        if (with_ids && row < 0)
             grid_heading(&cells, how->id_name, false);
-        else if (how->ids)
+        else if (with_ids)
             grid_text(&cells, how->ids[row]);
         else if (cells.table && row < 0)
             grid_heading(&cells, "sample", true);
         else if (cells.table)
             grid_number(&cells, (double)row, CASTOR_INT64);
         for (size_t i = first; i < end; i++) {
-            output each = output_at(result, i, one_row);
-            cut |= add_row(&cells, &each, row);
+            bool repeated = i != leading && is_total_beside_rows(how, result, i);
+            output each = output_at(result, i, one_row || repeated);
+            cut |= add_row(&cells, &each, repeated ? MIN(row, 0) : row);
         }
         grid_end_row(&cells);
     }
@@ -163,7 +179,7 @@ json_t *ids_json(const presentation *how) {
 int ids_check(const presentation *how, const castor_result *result) {
     for (size_t i = 0; how->ids && i < result->output_count; i++) {
         output each = output_at(result, i, false);
-        if ((size_t)each.rows != how->id_count)
+        if ((size_t)each.rows != how->id_count && !is_total_beside_rows(how, result, i))
             return refuse("--id needs a row of each output for each of the %zu samples, but '%s' "
                           "has %" PRId64,
                           how->id_count, each.name, each.rows);
@@ -184,12 +200,18 @@ static void print_as_json(const presentation *how, const castor_result *result) 
 
 void values_print(const presentation *how, const castor_result *result) {
     size_t count = result->output_count;
-    bool aligned = true;
-    for (size_t i = 1; i < count; i++)
-        aligned &= output_at(result, i, false).rows == output_at(result, 0, false).rows;
+    bool aligned = true, totals = false;
+    int64_t rows = -1;
+    for (size_t i = 0; i < count; i++) {
+        bool total = is_total_beside_rows(how, result, i);
+        int64_t own = total ? rows : output_at(result, i, false).rows;
+        aligned &= rows < 0 || own == rows;
+        totals |= total;
+        rows = own;
+    }
     if (how->format == FORMAT_JSON) {
         print_as_json(how, result);
-    } else if (count && (aligned || how->format == FORMAT_CSV)) {
+    } else if (count && ((aligned && !totals) || how->format == FORMAT_CSV)) {
         print_grid(how, result, 0, count, !aligned);
     } else {
         for (size_t i = 0; i < count; i++) {

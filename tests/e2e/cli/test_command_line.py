@@ -65,7 +65,7 @@ def test_a_mistake_gets_advice(words, advice):
     ("typed", "offered"),
     [
         ("ke", ["keygen"]),
-        ("model ''", ["put", "set", "list", "rm", "--help"]),
+        ("model ''", ["put", "set", "list", "show", "rm", "--help"]),
         ("run m.onnx --f", ["--format", "--frac-bits"]),
         ("run m.onnx --format j", ["json"]),
         ("model put --pub", ["--public", "--public-weights"]),
