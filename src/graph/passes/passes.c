@@ -11,7 +11,7 @@ castor_status graph_run_passes(graph *g) {
         graph_simplify,        graph_fuse,           graph_merge_factors,
         graph_take_logarithms, graph_mark_nonfinite, graph_resolve_masks,
         graph_guard_dropped,   graph_hide_scalars,   graph_limit_magnification,
-        graph_validate,
+        graph_tie_weights,     graph_validate,
     };
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(passes[i](g));

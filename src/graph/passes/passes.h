@@ -1,6 +1,7 @@
 /* The owner's passes, in the order in which they run. Each expects a sorted graph whose uses are
  * counted, and leaves one once graph_prune has run. None may decide anything by a secret value,
- * beyond whether a scalar is round or belongs to a unit, which makes it public. */
+ * beyond whether a scalar is round or belongs to a unit, which makes it public, and whether a head
+ * is tied. */
 #ifndef CASTOR_GRAPH_PASSES_PASSES_H
 #define CASTOR_GRAPH_PASSES_PASSES_H
 
@@ -70,6 +71,9 @@ castor_status graph_hide_scalars(graph *g);
 
 /* Sets the graph's least_output from the largest weight that multiplies anything. */
 castor_status graph_limit_magnification(graph *g);
+
+/* Has a product read an embedding table where it read a copy of its transpose. */
+castor_status graph_tie_weights(graph *g);
 
 /* Marks the weights that are stored in sided form. It follows the others, unless the weights are
  * public. */
