@@ -1,11 +1,7 @@
 /* Matrix products. The larger operand is usually weights that are read once, so each path is
  * chosen to read `b` in the order in which it lies. */
-#include <string.h>
-
 #include "kernels/cpu/product.h"
-
-/* Up to this many rows, packing `b` would cost more than the product. */
-enum { THIN_ROWS = 3, THIN_COLUMNS = 1024, THIN_DEPTH = 8, DOT_DEPTH = 32 };
+#include "kernels/cpu/thin.h"
 
 typedef struct {
     cpu_product product;
@@ -20,10 +16,7 @@ static const gemm_task *task_of(const cpu_product *product) {
 }
 
 static factors matrix_of(const gemm_task *task, int64_t matrix) {
-    const gemm_params *p = &task->p;
-    int64_t outer = matrix / p->batch[1], inner = matrix % p->batch[1];
-    return cpu_factors_at(&task->in, outer * p->a[0] + inner * p->a[1],
-                          outer * p->b[0] + inner * p->b[1]);
+    return cpu_matrix_of(&task->in, &task->p, matrix);
 }
 
 static const uint64_t *left_matrix(const cpu_product *self, int64_t matrix, int pair) {
@@ -51,58 +44,6 @@ static void store_matrix(const cpu_product *self, const cpu_panel *result) {
     self->cpu->loops->copy(out, result->words,
                            &(cpu_patch){result->rows, result->columns, .out = task->out_strides,
                                         .a = {result->stride, 1}});
-}
-
-/* Adds a few rows of `b` at a time to every row of the output. */
-static void add_thin(const gemm_task *task, uint64_t *out, const uint64_t *a, const uint64_t *b,
-                     int64_t columns) {
-    const gemm_params *p = &task->p;
-    uint64_t weights[THIN_DEPTH];
-    int64_t offsets[THIN_DEPTH];
-    for (int64_t k = 0; k < p->k; k += THIN_DEPTH) {
-        cpu_stencil stencil = {weights, offsets, MIN(THIN_DEPTH, p->k - k), 1};
-        for (int64_t row = 0; row < p->m; row++) {
-            for (int64_t t = 0; t < stencil.taps; t++) {
-                weights[t] = a[row * p->a[2] + (k + t) * p->a[3]];
-                offsets[t] = (k + t) * p->b[2];
-            }
-            task->product.cpu->loops->stencil(out + row * p->n, b, columns, &stencil);
-        }
-    }
-}
-
-static void run_thin(const void *context, size_t first, size_t end, size_t slot) {
-    (void)slot;
-    const gemm_task *task = context;
-    const gemm_params *p = &task->p;
-    int64_t width = cpu_part_size(p->n, THIN_COLUMNS, BLOCK_LANES), strips = cpu_parts(p->n, width);
-    for (int64_t item = (int64_t)first; item < (int64_t)end; item++) {
-        int64_t column = item % strips * width, columns = MIN(width, p->n - column);
-        uint64_t *out = task->out + item / strips * p->m * p->n + column;
-        factors in = matrix_of(task, item / strips);
-        for (int64_t row = 0; row < p->m; row++)
-            memset(out + row * p->n, 0, (size_t)columns * sizeof *out);
-        for (int pair = 0; pair < cpu_pairs(&in); pair++)
-            add_thin(task, out, in.a[pair], in.b[pair] + column, columns);
-    }
-}
-
-/* An item is one column of one matrix, for operands that both lie along the inner axis. */
-static void run_dots(const void *context, size_t first, size_t end, size_t slot) {
-    (void)slot;
-    const gemm_task *task = context;
-    const gemm_params *p = &task->p;
-    for (int64_t item = (int64_t)first; item < (int64_t)end; item++) {
-        int64_t matrix = item / p->n, column = item % p->n;
-        factors in = matrix_of(task, matrix);
-        for (int64_t row = 0; row < p->m; row++) {
-            uint64_t sum = 0;
-            for (int pair = 0; pair < cpu_pairs(&in); pair++)
-                sum += task->product.cpu->loops->dot(in.a[pair] + row * p->a[2],
-                                                     in.b[pair] + column * p->b[3], p->k);
-            task->out[(matrix * p->m + row) * p->n + column] = sum;
-        }
-    }
 }
 
 /* A batch of matrices `a` that meet the same `b` is one taller matrix, if it lies like one. */
@@ -138,16 +79,8 @@ void cpu_gemm(backend *self, uint64_t *out, const factors *in, const gemm_params
     const gemm_params *p = &task.p;
     stack_batch(&task.p);
     int64_t matrices = p->batch[0] * p->batch[1];
-    if (p->m <= THIN_ROWS && p->b[3] == 1 && p->n >= BLOCK_LANES) {
-        int64_t width = cpu_part_size(p->n, THIN_COLUMNS, BLOCK_LANES);
-        pool_for((size_t)(matrices * cpu_parts(p->n, width)), cpu_grain(GRAIN_WORDS, width * p->k),
-                 run_thin, &task);
+    if (cpu_thin_gemm(cpu_of(self), out, in, p))
         return;
-    }
-    if (MIN(p->m, p->n) <= THIN_ROWS && p->a[3] == 1 && p->b[2] == 1 && p->k >= DOT_DEPTH) {
-        pool_for((size_t)(matrices * p->n), cpu_grain(GRAIN_WORDS, p->m * p->k), run_dots, &task);
-        return;
-    }
     if (p->b[2] == 1 && p->m < p->n)
         exchange_operands(&task);
     task.product = (cpu_product){cpu_of(self), cpu_pairs(in), matrices,           p->m,

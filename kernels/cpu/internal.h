@@ -56,6 +56,12 @@ static inline factors cpu_factors_at(const factors *in, int64_t a, int64_t b) {
     return (factors){{in->a[0] + a, in->a[1] + a}, {in->b[0] + b, in->b[1] + b}};
 }
 
+/* The operands of one matrix of a batch. */
+static inline factors cpu_matrix_of(const factors *in, const gemm_params *p, int64_t matrix) {
+    int64_t outer = matrix / p->batch[1], inner = matrix % p->batch[1];
+    return cpu_factors_at(in, outer * p->a[0] + inner * p->a[1], outer * p->b[0] + inner * p->b[1]);
+}
+
 castor_status cpu_alloc(backend *self, void **out, size_t bytes);
 void cpu_release(backend *self, void *memory, size_t bytes);
 /* Like cpu_alloc, but a page takes room only once it is touched. */

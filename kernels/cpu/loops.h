@@ -5,7 +5,7 @@
 
 #include "kernels/backend.h"
 
-enum { BLOCK_LANES = 8, BLOCK_COLUMNS = 128, PEAK_MULTIPLY_ADDS = 3 << 20 };
+enum { BLOCK_LANES = 8, BLOCK_COLUMNS = 128, THIN_ROWS = 4, PEAK_MULTIPLY_ADDS = 3 << 20 };
 
 /* The sides of the squares of kernels/cpu/karatsuba.c. */
 enum { TILE_SIDE = 3, TILE_INPUT = 5, TILE_TERMS = 6, TILE_PRODUCTS = TILE_TERMS * TILE_TERMS };
@@ -38,6 +38,16 @@ typedef struct {
     cpu_runs ahead; /* what is wanted next, to be fetched from main memory meanwhile */
 } cpu_block;
 
+/* out[rows][columns] += a[rows][depth] * b[depth][columns], with each read where it lies. */
+typedef struct {
+    uint64_t *out;
+    int64_t out_stride;
+    const uint64_t *a, *b;
+    int64_t rows, columns, depth;
+    cpu_strides a_strides;
+    int64_t b_stride; /* between its dense lines */
+} cpu_thin;
+
 /* Lines that are weighted and summed. Line t is in[offsets[t] + i * step]. */
 typedef struct {
     const uint64_t *weights;
@@ -66,7 +76,10 @@ typedef struct {
     /* out[r] = the sum over c of in[r * columns + c]. */
     void (*sum_rows)(uint64_t *out, const uint64_t *in, int64_t rows, int64_t columns);
 
-    uint64_t (*dot)(const uint64_t *a, const uint64_t *b, int64_t count);
+    /* For at most THIN_ROWS rows, and a `b` whose rows are dense. */
+    void (*thin_by_rows)(const cpu_thin *thin);
+    /* For a `b` whose columns are dense, as the rows of `a` are. */
+    void (*thin_by_columns)(const cpu_thin *thin);
     /* Adds `count` words of the weighted sum to `out`. */
     void (*stencil)(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *stencil);
 

@@ -113,17 +113,6 @@ static void loop_sum_rows(uint64_t *out, const uint64_t *in, int64_t rows, int64
     }
 }
 
-static uint64_t loop_dot(const uint64_t *a, const uint64_t *b, int64_t count) {
-    vec sums = {0};
-    int64_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES)
-        sums += vec_load(a + i) * vec_load(b + i);
-    uint64_t sum = vec_total(sums);
-    for (; i < count; i++)
-        sum += a[i] * b[i];
-    return sum;
-}
-
 ELEMENT void stencil_line(uint64_t *out, const uint64_t *in, int64_t count, const cpu_stencil *s,
                           int64_t step) {
     int64_t i = 0;

@@ -1,4 +1,4 @@
-/* Products in 64-bit integers: for small, thin and depthwise shapes, and for all of them when
+/* Products in 64-bit integers: for small, narrow and depthwise shapes, and for all of them when
  * there is no working cuBLASLt. A thread sums one run of the terms of one result. */
 #include "kernels/cuda/product/operand.cuh"
 

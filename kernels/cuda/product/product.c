@@ -4,9 +4,6 @@
 #include "kernels/cuda/product/method.h"
 #include "kernels/cuda/workspace.h"
 
-/* Thinner products are bound by memory, which packing only adds to. */
-enum { LEAST_LINES = 8 };
-
 /* Every row and column of the batches and depth that `layer` covers. */
 static bool multiply_layer(cuda_instance *self, uint64_t *out, const product *in,
                            const product_method *method, const product_tile *layer) {
@@ -72,6 +69,8 @@ static void multiply(backend *self, uint64_t *out, const product *in) {
     int64_t results = shape->batches * shape->rows * shape->cols;
     if (results == 0 || shape->k == 0)
         cuda_zero(self, out, results * sizeof *out);
+    else if (!in->conv && shape->rows < LEAST_LINES && shape->rows <= shape->cols)
+        cuda_thin_product(self, out, in);
     else if (cuda_enter(gpu) &&
              !(suits_tensor_cores(gpu, shape) && multiply_on_tensor_cores(gpu, out, in)))
         cuda_plain_product(self, out, in);

@@ -97,6 +97,12 @@ bool cuda_tile_is_right(backend *self, uint64_t *scratch, const tile_memory *mem
 
 void cuda_plain_product(backend *self, uint64_t *out, const product *in);
 
+/* Thinner products are bound by memory, which packing only adds to. */
+enum { LEAST_LINES = 8 };
+
+/* For a matrix product of fewer rows than that. */
+void cuda_thin_product(backend *self, uint64_t *out, const product *in);
+
 /* Write panel[batch][slice][line][limb][depth]. */
 void cuda_pack_left(backend *self, int8_t *panel, const product *in, const product_tile *tile);
 void cuda_pack_right(backend *self, int8_t *panel, const product *in, const product_tile *tile);
