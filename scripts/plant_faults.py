@@ -28,6 +28,7 @@ class Fault:
 DRAWN = "    job_charge(self, PHASE_PRG);\n"
 OPENS = "(pass->kernel == ELEMENT_mask || pass->kernel == ELEMENT_deal_mask)"
 RUNTIME, DAEMON = "build/unit-runtime", "build/unit-daemon"
+JOINT = "build/unit-joint"
 STORE, ALARM = "tests/e2e/cluster/test_store.py", "tests/e2e/cluster/test_alarm.py"
 
 
@@ -141,6 +142,27 @@ FAULTS = [
         "finish_output(&b->released[i], &alarm);",
         "finish_output(&b->released[i], &(alarm_result){0});",
         "build/unit-arith",
+    ),
+    Fault(
+        "the matching returns points in the order in which they came",
+        "src/protocol/matching/private_id.c",
+        "sorted(theirs, self->others), 2",
+        "theirs, 2",
+        "build/unit-protocol",
+    ),
+    Fault(
+        "a joint job's unmatched rows leave",
+        "src/arith/ports/joined.c",
+        "v_mul(self->counted, well)",
+        "v_expand(well, SHAPE(self->rows))",
+        JOINT,
+    ),
+    Fault(
+        "a joint job's provider has one pad for all slices",
+        "src/daemon/joint/roster.c",
+        "return (uint64_t)slice * count + piece;",
+        "return piece;",
+        JOINT,
     ),
 ]
 

@@ -2,7 +2,8 @@
 # Criterion cannot run under it. Reports go to files, so that those of a killed daemon count too.
 
 THREADS_BUILD := build/threads
-THREADS_TESTS ?= $(patsubst %,tests/e2e/cluster/test_%.py,jobs links store roles status)
+THREADS_TESTS ?= $(patsubst %,tests/e2e/cluster/test_%.py,jobs links store roles status) \
+                 tests/e2e/joint/test_refusals.py
 RACES := $(abspath $(THREADS_BUILD))/races
 THREADS_OPTIONS := log_path="$(RACES)/report" atexit_sleep_ms=0 \
                    suppressions="$(abspath scripts/make/threads.suppressions)"

@@ -1,6 +1,7 @@
 #include "tests/support/rig.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "graph/model.h"
 
@@ -14,16 +15,34 @@ void rig_create(rig *out, int parties) {
     }
 }
 
+void rig_add_client(rig *self, const char *name) {
+    cr_assert_lt(self->other_count, RIG_CLIENTS);
+    self->others[self->other_count].name = name;
+    MUST(key_generate(&self->others[self->other_count++].key));
+}
+
+static cluster_file *make_cluster_file(const rig *self) {
+    cluster_file *cluster = NULL;
+    MUST(local_cluster_file(&cluster, &self->members));
+    local_set_ports(cluster, &self->ports);
+    cluster->users = reallocarray(cluster->users, 1 + RIG_CLIENTS, sizeof *cluster->users);
+    cr_assert(cluster->users);
+    for (int i = 0; i < self->other_count; i++) {
+        cluster_member *user = &cluster->users[cluster->user_count++];
+        *user = (cluster_member){.role = ROLE_USER, .rights = RIGHT_CLIENT};
+        (void)snprintf(user->name, sizeof user->name, "%s", self->others[i].name);
+        memcpy(user->public_key, self->others[i].key.public_key, KEY_BYTES);
+    }
+    return cluster;
+}
+
 static void open_daemon(rig *self, int place) {
     static const char *const folders[] = {"0", "1", "2", "3", "4", "5", "6", "7", "8"};
     castor_daemon_options options = self->options;
     options.kind = place < self->members.parties ? CASTOR_SERVE_PARTY : CASTOR_SERVE_DEALER;
     options.state_directory = folders[place];
-    cluster_file *cluster = NULL;
     key_pair key = self->keys[place];
-    MUST(local_cluster_file(&cluster, &self->members));
-    local_set_ports(cluster, &self->ports);
-    MUST(daemon_create(&self->daemons[place], cluster, &key, &options));
+    MUST(daemon_create(&self->daemons[place], make_cluster_file(self), &key, &options));
     MUST(daemon_listen(self->daemons[place]));
     self->ports.of[place] = self->daemons[place]->address.port;
 }
@@ -32,13 +51,17 @@ static void *serve(void *daemon) {
     return castor_daemon_serve(daemon) == CASTOR_OK ? daemon : NULL;
 }
 
-castor_client *rig_client(rig *self) {
-    cluster_file *cluster = NULL;
+castor_client *rig_client_named(rig *self, const char *name) {
+    const key_pair *key = &self->user;
+    for (int i = 0; i < self->other_count; i++)
+        key = strcmp(self->others[i].name, name) == 0 ? &self->others[i].key : key;
     castor_client *client = NULL;
-    MUST(local_cluster_file(&cluster, &self->members));
-    local_set_ports(cluster, &self->ports);
-    MUST(client_create(&client, cluster, &self->user));
+    MUST(client_create(&client, make_cluster_file(self), key));
     return client;
+}
+
+castor_client *rig_client(rig *self) {
+    return rig_client_named(self, "local");
 }
 
 void rig_start(rig *self) {

@@ -20,6 +20,8 @@
                   castor_error());                                                        \
     } while (0)
 
+enum { RIG_CLIENTS = 4 };
+
 typedef struct {
     castor_daemon_options options; /* for every daemon, from its next start */
     local_public_keys members;
@@ -28,10 +30,17 @@ typedef struct {
     pthread_t threads[MAX_PARTIES + 1];
     local_ports ports;
     castor_client *client; /* an owner and a client, while the daemons run */
+    struct {
+        const char *name;
+        key_pair key;
+    } others[RIG_CLIENTS];
+    int other_count;
 } rig;
 
 /* Makes the keys, which last across restarts. */
 void rig_create(rig *out, int parties);
+/* Before the start: a further user, who is only a client. */
+void rig_add_client(rig *self, const char *name);
 void rig_start(rig *self);
 void rig_stop(rig *self);
 
@@ -50,6 +59,7 @@ capacity_load rig_idle_load(rig *self, int place);
 
 /* One more client. */
 castor_client *rig_client(rig *self);
+castor_client *rig_client_named(rig *self, const char *name);
 
 /* Puts y = relu(x) * factor for rows of `width`, with the factors as secret weights. */
 castor_status rig_put(rig *self, const char *name, int64_t width, double factor);

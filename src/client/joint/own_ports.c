@@ -214,7 +214,7 @@ castor_status own_ports_send(own_ports *self, int64_t slice) {
         const port_piece *piece = &self->pieces[i];
         TRY(encode_piece(self, piece, slice));
         TRY(client_ports_share(&self->shares, self->words, piece->lines * piece->length,
-                               (uint64_t)slice * self->piece_count + i, 0));
+                               piece_stream(i, self->piece_count, slice), 0));
     }
     return channel_flush(self->links[self->parties - 1]);
 }

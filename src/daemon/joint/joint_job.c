@@ -153,10 +153,14 @@ static castor_status count_rows(joint_job *self) {
     return CASTOR_OK;
 }
 
-static void return_rows(joint_job *self) {
+/* Each user's own job is what the log and its quota know of. */
+static void settle_with_users(joint_job *self) {
+    const served_job *own = self->served;
     for (int user = 0; user < self->users; user++) {
         served_job *each = self->host->seats[user]->job;
-        served_job_return_rows(each, each->rows);
+        each->started = own->started;
+        if (own->runs_done == 0)
+            served_job_return_rows(each, each->rows);
     }
 }
 
@@ -264,8 +268,7 @@ castor_status joint_job_perform(seat *host, Wire__Roster *message) {
     castor_status status = prepare(&self, message);
     for (int stage = 0; status == CASTOR_OK && stage < self.stages.count; stage++)
         status = run_stage(&self, stage);
-    if (self.served->runs_done == 0)
-        return_rows(&self);
+    settle_with_users(&self);
     joint_ports_end(&self.ports);
     castor_model_free(self.model);
     return status;

@@ -90,7 +90,7 @@ castor_status joint_ports_receive(joint_ports *self, int64_t slice) {
             mark_real_rows(self, port->shape.dims[0], slice);
         for (; next < self->piece_count && self->pieces[next].port == i; next++) {
             int user = self->pieces[next].user;
-            uint64_t stream = (uint64_t)slice * self->pieces_of[user] + taken[user]++;
+            uint64_t stream = piece_stream(taken[user]++, self->pieces_of[user], slice);
             TRY(receive_piece(self, &self->pieces[next], stream));
         }
         self->device->ops->upload(self->device, job_input(self->job, i), words,

@@ -229,6 +229,10 @@ castor_status roster_pieces(port_piece **out, size_t *count, region *memory, con
     return CASTOR_OK;
 }
 
+uint64_t piece_stream(size_t piece, size_t count, int64_t slice) {
+    return (uint64_t)slice * count + piece;
+}
+
 user_set roster_recipients(const roster *self, const plan *running, const plan_port *output) {
     const joint_policy *policy = self->model->graph->policy;
     if (output->index >= 0)

@@ -66,6 +66,9 @@ typedef struct {
 castor_status roster_pieces(port_piece **out, size_t *count, region *memory, const roster *self,
                             const plan *running);
 
+/* Each of a user's `count` pieces has its own stream of the user's seeds, in each slice. */
+uint64_t piece_stream(size_t piece, size_t count, int64_t slice);
+
 /* Who gets an output port. The alarm's verdict leaves only after the job's last run. */
 user_set roster_recipients(const roster *self, const plan *running, const plan_port *output);
 

@@ -55,10 +55,11 @@ class Namespace:
 
 
 class HostedCluster(Cluster):
-    def __init__(self, folder):
+    def __init__(self, folder, more_hosts=()):
         self.folder = Path(folder)
         self.file = self.folder / "cluster.ini"
         self.roles = list(ADDRESSES)
+        self.names = [*HOSTS, *more_hosts]
         self.daemons = {}
         self.flags = self.flags_of("admin")
         castor("init", folder, *(f"--{self.kind(r)}={ADDRESSES[r]}:{PORT}" for r in self.roles))
@@ -67,7 +68,7 @@ class HostedCluster(Cluster):
             try:
                 self.hub = self.keep(made, "unshare", "--map-root-user")
                 self.hub.shell("ip link add name hub up type bridge")
-                self.hosts = {name: self.add_host(made, name) for name in HOSTS}
+                self.hosts = {name: self.add_host(made, name) for name in self.names}
             except OSError as problem:
                 pytest.skip(f"network namespaces cannot be made here: {problem}")
             self.namespaces = made.pop_all()
@@ -78,7 +79,7 @@ class HostedCluster(Cluster):
 
     def add_host(self, made, name):
         host = self.keep(made, *self.hub.prefix, "unshare")
-        number = HOSTS.index(name) + 1
+        number = self.names.index(name) + 1
         self.hub.shell(
             f"ip link add name {name} type veth peer name eth0 netns {host.holder.pid}",
             f"ip link set {name} master hub up",

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 from harness import assert_close, castor, refusal, wait_until
-from jobs import put, status
+from jobs import assert_runs, put, status
 from users import SPLIT, User, by_id, customers, end_all, put_score, score, write_table
 
 ID = ["--id", "customer"]
@@ -152,6 +152,8 @@ def test_jobs_shows_whom_a_user_waits_for_and_cancel_ends_the_wait(cluster, rows
         return json.loads(castor("jobs", "--json", *cluster.flags_of("bank")).stdout)["jobs"][0]
 
     wait_until(lambda: listed()["waits_for"] == "telco")
+    # The cluster has one place, which the waiting job leaves to its own user's next.
+    assert_runs(cluster.flags_of("bank"), "plain", put(cluster, "plain"))
     castor("cancel", listed()["id"], *cluster.flags_of("bank"))
     assert "cancelled by user bank" in bank.end(1).errors
     assert_completes(cluster, rows)

@@ -95,9 +95,9 @@ class User:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.process = spawn("run", *arguments, **pipes, **options)
 
-    def end(self, status=0):
+    def end(self, status=0, seconds=120):
         try:
-            printed, errors = self.process.communicate(timeout=120)
+            printed, errors = self.process.communicate(timeout=seconds)
         finally:
             self.process.kill()
         assert self.process.returncode == status, errors
