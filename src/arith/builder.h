@@ -22,6 +22,8 @@ struct builder {
     alarm_test *tests;
     released_output *released;
     size_t test_count, released_count;
+    double work, work_limit; /* of known products; a limit of 0 is none */
+    bool overworked;
     bool carries_alarm, strict;
     castor_status status;
     saved_error error;

@@ -5,6 +5,7 @@
 
 /* A vector wider than the CPU's would be kept in memory, so a row is two of AVX2's. */
 enum { HALF_COLUMNS = 4, PANEL_COLUMNS = 2 * HALF_COLUMNS, TILE_ROWS = 4 };
+enum { WORK_PER_BYTE = 8 };
 
 typedef double half_row __attribute__((vector_size(HALF_COLUMNS * sizeof(double)), aligned(8)));
 typedef double panel_row[PANEL_COLUMNS];
@@ -48,9 +49,35 @@ FOR_EACH_CPU static void times_panel(const product *p, panel_row *panel, int64_t
     }
 }
 
+void builder_limit_work(builder *self, double multiply_adds) {
+    self->work_limit = multiply_adds;
+}
+
+bool builder_is_overworked(const builder *self) {
+    return self->overworked;
+}
+
+double builder_work_done(const builder *self) {
+    return self->work + WORK_PER_BYTE * (double)self->memory.bytes;
+}
+
+/* Tiles and panels are computed whole, and copying an element into a panel costs a few rows. */
+static bool may_compute(builder *b, const product *p, int64_t times) {
+    double work = (double)times * (double)p->k * (double)round_up((size_t)p->n, PANEL_COLUMNS) *
+                  (double)(round_up((size_t)p->m, TILE_ROWS) + 2 * (size_t)TILE_ROWS);
+    b->overworked |= b->work_limit > 0 && b->work + work > b->work_limit;
+    if (b->overworked)
+        builder_refuse(b, "products of public values take over %.0f multiply-adds", b->work_limit);
+    else
+        b->work += work;
+    return !b->overworked;
+}
+
 value *known_gemm(value *x, value *y, const gemm_params *params, const castor_shape *shape) {
     const gemm_params *g = params;
     product p = {.m = g->m, .n = g->n, .k = g->k, .a_row = g->a[2], .a_column = g->a[3]};
+    if (!may_compute(x->builder, &p, g->batch[0] * g->batch[1]))
+        return NULL;
     panel_row *panel = builder_alloc(x->builder, (size_t)g->k, sizeof *panel);
     value *result = known_new(&p.out, x->builder, joint_dtype(x, y), shape);
     for (int64_t batch = 0; result && batch < g->batch[0] * g->batch[1]; batch++) {
@@ -93,6 +120,8 @@ value *known_conv(value *x, value *y, const conv_params *params, const castor_sh
     product p = {.m = c->filters / c->groups, .n = volume(c->out), .k = channels * taps};
     p.a_row = p.k;
     p.a_column = 1;
+    if (!may_compute(x->builder, &p, c->images * c->groups))
+        return NULL;
     double *out = NULL;
     panel_row *panel = builder_alloc(x->builder, (size_t)p.k, sizeof *panel);
     int64_t *offsets = builder_alloc(x->builder, (size_t)taps * PANEL_COLUMNS, sizeof *offsets);

@@ -51,6 +51,15 @@ typedef const struct value {
 castor_status builder_create(builder **out, int frac_bits, size_t memory_limit);
 void builder_free(builder *self);
 
+/* Products of known values take time out of proportion to their memory. One that would bring them
+ * past this many multiply-adds is refused. At first there is no limit. */
+#define USUAL_KNOWN_WORK 0x1p34
+void builder_limit_work(builder *self, double multiply_adds);
+bool builder_is_overworked(const builder *self);
+
+/* What has been done so far, with memory counted as the multiply-adds that take as long. */
+double builder_work_done(const builder *self);
+
 /* Labels the steps made from now on, for costs, profiles and range reports. */
 void builder_label(builder *self, int32_t node);
 

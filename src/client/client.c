@@ -10,8 +10,9 @@
 
 /* With the lock held, or on the calling thread. */
 static castor_status give_up(const castor_client *self, channel_group *group) {
-    return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by %s%s",
-                              *self->name ? "user " : "the client", self->name);
+    if (*self->name)
+        return channel_group_fail(group, CASTOR_CANCELLED, "cancelled by user %s", self->name);
+    return channel_group_fail(group, CASTOR_CANCELLED, CLIENT_CANCELLED);
 }
 
 void client_set_name(castor_client *self, const char *name) {

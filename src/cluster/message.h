@@ -17,6 +17,9 @@ enum {
     REQUEST_SECONDS = 10, /* how long a caller may take over its first message */
 };
 
+/* What the daemons are told when a job's only user gives up, whatever its reason. */
+#define CLIENT_CANCELLED "cancelled by the client"
+
 /* MESSAGE(RUN, .run = &run) points at a message that lives as long as the enclosing block. */
 #define MESSAGE(kind, ...)                                                         \
     (&(Wire__Message){.base = PROTOBUF_C_MESSAGE_INIT(&wire__message__descriptor), \

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
+#include "base/process/memory.h"
 #include "base/status.h"
 #include "base/util.h"
 
@@ -39,9 +39,7 @@ struct capacity {
 };
 
 static uint64_t device_bytes(const backend *device) {
-    if (!device->host_memory)
-        return device->memory_bytes;
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return device->host_memory ? memory_allowed() : device->memory_bytes;
 }
 
 static castor_status open_device(capacity *self, const capacity_config *config) {

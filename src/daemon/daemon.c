@@ -89,6 +89,8 @@ static castor_status find_own_entry(castor_daemon *self, const castor_daemon_opt
     self->address = own->address;
     if (options->listen && address_parse(&self->address, options->listen) != CASTOR_OK)
         return FAIL(CASTOR_INVALID, "the address to listen on: %s", castor_error());
+    if (options->metrics && address_parse(&self->metrics_address, options->metrics) != CASTOR_OK)
+        return FAIL(CASTOR_INVALID, "the address for metrics: %s", castor_error());
     return CASTOR_OK;
 }
 
@@ -138,6 +140,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
                         .resolving = PTHREAD_MUTEX_INITIALIZER,
                         .idle = {PTHREAD_MUTEX_INITIALIZER, MAX_IDLE, IDLE_SECONDS, NULL},
                         .meetings = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, {NULL}},
+                        .tally.lock = PTHREAD_MUTEX_INITIALIZER,
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     key_wipe(key);
     sem_init(&self->wake, 0, 0);
@@ -179,6 +182,7 @@ void castor_daemon_close(castor_daemon *self) {
     if (!self || fork_inherited_network())
         return;
     saved_error why = error_save();
+    pages_close(self->pages);
     idle_refuse(&self->idle);
     listener_close(self->listener);
     rendezvous_free(self->identity.rendezvous);
@@ -191,6 +195,7 @@ void castor_daemon_close(castor_daemon *self) {
     sem_destroy(&self->wake);
     pthread_mutex_destroy(&self->resolving);
     pthread_mutex_destroy(&self->idle.lock);
+    pthread_mutex_destroy(&self->tally.lock);
     pthread_mutex_destroy(&self->lock);
     free(self->cluster_path);
     free(self);
@@ -233,6 +238,25 @@ static void reload_users(castor_daemon *self) {
 static void log_damage(void *context, const manifest *model, const char *problem) {
     if (problem)
         daemon_log(context, "the file of model %s is damaged: %s", model->name, problem);
+}
+
+static void survey_store(castor_daemon *self) {
+    store_refresh(self->store);
+    self->model_count = store_model_count(self->store);
+    bool lost = store_check_directory(self->store) != CASTOR_OK;
+    if (!atomic_exchange(&self->store_lost, lost) && lost)
+        daemon_log(self, "%s", castor_error());
+}
+
+static castor_status serve_pages(castor_daemon *self) {
+    char address[ADDRESS_TEXT_BYTES];
+    if (!self->metrics_address.host[0] || self->pages)
+        return CASTOR_OK;
+    survey_store(self);
+    TRY(pages_open(&self->pages, self, &self->metrics_address));
+    daemon_log(self, "metrics are at http://%s/metrics",
+               address_format(address, &self->metrics_address));
+    return CASTOR_OK;
 }
 
 castor_status daemon_listen(castor_daemon *self) {
@@ -281,6 +305,7 @@ castor_status castor_daemon_serve(castor_daemon *self) {
     TRY(fork_claim_network());
     if (!self->listener)
         TRY(daemon_listen(self));
+    TRY(serve_pages(self));
     bool draining = false;
     double next_housekeeping = 0;
     while (!draining || !may_stop(self)) {
@@ -297,7 +322,9 @@ castor_status castor_daemon_serve(castor_daemon *self) {
         (void)daemon_check_device(self);
         scheduler_tick(self->scheduler);
         rendezvous_sweep(self->identity.rendezvous);
-        store_refresh(self->store);
+        if (draining)
+            scheduler_end_stalled(self->scheduler);
+        survey_store(self);
         if (!draining)
             (void)daemon_resolve_uploads(self);
         next_housekeeping = clock_seconds() + HOUSEKEEPING_SECONDS;

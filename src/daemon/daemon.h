@@ -13,6 +13,8 @@
 #include "daemon/capacity.h"
 #include "daemon/idle.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/watch/pages.h"
+#include "daemon/watch/tally.h"
 #include "net/listener.h"
 #include "store/store.h"
 
@@ -37,17 +39,21 @@ struct castor_daemon {
     store *store;
     bool ephemeral; /* the store has no directory, so weights go straight to the device */
     char *cluster_path;
-    net_address address;
+    net_address address, metrics_address; /* the second has no host unless it is wanted */
     void (*log)(void *context, const char *line);
     void *log_context;
 
     listener *listener;
+    page_server *pages;
     sem_t wake;
     atomic_bool reload_wanted, drain_wanted;
     pthread_mutex_t resolving;
     idle_list idle;
     meeting_list meetings;
     _Atomic uint64_t finished_jobs;
+    job_tally tally;
+    atomic_bool store_lost; /* this and the count are as the housekeeping last found them */
+    _Atomic uint64_t model_count;
 
     pthread_mutex_t lock;   /* guards the rest */
     cluster_file *reloaded; /* for its users; NULL until the first reload */
@@ -65,6 +71,7 @@ typedef struct request {
     bool listed;          /* among those at work */
     channel_group *group; /* of the caller and the peers */
     channel *caller;
+    net_address address; /* whence it calls */
     cluster_member user; /* the caller, as the cluster file had it when the request began */
     unsigned needs;      /* the rights of which it must keep one */
     peer_set peers;

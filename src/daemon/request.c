@@ -177,6 +177,8 @@ static castor_status dispatch(request *self, connection_kind on) {
         status = begin_work(self, wanted->work);
     if (status != CASTOR_OK) {
         daemon_log(daemon, "refused %s: %s", channel_peer(self->caller)->name, castor_error());
+        if (wanted->work == WORK_JOB)
+            tally_add(&daemon->tally, &(ended_job){.outcome = status});
         return status;
     }
     /* A reload that came before the work was listed has not ended it. */
@@ -209,7 +211,7 @@ static castor_status converse(request *self) {
 }
 
 void daemon_answer(void *daemon, channel *caller) {
-    request self = {.daemon = daemon, .caller = caller};
+    request self = {.daemon = daemon, .caller = caller, .address = channel_peer(caller)->address};
     castor_status status = converse(&self);
     if (self.group)
         channel_group_close(self.group, status);

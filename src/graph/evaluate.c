@@ -193,6 +193,7 @@ static castor_status lower(lowering *out, const castor_model *model, const casto
     TRY(graph_require_supported(g));
     TRY(model_accepts(model, shapes, g->input_count));
     TRY(builder_create(&out->builder, g->frac_bits, memory_limit));
+    builder_limit_work(out->builder, USUAL_KNOWN_WORK);
     out->values = builder_alloc(out->builder, g->edge_count, sizeof(value *));
     out->mixed = builder_alloc(out->builder, model->node_count, sizeof *out->mixed);
     TRY(builder_status(out->builder));

@@ -9,6 +9,7 @@
  * has. */
 #include "net/listener.h"
 
+#include <arpa/inet.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,7 @@ typedef struct connection {
     stream *socket;
     connection_stage stage;
     double deadline;
+    net_address address;
     size_t source;                 /* a hash of its address, below SOURCES */
     uint8_t public_key[KEY_BYTES]; /* once it is served */
 } connection;
@@ -114,6 +116,8 @@ static castor_status admit(net_peer *out, connection *self, const uint8_t key[KE
     listener *owner = self->owner;
     if (!owner->config.identify(owner->config.context, out, key))
         return FAIL(CASTOR_DENIED, "access denied: this key is not in its cluster file");
+    if (out->role == ROLE_USER)
+        out->address = self->address;
     int held = 0, most = out->role == ROLE_USER ? MOST_PER_USER : MOST_PER_DAEMON;
     pthread_mutex_lock(&owner->lock);
     for (connection *each = owner->connections; each; each = each->next)
@@ -179,10 +183,27 @@ static void *run_connection(void *context) {
     return NULL;
 }
 
+static const uint8_t mapped_ipv4[12] = {[10] = 0xff, [11] = 0xff};
+
+static net_address find_address(nng_stream *accepted) {
+    net_address found = {"", 0};
+    nng_sockaddr given;
+    if (nng_stream_get_addr(accepted, NNG_OPT_REMADDR, &given) != 0)
+        return found;
+    const uint8_t *ipv6 = given.s_in6.sa_addr;
+    if (given.s_family == NNG_AF_INET)
+        inet_ntop(AF_INET, &given.s_in.sa_addr, found.host, sizeof found.host);
+    else if (memcmp(ipv6, mapped_ipv4, sizeof mapped_ipv4) == 0)
+        inet_ntop(AF_INET, ipv6 + sizeof mapped_ipv4, found.host, sizeof found.host);
+    else
+        inet_ntop(AF_INET6, ipv6, found.host, sizeof found.host);
+    found.port = ntohs(given.s_family == NNG_AF_INET ? given.s_in.sa_port : given.s_in6.sa_port);
+    return found;
+}
+
 /* An IPv6 host has a whole /64 of addresses, which therefore count as one. The hash has a key, so
  * that no one can choose an address that counts as another's. */
 static size_t find_source(const listener *self, nng_stream *accepted) {
-    static const uint8_t mapped_ipv4[12] = {[10] = 0xff, [11] = 0xff};
     nng_sockaddr address;
     if (nng_stream_get_addr(accepted, NNG_OPT_REMADDR, &address) != 0)
         return 0;
@@ -205,6 +226,7 @@ static void add_connection(listener *self, nng_stream *accepted) {
     }
     *added = (connection){.owner = self,
                           .deadline = clock_seconds() + HANDSHAKE_SECONDS,
+                          .address = find_address(accepted),
                           .source = find_source(self, accepted)};
     bool started = stream_create(&added->socket, accepted) == CASTOR_OK;
     pthread_mutex_lock(&self->lock);

@@ -12,7 +12,7 @@ typedef struct {
     int role;                     /* a party's index, ROLE_DEALER or ROLE_USER */
     char name[MEMBER_NAME_BYTES]; /* "party 1", "dealer", or a user's name */
     uint8_t public_key[KEY_BYTES];
-    net_address address; /* a daemon's */
+    net_address address; /* where a daemon listens, or whence a user calls */
     unsigned rights;     /* a user's; a channel only carries them for its owner */
 } net_peer;
 

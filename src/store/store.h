@@ -63,6 +63,12 @@ void store_each(store *self, store_visitor *visit, void *context);
  * here and in store_each does it notice those that are gone. */
 void store_refresh(store *self);
 
+/* The committed models, as a store that only reads last found them. */
+size_t store_model_count(store *self);
+
+/* Fails if the directory has been deleted or replaced. */
+castor_status store_check_directory(const store *self);
+
 typedef struct {
     manifest manifest;           /* with a problem, perhaps only what the file's name tells */
     bool settled;                /* it is committed, and no upload of its name is pending */

@@ -86,13 +86,24 @@ static castor_status inspect(store *self, store_entry *entry, store_inspector *v
 }
 
 /* A daemon holds its directory open, and would go on writing to one that has been moved away. */
-static castor_status check_directory(const store *self) {
+castor_status store_check_directory(const store *self) {
     struct stat held, named;
     if (self->directory < 0 ||
         (fstat(self->directory, &held) == 0 && stat(self->config.directory, &named) == 0 &&
          held.st_dev == named.st_dev && held.st_ino == named.st_ino))
         return CASTOR_OK;
     return FAIL(CASTOR_IO, "its store is lost: the folder was deleted or replaced while it ran");
+}
+
+size_t store_model_count(store *self) {
+    size_t count = 0;
+    pthread_mutex_lock(&self->lock);
+    const store_entry *entry = NULL;
+    LIST_FOREACH(entry, &self->entries, link) {
+        count += entry->state == ENTRY_COMMITTED;
+    }
+    pthread_mutex_unlock(&self->lock);
+    return count;
 }
 
 static castor_status hold_all(store_entry ***out, size_t *count, store *self) {
@@ -114,7 +125,7 @@ static castor_status hold_all(store_entry ***out, size_t *count, store *self) {
 castor_status store_inspect(store *self, store_inspector *visit, void *context) {
     store_entry **held = NULL;
     size_t count = 0;
-    TRY(check_directory(self));
+    TRY(store_check_directory(self));
     pthread_mutex_lock(&self->inspecting);
     pthread_mutex_lock(&self->lock);
     castor_status status = hold_all(&held, &count, self);

@@ -1,6 +1,7 @@
 """Stored models and jobs on a Cluster, for the tests of the daemons."""
 
 import contextlib
+import http.client
 import json
 import signal
 import subprocess
@@ -45,6 +46,19 @@ def denial(*arguments):
 
 def jobs_of(flags):
     return json.loads(castor("jobs", "--json", *flags).stdout)["jobs"]
+
+
+def fetch(port, path):
+    """The status and the text of a daemon's page."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as link:
+        link.request("GET", path)
+        answer = link.getresponse()
+        return answer.status, answer.read().decode()
+
+
+def samples(metrics):
+    lines = (line.rpartition(" ") for line in metrics.splitlines() if line[0] != "#")
+    return {name: float(value) for name, _, value in lines}
 
 
 def status(cluster, status=0):

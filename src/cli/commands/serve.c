@@ -32,6 +32,9 @@ static const option option_queue = {
 static const option option_own_replica = {
     .name = "replica", .value = "K", .help = "serve at the K-th of its addresses (default 0)"};
 
+static const option option_metrics = {
+    .name = "metrics", .value = "HOST:PORT", .help = "serve /metrics, /healthz and /readyz here"};
+
 static castor_daemon *serving;
 
 static void on_signal(int number) {
@@ -74,6 +77,7 @@ static int read_memory(uint64_t *out, const char *text) {
 static int read_options(castor_daemon_options *out, const call *self) {
     out->device = call_text(self, &option_device);
     out->listen = call_text(self, &option_listen);
+    out->metrics = call_text(self, &option_metrics);
     out->log = report_is_quiet() ? NULL : log_line;
     STEP(call_require(&out->cluster_file, self, &option_cluster));
     STEP(call_require(&out->key_file, self, &option_key));
@@ -131,7 +135,8 @@ const command party_command = {
     .details = details,
     .example = "castor party --cluster cluster.ini --key party0.key --state state0",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs, &option_queue, &option_lanes, &option_own_replica},
+                &option_memory, &option_jobs, &option_queue, &option_lanes, &option_own_replica,
+                &option_metrics},
     .run = serve_party,
 };
 
@@ -141,6 +146,6 @@ const command dealer_command = {
     .details = details,
     .example = "castor dealer --cluster cluster.ini --key dealer.key --state dealer-state",
     .options = {&option_cluster, &option_key, &option_state, &option_device, &option_listen,
-                &option_memory, &option_jobs, &option_lanes, &option_own_replica},
+                &option_memory, &option_jobs, &option_lanes, &option_own_replica, &option_metrics},
     .run = serve_dealer,
 };

@@ -90,7 +90,7 @@ void survey_replicas(replica_report *out, const castor_client *client, replica_s
     /* An abort, since a goodbye would wait for a replica that has just frozen. */
     for (int i = 0; i < count; i++)
         if (all[i].group)
-            channel_group_fail(all[i].group, CASTOR_CANCELLED, "cancelled by the client");
+            channel_group_fail(all[i].group, CASTOR_CANCELLED, CLIENT_CANCELLED);
     for (int i = 0; i < count; i++) {
         if (all[i].started)
             pthread_join(all[i].thread, NULL);

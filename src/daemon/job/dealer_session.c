@@ -76,6 +76,7 @@ static castor_status perform(dealer_session *self) {
     TRY(capacity_enter(&own->reservation, own->daemon->capacity, NULL));
     TRY(peers_agree(&own->config, own->id, own->peers, SESSION_TERMS));
     TRY(served_job_start(own));
+    scheduler_set_idle(own->ticket, false);
     for (;;) {
         size_t ready = 0;
         TRY(channel_select(&ready, &self->leader, 1, INFINITY));

@@ -33,8 +33,10 @@ static castor_status open_model(party_job *self, const Wire__Open *open) {
     else
         TRY(message_send(self->client.link, MESSAGE(OPENED, .opened = &opened)));
     Wire__Message *message = NULL;
+    scheduler_set_idle(own->ticket, true);
     TRY(message_expect(&message, &own->request->memory, self->client.link, WIRE__MESSAGE__BODY_RUN,
                        SMALL_MESSAGE_BYTES));
+    scheduler_set_idle(own->ticket, false);
     self->run = message->run;
     return !self->leads || is_borrowed(self, self->run->upload) ? CASTOR_OK
                                                                 : message_reject(self->client.link);

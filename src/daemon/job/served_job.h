@@ -120,6 +120,12 @@ void served_job_unload(served_job *self);
 /* Logs the job, frees all of it and returns `outcome`. A failure also closes the connections. */
 castor_status served_job_end(served_job *self, castor_status outcome);
 
+/* With every plan that it has had. */
+job_totals served_job_spent(const served_job *self);
+
+/* record.c: writes the job's line in the log, and adds it to the metrics. */
+void served_job_record(const served_job *self, castor_status outcome);
+
 /* Waits at one of the scheduler's gates. */
 castor_status served_job_pass(served_job *self, gate wanted);
 

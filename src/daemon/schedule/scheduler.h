@@ -115,6 +115,10 @@ void scheduler_memory_freed(scheduler *self);
 /* Once a second: notes which jobs have stalled, and evicts those that hold what others need. */
 void scheduler_tick(scheduler *self);
 
+/* For a drain: ends the jobs if all have waited EVICTION_TICKS for their clients. Only party 0 can
+ * tell that from waiting for a turn, but while any job computes, it does so at every daemon. */
+void scheduler_end_stalled(scheduler *self);
+
 typedef struct {
     int places;
     int running, queued; /* a job runs from its first turn to its end */

@@ -137,6 +137,7 @@ castor_status scheduler_wait(ticket *self) {
 
 void scheduler_follow(ticket *self) {
     lock(self);
+    ticket_set_idle(self, false);
     if (!self->holds[GATE_PLACE])
         hold(self, GATE_PLACE);
     pthread_mutex_unlock(&self->scheduler->lock);
@@ -214,10 +215,20 @@ void scheduler_tick(scheduler *self) {
     pthread_mutex_lock(&self->lock);
     /* Uploads and removals free memory too, and do not say so. */
     self->memory_releases++;
-    if (self->role == 0) {
-        for (ticket *each = TAILQ_FIRST(&self->tickets); each; each = TAILQ_NEXT(each, link))
-            count_tick(each);
+    for (ticket *each = TAILQ_FIRST(&self->tickets); each; each = TAILQ_NEXT(each, link))
+        count_tick(each);
+    if (self->role == 0)
         evict_stalled(self);
-    }
+    dispatch_and_unlock(self);
+}
+
+void scheduler_end_stalled(scheduler *self) {
+    bool all_stalled = true;
+    pthread_mutex_lock(&self->lock);
+    for (ticket *each = TAILQ_FIRST(&self->tickets); each; each = TAILQ_NEXT(each, link))
+        all_stalled &= each->evicted || each->idle_ticks == EVICTION_TICKS;
+    for (ticket *each = TAILQ_FIRST(&self->tickets); each; each = TAILQ_NEXT(each, link))
+        if (all_stalled && !each->evicted)
+            ticket_evict(each, "it is shutting down, and the job's client has stalled");
     dispatch_and_unlock(self);
 }

@@ -59,8 +59,10 @@ static castor_status catch_up(importer *im) {
         TRY(graph_status(g));
     }
     for (int attempt = 0; attempt < ATTEMPTS; attempt++)
-        if (!self->builders[attempt])
+        if (!self->builders[attempt]) {
             TRY(builder_create(&self->builders[attempt], g->frac_bits, ATTEMPT_BYTES));
+            builder_limit_work(self->builders[attempt], USUAL_KNOWN_WORK);
+        }
     for (const pending *each = im->constants; each != self->newest; each = each->next)
         self->traits[each->edge->id].source = each;
     self->newest = im->constants;

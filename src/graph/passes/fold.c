@@ -9,6 +9,9 @@
 enum {
     SPARE_BYTES = 256 << 20,       /* beyond twice the constants that the file had */
     PUBLIC_GROWTH_LIMIT = 1 << 16, /* a larger mask or range travels better as its recipe */
+    WORK_PER_BYTE = 512,           /* of the file's constants, beyond the usual */
+    SMALL_FOLD =
+        1 << 20, /* the bytes and multiply-adds that a node may take when the work is spent */
 };
 
 typedef struct {
@@ -16,6 +19,7 @@ typedef struct {
     value **values;
     bool *feeds_fold; /* by edge: a node that reads only constants reads it */
     size_t budget;    /* for constant_bytes */
+    double work_left;
 } folder;
 
 /* The elements in the node's inputs, or -1 unless they are all constants. */
@@ -91,7 +95,7 @@ static castor_status fold_node(folder *self, graph_node *node, builder *b) {
     if (status == CASTOR_OK)
         status = node_fit_integers(self->values, b, node);
     if (status != CASTOR_OK) /* a node that is too large for the budget stays as it is */
-        return status == CASTOR_NO_MEMORY ? CASTOR_OK : status;
+        return status == CASTOR_NO_MEMORY || builder_is_overworked(b) ? CASTOR_OK : status;
     return worth_keeping(self, node) ? node_blame(node, keep_results(self, node, b)) : CASTOR_OK;
 }
 
@@ -114,8 +118,11 @@ static castor_status fold_all(folder *self) {
         if (constant_elements(node) < 0 || better_as_view(self, node))
             continue;
         builder *b = NULL;
-        TRY(builder_create(&b, self->g->frac_bits, self->budget));
+        TRY(builder_create(&b, self->g->frac_bits,
+                           self->work_left > 0 ? self->budget : SMALL_FOLD));
+        builder_limit_work(b, MAX(self->work_left, SMALL_FOLD));
         castor_status status = fold_node(self, node, b);
+        self->work_left -= builder_work_done(b);
         builder_free(b);
         TRY(status);
     }
@@ -124,7 +131,8 @@ static castor_status fold_all(folder *self) {
 
 castor_status graph_fold(graph *g) {
     folder self = {g, calloc(g->edge_count, sizeof(value *)), calloc(g->edge_count, sizeof(bool)),
-                   2 * g->constant_bytes + SPARE_BYTES};
+                   2 * g->constant_bytes + SPARE_BYTES,
+                   USUAL_KNOWN_WORK + WORK_PER_BYTE * (double)g->constant_bytes};
     bool *fixed = calloc(g->edge_count, sizeof *fixed);
     castor_status status = self.values && self.feeds_fold && fixed ? CASTOR_OK : FAIL_NO_MEMORY();
     if (status == CASTOR_OK) {

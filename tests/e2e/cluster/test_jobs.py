@@ -1,6 +1,7 @@
 """Many jobs on one cluster: the queue, memory, cancelling, draining and the log."""
 
 import contextlib
+import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -104,21 +105,29 @@ def test_the_daemon_with_too_little_memory_is_named(tmp_path, role, name):
 
 def test_each_job_is_one_line_of_the_log_with_nothing_secret(cluster):
     put(cluster, "m")
-    infer("m", {"x": np.full((1, 4), 1234.5)}, *cluster.flags)
+    _, stats = infer("m", {"x": np.full((1, 4), 1234.5)}, *cluster.flags)
     np.save("huge.npy", np.full((1, 4), 98765432.0))
     cluster.castor("run", "m", "huge.npy", status=2)
+    cluster.castor("run", "absent", "rows.npy", status=2)
     await_load(cluster, running=0)
-    done = (
-        r"\S+ job ([0-9a-f]{12}) model=m user=(?:admin|-) waited=\S+ ran=\S+ rounds=\d+ sent=\d+ ok"
-    )
-    refused = r"\S+ job \w{12} model=m user=admin waited=\S+ ran=0.000s rounds=0 sent=0 cancelled"
-    ids = set()
+    upload = json.loads(cluster.castor("model", "list", "--json").stdout)["models"][0]["upload"]
     for role in cluster.roles:
         listening, stored, *lines = cluster.log(role).splitlines()
         assert "is listening" in listening and stored.endswith("put model=m user=admin ok")
-        ids.add(re.fullmatch(done, lines.pop(0)).group(1))
-        assert [bool(re.fullmatch(refused, line)) for line in lines] == [True] * (role != "dealer")
-    assert len(ids) == 1
+        user, rows = (
+            (r"admin address=127.0.0.1:\d+", 1) if role != "dealer" else ("- address=-", "-")
+        )
+        costs = r"waited=\S+ ran=\S+ rounds=\d+ sent=\d+"
+        expected = [
+            f"job {stats['job']} model=m user={user} upload={upload} rows={rows} {costs} ok"
+        ]
+        if role != "dealer":
+            expected.append(rf"job \w+ model=m user={user} upload=\S+ rows=0 {costs} cancelled")
+        if role == "party0":
+            expected.append("describe model=absent user=admin failed: there is no model .*")
+        assert len(lines) == len(expected)
+        for pattern in expected:
+            assert any(re.fullmatch(rf"\S+ {pattern}", line) for line in lines), lines
 
 
 def test_daemons_dump_no_core(cluster):

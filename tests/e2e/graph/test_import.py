@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import assert_close, infer, node, port, refusal, save_mlp, save_model
+from harness import assert_close, infer, node, port, refusal, save_mlp, save_model, tensor
 from onnx import helper, numpy_helper
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
@@ -198,3 +198,16 @@ def test_only_the_if_around_a_squeeze_is_decided_for_each_job():
     assert_close(answer(), X)
     save_if("Neg")
     assert refused().endswith("unsupported operator: If that depends on a free size")
+
+
+def test_a_small_file_cannot_ask_for_endless_folding():
+    """A hundred products of public 4096 x 4096 matrices would take a quarter of an hour."""
+    one = tensor("one", np.ones(1, np.float32))
+    nodes = [node("ConstantOfShape", ["size"], ["ones"], value=one)]
+    for i in range(100):
+        nodes.append(node("MatMul", ["ones", f"p{i - 1}" if i else "ones"], [f"p{i}"]))
+    nodes += [node("ReduceMax", ["p99"], ["top"]), node("Add", ["x", "top"], ["y"])]
+    weights = {"size": np.array([4096, 4096])}
+    save_model("m.onnx", nodes, [port("x", [1, 1])], [port("y", [1, 1])], weights)
+    np.save("x.npy", np.ones((1, 1), np.float32))
+    assert "multiply-adds" in refusal("run", "m.onnx", "x.npy")
