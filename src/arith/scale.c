@@ -129,6 +129,15 @@ value *v_assume(value *x, double bound) {
     return limited(x, bound, true);
 }
 
+value *v_enlarged(value *x, int bits) {
+    if (!x || x->known || is_calibrated(x))
+        return bits ? v_scale(x, ldexp(1, bits)) : x;
+    description as = description_of(x);
+    as.frac -= bits;
+    as.bound = ldexp(as.bound, bits);
+    return described(x, &as);
+}
+
 value *v_may_hold_attention_mask(value *x) {
     if (!x || x->known || x->attention_masks)
         return x;

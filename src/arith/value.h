@@ -170,6 +170,10 @@ value *v_within(value *x, double bound);
  * 2^-8 of that. Sums and products assume the limit of their type in this way. */
 value *v_assume(value *x, double bound);
 
+/* x times 2^bits, which costs nothing. The result may be beyond the limit of its type, so x's bound
+ * must not be assumed. */
+value *v_enlarged(value *x, int bits);
+
 /* The magnitude that x is taken never to exceed. */
 double v_limit(value *x);
 

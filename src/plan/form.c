@@ -44,12 +44,27 @@ static int64_t bits_of(double x) {
     return bits;
 }
 
+static const double least = 0x1p-510, most = 0x1p510;
+
 int64_t double_order(double x) {
-    const double least = 0x1p-510, most = 0x1p510;
     if (x == 0)
         return 0;
     int64_t place = bits_of(fmin(fmax(fabs(x), least), most)) - bits_of(least) + 1 + !isfinite(x);
     return x < 0 ? -place : place;
+}
+
+float float_of_order(int64_t order) {
+    uint32_t bits = order < 0 ? (uint32_t)-order | 1U << 31 : (uint32_t)order;
+    float x = 0;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+double double_of_order(int64_t order) {
+    int64_t bits = order ? bits_of(least) + (order < 0 ? -order : order) - 1 : 0;
+    double magnitude = 0;
+    memcpy(&magnitude, &bits, sizeof magnitude);
+    return copysign(magnitude > most ? INFINITY : magnitude, (double)order);
 }
 
 static double order_part(double x, int part) {

@@ -49,6 +49,10 @@ int64_t float_order(float x);
  * the finite ones from 2^510. */
 int64_t double_order(double x);
 
+/* The number that has an order, which is at most infinity's. */
+float float_of_order(int64_t order);
+double double_of_order(int64_t order);
+
 /* 62 bits of the BLAKE2b hash of UTF-8 text, as a finite double. It is negative for a text that may
  * stand for a missing value, as "NA" in a table does. */
 double text_digest(const char *text, size_t length, bool may_be_missing);

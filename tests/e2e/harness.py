@@ -43,7 +43,8 @@ def tensor(name, value):
 def save_model(path, nodes, inputs, outputs, weights=None, opset=17):
     """Write a model of `node`s, `port`s and a dict of weights, and return its path."""
     tensors = [tensor(name, value) for name, value in (weights or {}).items()]
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 3)]
+    ml_opset = 5 if any(each.op_type == "TreeEnsemble" for each in nodes) else 3
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", ml_opset)]
     opsets.append(helper.make_opsetid("com.microsoft", 1))
     graph = helper.make_graph(nodes, "test", inputs, outputs, tensors)
     onnx.save(helper.make_model(graph, opset_imports=opsets), str(path))

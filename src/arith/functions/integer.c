@@ -91,7 +91,7 @@ value *v_cast(value *x, castor_dtype dtype) {
     }
     if (!dtype_is_float(dtype))
         return typed(dtype_is_float(x->dtype) ? truncated(x) : x, dtype);
-    if (is_calibrated(x))
+    if (is_calibrated(x) || (dtype_is_float(x->dtype) && !x->input && !x->assumed))
         return typed(x, dtype);
     double limit = x->builder->limit;
     if (x->builder->sizes && x->bound > limit) {

@@ -113,6 +113,27 @@ static void print_secrecy(const json_t *report, bool all) {
     json_decref(scalars);
 }
 
+static void print_forests(const json_t *nodes) {
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *forest = json_object_get(json_array_get(nodes, i), "forest");
+        const json_t *stages = json_object_get(forest, "stage_nodes");
+        if (!forest)
+            continue;
+        printf("A forest shows its size, but no feature, threshold or score.\n"
+               "  trees: %llu\n  leaves in a tree: up to %llu\n  comparisons in %s: up to %llu\n",
+               (unsigned long long)count_at(forest, "trees"),
+               (unsigned long long)count_at(forest, "leaves"),
+               json_array_size(stages) ? "its top levels" : "a tree",
+               (unsigned long long)count_at(forest, "top_tests"));
+        fputs(json_array_size(stages) ? "  nodes at every second level below those: up to"
+                                      : "  depth: secret",
+              stdout);
+        for (size_t k = 0; k < json_array_size(stages); k++)
+            printf(" %lld", json_integer_value(json_array_get(stages, k)));
+        puts("\n");
+    }
+}
+
 static void print_scales(const json_t *scales) {
     if (json_array_size(scales) == 0)
         return;
@@ -172,6 +193,7 @@ static void print_report(const json_t *report, bool all) {
     bool costs = json_is_object(json_object_get(report, "cost"));
     if (supported) {
         print_secrecy(report, all);
+        print_forests(json_object_get(report, "nodes"));
         print_scales(json_object_get(report, "scales"));
         print_nodes(json_object_get(report, "nodes"), costs, all ? SIZE_MAX : SHOWN_VALUES);
     }

@@ -114,6 +114,8 @@ static void mark(checker *self, const graph_edge *edge) {
     found->near_attention_masks = x->near_attention_masks;
     const graph *g = self->found.model->graph;
     found->limit = found->real ? fixed_limit(g->frac_bits) : fmax(INTEGER_LIMIT, x->bound);
+    if (found->real && !x->assumed)
+        found->limit = fmax(found->limit, x->bound);
     if (found->real && g->calibrated)
         found->limit =
             fmax(x->bound, edge->size > 0 ? fixed_largest(frac_for_size(edge->size)) : 0);

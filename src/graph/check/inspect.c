@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "graph/check/json.h"
 #include "graph/evaluate.h"
+#include "graph/ml/trees/trees.h"
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 #include "plan/cost.h"
@@ -71,6 +72,9 @@ static json_t *nodes_json(const castor_model *self) {
         for (const graph_attribute *each = self->nodes[label]->attributes; each; each = each->next)
             json_object_set_new(attributes, each->name, attribute_json(each));
         json_object_set_new(node, "attributes", attributes);
+        json_t *forest = forest_summary(self->nodes[label]);
+        if (forest)
+            json_object_set_new(node, "forest", forest);
         json_array_append_new(list, node);
     }
     return list;

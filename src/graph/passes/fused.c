@@ -6,6 +6,7 @@
 #include "arith/functions/scalar.h"
 #include "base/util.h"
 #include "graph/ml/columns/columns.h"
+#include "graph/ml/trees/trees.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 
@@ -169,6 +170,11 @@ static value *shown_maximum(op_context *op) {
 static const op_row rows[] = {
     {"Columns", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = columns_function,
      .attributes = COLUMNS_ATTRIBUTES, .rows = ROWS_KEPT},
+    {"TreeEnsembleRegressor", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = OP_VARIADIC,
+     .function = forest_regressor, .attributes = FOREST_ATTRIBUTES, .rows = ROWS_KEPT},
+    {"TreeEnsembleClassifier", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = OP_VARIADIC,
+     .max_outputs = 2, .function = forest_classifier, .attributes = FOREST_ATTRIBUTES,
+     .rows = ROWS_KEPT},
     {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_attention_masks,
      .rows = ROWS_KEPT},
     {"ShownMaximum", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = shown_maximum,

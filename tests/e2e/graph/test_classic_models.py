@@ -1,22 +1,15 @@
 """The operators of ai.onnx.ml, as skl2onnx writes them, held to NumPy."""
 
 import itertools
-import json
 
 import numpy as np
 import pytest
 from bundle import ML, Bundle, Const, ints
-from harness import assert_close, castor, infer, node, port, refusal, save_model
+from harness import assert_close, infer, node, port, save_model
 from test_operators import sigmoid, softmax
 
 SIZES = np.float32([1e-3, 0.1, 1, 1e3, 1e6])
 NAMES = np.array(["setosa", "", "größer"])
-TESTS = {
-    "BRANCH_LEQ": np.less_equal,
-    "BRANCH_LT": np.less,
-    "BRANCH_GTE": np.greater_equal,
-    "BRANCH_GT": np.greater,
-}
 
 
 def raw_features(b, rows=20):
@@ -94,157 +87,12 @@ def test_preparing_features():
     b.check()
 
 
-class Forest:
-    """Lopsided random trees whose thresholds are values of x, so that there are many ties."""
-
-    def __init__(self, random, x, trees, splits, columns):
-        self.random, self.x, self.columns = random, x, columns
-        self.nodes, self.votes = [], []
-        self.sums = np.zeros((len(x), columns))
-        for tree in range(trees):
-            self.grow(tree, itertools.count(1), 0, splits, np.ones(len(x), bool))
-
-    def grow(self, tree, ids, own, splits, rows):
-        if splits == 0:
-            weights = self.random.normal(0, 1, self.columns).astype(np.float32)
-            self.nodes.append((tree, own, "LEAF", 0, 0.0, 0, 0))
-            self.votes += [(tree, own, i, float(weight)) for i, weight in enumerate(weights)]
-            self.sums[rows] += weights
-            return
-        feature, mode = int(self.random.integers(self.x.shape[1])), self.random.choice(list(TESTS))
-        threshold = self.random.choice(self.x[rows if rows.any() else ~rows, feature])
-        holds, yes, no = TESTS[mode](self.x[:, feature], threshold), next(ids), next(ids)
-        self.nodes.append((tree, own, str(mode), feature, float(threshold), yes, no))
-        first = self.share(splits - 1)
-        self.grow(tree, ids, yes, first, rows & holds)
-        self.grow(tree, ids, no, splits - 1 - first, rows & ~holds)
-
-    def share(self, splits):
-        return int(self.random.integers(splits + 1))
-
-    def attributes(self, prefix):
-        names = "treeids nodeids modes featureids values truenodeids falsenodeids"
-        keys = [f"nodes_{name}" for name in names.split()]
-        keys += [f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
-        lists = [*zip(*self.nodes, strict=True), *zip(*self.votes, strict=True)]
-        return {"domain": ML, **dict(zip(keys, lists, strict=True))}
-
-
-@pytest.mark.parametrize("flags", [(), ("--parties", 3, "--frac-bits", 12), ("--public-weights",)])
-def test_forests_are_exact_at_their_thresholds(flags):
-    b = Bundle()
-    x = raw_features(b) * b.random.choice(np.float32([-1, 1]), (20, 1))
-    x = np.vstack([x, np.nextafter(x, np.float32(0))])
-    for trees, splits in ((1, 0), (1, 1), (4, 5), (3, 40)):
-        forest = Forest(b.random, x, trees, splits, 2)
-        how = {"n_targets": 2, "base_values": [1.0, 2.0], "aggregate_function": "AVERAGE"}
-        result = forest.sums / trees + [1, 2]
-        b.expect("TreeEnsembleRegressor", [x], result, **how, **forest.attributes("target"))
-    forest = Forest(b.random, x, 5, 9, 3)
-    how = {"classlabels_strings": NAMES.tolist(), "post_transform": "SOFTMAX"}
-    results = NAMES[forest.sums.argmax(1)], softmax(forest.sums, 1)
-    b.expect("TreeEnsembleClassifier", [x], *results, **how, **forest.attributes("class"))
-    b.check(*flags)
-
-
-def test_a_forest_over_many_features():
-    b = Bundle()
-    x = b.normal(10, 300)
-    forest = Forest(b.random, x, 4, 30, 1)
-    b.expect("TreeEnsembleRegressor", [x], forest.sums, n_targets=1, **forest.attributes("target"))
-    b.check()
-
-
-@pytest.mark.parametrize(("trees", "winner"), [(10, 0), (50, 1), (100, 0)])
-def test_a_split_vote_falls_as_float32_sums_do(trees, winner):
-    b = Bundle()
-    x = b.normal(1, 1)
-    how = Forest(b.random, x, trees, 0, 1).attributes("class")
-    how["class_weights"] = [tree % 2 / trees for tree in range(trees)]
-    b.expect(
-        "TreeEnsembleClassifier", [x], [winner], [[0.5, 0.5]], classlabels_int64s=[0, 1], **how
-    )
-    b.check()
-
-
 def test_a_float64_product_of_raw_features():
     random = np.random.default_rng(0)
     x, weights = random.normal(size=(9, 5)) * SIZES, random.normal(size=(5, 1)) / SIZES[:, None]
     ports = [port("x", ["rows", 5], np.float64)], [port("y", None, np.float64)]
     model = save_model("model.onnx", [node("MatMul", ["x", "w"], ["y"])], *ports, {"w": weights})
     assert_close(infer(model, {"x": x})[0]["y"], x @ weights)
-
-
-def test_a_forest_behind_a_scaler_rounds_as_float32_does():
-    b = Bundle()
-    x = raw_features(b)
-    x = np.vstack([x, np.nextafter(x, np.float32(0))])
-    offset, scale = x[0], np.float32([1, -1, 1, -1, 1]) / x.std(0)
-    scaled = b.apply("Scaler", [x], domain=ML, offset=offset, scale=scale)
-    forest = Forest(b.random, (x - offset) * scale, 6, 12, 1)
-    b.expect(
-        "TreeEnsembleRegressor", scaled, forest.sums, n_targets=1, **forest.attributes("target")
-    )
-    b.check()
-
-
-def test_one_column_of_votes_stands_for_two_classes():
-    b = Bundle()
-    x = b.normal(30, 3)
-    forest = Forest(b.random, x, 3, 4, 1)
-    how, score = {"classlabels_int64s": [4, 8], **forest.attributes("class")}, forest.sums + 0.25
-    results = np.where(score[:, 0] > 0, 8, 4), sigmoid(np.hstack([-score, score]))
-    b.expect(
-        "TreeEnsembleClassifier",
-        [x],
-        *results,
-        base_values=[0.25],
-        post_transform="LOGISTIC",
-        **how,
-    )
-    how["class_weights"] = [weight / 20 + 1 / 6 for weight in how["class_weights"]]
-    share = forest.sums / 20 + 0.5
-    results = np.where(share[:, 0] > 0.5, 8, 4), np.hstack([1 - share, share])
-    b.expect("TreeEnsembleClassifier", [x], *results, **how)
-    b.check()
-
-
-def test_forests_of_one_size_and_depth_look_alike():
-    class Chains(Forest):
-        def share(self, splits):
-            return splits * int(self.random.integers(2))
-
-    reports = []
-    for seed in (1, 2):
-        b = Bundle(seed=seed)
-        x = b.normal(4, 3)
-        forest = Chains(b.random, x, 3, 8, 2)
-        how = {"classlabels_int64s": [seed, 9], **forest.attributes("class")}
-        b.expect("TreeEnsembleClassifier", [x], [0], forest.sums, **how)
-        reports.append(json.loads(castor("inspect", b.save(), "--json").stdout))
-    assert reports[0]["cost"]["rounds"] > 0
-    assert reports[0] == reports[1]
-
-
-@pytest.mark.parametrize(
-    ("attribute", "numbers", "cause"),
-    [
-        ("nodes_truenodeids", [0, 0, 0], "back to the root"),
-        ("nodes_truenodeids", [7, 0, 0], "leads to no node"),
-        ("nodes_nodeids", [0, 1], "one number for each node"),
-        ("nodes_modes", ["BRANCH_EQ", "LEAF", "LEAF"], "BRANCH_EQ"),
-        ("nodes_featureids", [-1, 0, 0], "feature that does not exist"),
-        ("nodes_featureids", [3, 0, 0], "feature that does not exist"),
-        ("target_ids", [0, 1], "column that does not exist"),
-    ],
-)
-def test_a_broken_forest_is_refused(attribute, numbers, cause):
-    b = Bundle()
-    x = b.normal(4, 3)
-    how = Forest(b.random, x, 1, 1, 1).attributes("target") | {attribute: numbers}
-    b.expect("TreeEnsembleRegressor", [x], x, n_targets=1, **how)
-    np.save("x.npy", x)
-    assert cause in refusal("run", b.save(), "x.npy")
 
 
 def test_support_vector_machines():

@@ -1,9 +1,20 @@
-/* The parties' half of the tree ensembles. Each sample's place in each tree is a secret index, so a
- * walk costs a few comparisons for each level, however many nodes there are. */
-#include "graph/ml/tree.h"
-
+/* Runs the forests that version 0.1.0 stored. Every tree is walked in the same stages of up to
+ * three levels. A sample enters a stage at one of its slots, which holds a full subtree with its
+ * tests in heap order, and leaves by an exit, which names a slot of the next stage or, at the end,
+ * a row of the scores. Features and thresholds are floats at the finest scale. */
 #include "arith/indexing/lookup.h"
 #include "graph/ml/ml.h"
+#include "graph/ml/trees/trees.h"
+
+enum {
+    TREE_X,
+    TREE_SCORES, /* [trees][leaves][columns] */
+    TREE_BASE,   /* [columns] */
+    TREE_STAGES
+};
+
+/* The inputs of each stage: [trees][slots][tests], and one more exit than tests. */
+enum { STAGE_FEATURES, STAGE_THRESHOLDS, STAGE_EXITS, STAGE_INPUTS };
 
 static bool is_stage(op_context *op, value *const *stage, bool first) {
     const castor_shape *shape = &stage[STAGE_FEATURES]->shape;
@@ -65,8 +76,7 @@ static value *walk_stage(value *x, value *const *stage, value *slots) {
     return v_squeeze(exits, 2);
 }
 
-/* The stages are the inputs up to `end`. */
-static value *scores(op_context *op, size_t end) {
+value *old_forest_scores(op_context *op, size_t end) {
     if ((end - TREE_STAGES) % STAGE_INPUTS || !op_rank(op, TREE_SCORES, 3, 3))
         return REFUSE(op, "the tables of the trees do not fit together");
     value *x = v_at_scale(ml_samples(op), ml_finest_scale(op->frac_bits)), *slots = NULL;
@@ -77,43 +87,3 @@ static value *scores(op_context *op, size_t end) {
         v_select_rows(v_merge_axes(reached, 1, 3), v_merge_axes(op->in[TREE_SCORES], 0, 2));
     return op_shaped_like(v_add(sums, op->in[TREE_BASE]), sums);
 }
-
-static value *regressor(op_context *op) {
-    return ml_transform(op, scores(op, op->in_count));
-}
-
-static value *classifier(op_context *op) {
-    value *raw = scores(op, op->in_count - 1);
-    if (!raw)
-        return NULL;
-    op->out[1] = ml_transform(op, raw);
-    value *order = v_cast(v_iota(op->builder, raw->shape.dims[1]), raw->dtype);
-    return ml_best_label(op->in[op->in_count - 1], v_sub(raw, v_scale(order, TIE_MARGIN)));
-}
-
-#define ENSEMBLE(op_name, least, op_function, op_rewrite)                                          \
-    OP(op_name, 1, least, OP_VARIADIC, op_function), .domain = ML_DOMAIN, .rewrite = (op_rewrite), \
-                                                     .rows = ROWS_LEADING
-#define NODE_ATTRIBUTES                                                                     \
-    "base_values base_values_as_tensor nodes_falsenodeids nodes_featureids nodes_hitrates " \
-    "nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "   \
-    "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor "
-
-static const op_row rows[] = {
-    {ENSEMBLE("TreeEnsembleRegressor", TREE_STAGES + STAGE_INPUTS, regressor,
-              tree_regressor_rewrite),
-     .attributes = "post_transform",
-     .private_attributes = NODE_ATTRIBUTES "aggregate_function n_targets target_ids target_nodeids "
-                                           "target_treeids target_weights target_weights_as_tensor",
-     .note = "Depth up to 512. No BRANCH_EQ or BRANCH_NEQ mode, MIN or MAX aggregate, or PROBIT or "
-             "SOFTMAX_ZERO transform."},
-    {ENSEMBLE("TreeEnsembleClassifier", TREE_STAGES + STAGE_INPUTS + 1, classifier,
-              tree_classifier_rewrite),
-     .max_outputs = 2, .attributes = ML_CLASSIFIER_ATTRIBUTES,
-     .private_attributes = NODE_ATTRIBUTES "class_ids class_nodeids class_treeids class_weights "
-                                           "class_weights_as_tensor classlabels_int64s "
-                                           "classlabels_strings",
-     .note = "As TreeEnsembleRegressor."},
-};
-
-const op_family tree_family = {"Trees (ai.onnx.ml)", rows, COUNT_OF(rows)};
