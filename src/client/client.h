@@ -15,8 +15,8 @@ typedef struct {
     channel_group *group;
     channel *links[MAX_PARTIES + 1]; /* as cluster_file.daemons */
     int count, replica;
-    uint64_t slice_bytes; /* the least that a party has given on these links */
-    region memory;        /* for replies */
+    uint64_t slice_bytes, room_bytes; /* the least that a party has given on these links */
+    region memory;                    /* for replies */
 } client_call;
 
 typedef struct {

@@ -25,11 +25,12 @@ castor_status call_open_model(known_model **known, client_call *self, const char
         open.known_upload = message_bytes((*known)->upload, UPLOAD_ID_BYTES);
     for (int party = 0; party < self->count; party++)
         TRY(call_ask(self, party, MESSAGE(OPEN, .open = &open)));
-    self->slice_bytes = UINT64_MAX;
+    self->slice_bytes = self->room_bytes = UINT64_MAX;
     for (int party = 0; party < self->count; party++) {
         Wire__Message *reply = NULL;
         TRY(call_reply(&reply, self, party, WIRE__MESSAGE__BODY_OPENED));
         self->slice_bytes = MIN(self->slice_bytes, reply->opened->slice_bytes);
+        self->room_bytes = MIN(self->room_bytes, reply->opened->room_bytes);
         if (party == 0)
             TRY(learn_model(known, self, name, reply->opened));
     }

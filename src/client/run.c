@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "base/status.h"
+#include "base/saved_error.h"
 #include "base/util.h"
 #include "client/job_calls.h"
 #include "client/ports.h"
@@ -82,15 +82,25 @@ static castor_status run_timing_shares(double *started, client_job *self) {
     return client_ports_receive(self->result->outputs, &self->ports, 0);
 }
 
+/* A run takes more than its live tensors, so they get only half of what the weights leave. */
+static castor_status find_slice_bytes(uint64_t *out, const client_job *self) {
+    const client_call *call = &self->call;
+    uint64_t weights = 0;
+    TRY(model_stored_bytes(&weights, self->known->model, call->count));
+    *out = MIN(call->slice_bytes, (call->room_bytes - MIN(weights, call->room_bytes)) / 2);
+    return CASTOR_OK;
+}
+
 /* Sends nothing. */
 static castor_status plan_job(client_job *self) {
     client_call *call = &self->call;
     int64_t rows = self->options.time_shares ? CASTOR_MAX_ELEMENTS : self->options.slice_rows;
     drop_preparations(self);
     TRY(texts_check(self->known->model, self->inputs, self->input_count));
+    slice_limits limits = {call->count, 0, rows};
+    TRY(find_slice_bytes(&limits.bytes, self));
     TRY(known_plan_obtain(&self->planned, &call->client->known, self->known, self->inputs,
-                          self->input_count,
-                          &(slice_limits){call->count, call->slice_bytes, rows}));
+                          self->input_count, &limits));
     self->cut = &self->planned->cut;
     TRY(model_check_values(self->known->model, self->cut->plan, self->inputs));
     if (self->options.profile &&
@@ -130,9 +140,20 @@ static bool will_spread(const client_job *self) {
            spread_is_possible(&terms);
 }
 
+/* The daemons' logs get the kind of failure, and never the words, which may quote an input. */
+static castor_status plan_opened_job(client_job *self) {
+    castor_status status = plan_job(self);
+    if (status == CASTOR_INVALID) {
+        saved_error why = error_save();
+        channel_group_fail(self->call.group, status, "the client's inputs do not suit the model");
+        error_restore(&why);
+    }
+    return status;
+}
+
 static castor_status open_and_await_turn(client_job *self) {
     TRY(call_open_model(&self->known, &self->call, self->name, self->id));
-    TRY(plan_job(self));
+    TRY(plan_opened_job(self));
     if (will_spread(self)) {
         spread_request terms = spread_terms(self);
         TRY(spread_begin(&self->spread, &self->inputs, &self->options, &terms));

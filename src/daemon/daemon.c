@@ -138,6 +138,7 @@ castor_status daemon_create(castor_daemon **out, cluster_file *cluster, key_pair
                         .log = options->log,
                         .log_context = options->context,
                         .resolving = PTHREAD_MUTEX_INITIALIZER,
+                        .large_lowering = PTHREAD_MUTEX_INITIALIZER,
                         .idle = {PTHREAD_MUTEX_INITIALIZER, MAX_IDLE, IDLE_SECONDS, NULL},
                         .meetings = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, {NULL}},
                         .tally.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -194,6 +195,7 @@ void castor_daemon_close(castor_daemon *self) {
     key_wipe(&self->key);
     sem_destroy(&self->wake);
     pthread_mutex_destroy(&self->resolving);
+    pthread_mutex_destroy(&self->large_lowering);
     pthread_mutex_destroy(&self->idle.lock);
     pthread_mutex_destroy(&self->tally.lock);
     pthread_mutex_destroy(&self->lock);

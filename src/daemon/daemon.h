@@ -48,6 +48,7 @@ struct castor_daemon {
     sem_t wake;
     atomic_bool reload_wanted, drain_wanted;
     pthread_mutex_t resolving;
+    pthread_mutex_t large_lowering; /* held while a plan is made with the full limit on memory */
     idle_list idle;
     meeting_list meetings;
     _Atomic uint64_t finished_jobs;

@@ -11,6 +11,8 @@
 #include "base/util.h"
 #include "graph/passes/passes.h"
 #include "plan/fixed.h"
+#include "protocol/product.h"
+#include "runtime/weights.h"
 
 static void note_weight(castor_model *self, graph_edge *edge) {
     if (!edge || edge->secrecy != SECRECY_SECRET ||
@@ -43,6 +45,22 @@ castor_status model_index(castor_model **out, graph *source, bool public_weights
 
 int64_t model_weight_words(const castor_model *self, size_t index) {
     return castor_shape_count(&self->weights[index]->constant.shape);
+}
+
+castor_status model_stored_bytes(uint64_t *out, const castor_model *self, int parties) {
+    int64_t *counts = calloc(self->weight_count + 1, sizeof *counts);
+    uint8_t *sided = calloc(self->weight_count + 1, sizeof *sided);
+    castor_status status = counts && sided ? CASTOR_OK : FAIL_NO_MEMORY();
+    for (size_t i = 0; status == CASTOR_OK && i < self->weight_count; i++) {
+        counts[i] = model_weight_words(self, i);
+        sided[i] = self->weights[i]->sided && has_sides(parties);
+    }
+    if (status == CASTOR_OK)
+        *out = weight_set_bytes(
+            &(weight_layout){counts, self->weight_count, true, NULL, !self->public_weights, sided});
+    free(counts);
+    free(sided);
+    return status;
 }
 
 castor_status model_encode_weight(uint64_t *words, const castor_model *self, size_t index,

@@ -34,6 +34,9 @@ castor_status model_unpack(castor_model **out, const uint8_t *bytes, size_t size
 /* The words in a stored weight, which may be none. */
 int64_t model_weight_words(const castor_model *self, size_t index);
 
+/* What the weights take in a party's device memory. */
+castor_status model_stored_bytes(uint64_t *out, const castor_model *self, int parties);
+
 /* The owner's: words [first, first + count) of a weight, at its scale and not yet masked. */
 castor_status model_encode_weight(uint64_t *words, const castor_model *self, size_t index,
                                   size_t first, size_t count);

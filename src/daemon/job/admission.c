@@ -7,13 +7,16 @@
 /* Larger slices gain little, since each round already carries much. */
 static const uint64_t HOST_SLICE_BYTES = 256 << 20, DEVICE_SLICE_BYTES = (uint64_t)4 << 30;
 
-uint64_t served_job_slice_bytes(const served_job *self) {
+uint64_t served_job_room_bytes(const served_job *self) {
     capacity *room = self->daemon->capacity;
-    capacity_load load = capacity_now(room);
-    uint64_t ceiling = capacity_device(room)->host_memory ? HOST_SLICE_BYTES : DEVICE_SLICE_BYTES;
+    return capacity_now(room).budget - capacity_device(room)->workspace_bytes;
+}
+
+uint64_t served_job_slice_bytes(const served_job *self) {
+    bool on_host = capacity_device(self->daemon->capacity)->host_memory;
     /* Half of the budget is left for models. */
-    return MIN(ceiling, (load.budget - capacity_device(room)->workspace_bytes) / 2 /
-                            self->daemon->identity.limits.places);
+    return MIN(on_host ? HOST_SLICE_BYTES : DEVICE_SLICE_BYTES,
+               served_job_room_bytes(self) / 2 / self->daemon->identity.limits.places);
 }
 
 castor_status served_job_book(served_job *self, const uint8_t asked[TERMS_BYTES], uint64_t runs) {

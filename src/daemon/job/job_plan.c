@@ -91,15 +91,28 @@ size_t job_plan_limit(castor_daemon *daemon) {
     return MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
 }
 
-static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
-                           const plan_terms *terms) {
+static castor_status lower_within(job_plan *self, const store_lease *lease, const plan_terms *terms,
+                                  size_t limit) {
     castor_model *model = NULL;
     TRY(read_model(&model, lease));
     castor_status status = castor_model_runs_alone(model);
     if (status == CASTOR_OK)
-        status =
-            (terms->stream ? lower_stream : lower_run)(self, model, terms, job_plan_limit(daemon));
+        status = (terms->stream ? lower_stream : lower_run)(self, model, terms, limit);
     castor_model_free(model);
+    return status;
+}
+
+/* This memory is beside the budget, so only one job at a time may take much of it. */
+static castor_status lower(job_plan *self, castor_daemon *daemon, const store_lease *lease,
+                           const plan_terms *terms) {
+    if (pthread_mutex_trylock(&daemon->large_lowering) != 0) {
+        castor_status small = lower_within(self, lease, terms, LEAST_LOWERING_BYTES);
+        if (small == CASTOR_OK || small == CASTOR_IO || self->plan || self->phases)
+            return small;
+        pthread_mutex_lock(&daemon->large_lowering);
+    }
+    castor_status status = lower_within(self, lease, terms, job_plan_limit(daemon));
+    pthread_mutex_unlock(&daemon->large_lowering);
     return status;
 }
 

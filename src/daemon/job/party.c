@@ -26,6 +26,7 @@ static castor_status open_model(party_job *self, const Wire__Open *open) {
     served_job *own = &self->served;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = served_job_slice_bytes(own);
+    opened.room_bytes = served_job_room_bytes(own);
     if (self->leads)
         opened.upload = message_bytes(own->lease.manifest.id, UPLOAD_ID_BYTES);
     if (self->leads && !is_borrowed(self, open->known_upload))

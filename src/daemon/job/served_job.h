@@ -69,6 +69,9 @@ void served_job_return_rows(served_job *self, uint64_t rows);
 /* What a slice's tensors may comfortably take at this daemon. */
 uint64_t served_job_slice_bytes(const served_job *self);
 
+/* The most that a job and its model may take at this daemon. */
+uint64_t served_job_room_bytes(const served_job *self);
+
 /* Party 0's: calls the dealer unless the links are kept, and books the borrowed upload. The dealer
  * hears of a job that waits, so that it keeps the upload and finishes it in a drain. */
 castor_status served_job_book(served_job *self, const uint8_t asked[TERMS_BYTES], uint64_t runs);

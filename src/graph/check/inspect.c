@@ -10,8 +10,6 @@
 #include "graph/op.h"
 #include "graph/passes/passes.h"
 #include "plan/cost.h"
-#include "protocol/product.h"
-#include "runtime/weights.h"
 
 /* A free size is its name, or null if it has none. `names` may be NULL. */
 static json_t *shape_json(const castor_shape *shape, const char *const *names) {
@@ -151,18 +149,10 @@ static void add_cost(json_t *object, const plan_cost *cost, int parties) {
 }
 
 /* The most that a party on the CPU holds: its arena and the stored weights. */
-static castor_status predict_peak(uint64_t *peak, region *memory, const castor_model *self,
-                                  const plan *p, int parties) {
-    int64_t *counts = region_alloc(memory, self->weight_count, sizeof *counts);
-    uint8_t *sided = region_alloc(memory, self->weight_count, sizeof *sided);
-    if (!counts || !sided)
-        return CASTOR_NO_MEMORY;
-    for (size_t i = 0; i < self->weight_count; i++) {
-        counts[i] = model_weight_words(self, i);
-        sided[i] = self->weights[i]->sided && has_sides(parties);
-    }
-    uint64_t stored = weight_set_bytes(
-        &(weight_layout){counts, self->weight_count, true, NULL, !self->public_weights, sided});
+static castor_status predict_peak(uint64_t *peak, const castor_model *self, const plan *p,
+                                  int parties) {
+    uint64_t stored = 0;
+    TRY(model_stored_bytes(&stored, self, parties));
     backend *cpu = NULL;
     castor_status status = backend_open(&cpu, "cpu");
     for (int role = 0; role < parties && status == CASTOR_OK; role++) {
@@ -181,7 +171,7 @@ static castor_status add_costs(json_t *report, region *memory, const castor_mode
     if (!nodes)
         return CASTOR_NO_MEMORY;
     TRY(plan_predict(&total, nodes, self->node_count, p, parties));
-    TRY(predict_peak(&peak, memory, self, p, parties));
+    TRY(predict_peak(&peak, self, p, parties));
     for (size_t label = 0; label < self->node_count; label++)
         add_cost(json_array_get(json_object_get(report, "nodes"), label), &nodes[label], parties);
     json_t *cost =

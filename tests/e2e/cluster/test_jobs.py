@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Cluster, assert_close, infer, save_mlp, wait_until
+from harness import Cluster, assert_close, castor, infer, save_mlp, wait_until
 from jobs import ROWS, assert_runs, await_load, background, endless_job, finish, put, status
 
 
@@ -103,6 +103,17 @@ def test_the_daemon_with_too_little_memory_is_named(tmp_path, role, name):
         assert_runs(cluster.flags, "small", expected)
 
 
+def test_slices_leave_room_for_a_model_that_takes_most_of_the_budget(tmp_path):
+    function = save_mlp("wide.onnx", (600, 1000, 3))
+    x = np.random.default_rng(0).normal(size=(150, 600)).astype(np.float32)
+    one_row = json.loads(castor("inspect", "wide.onnx", "--json").stdout)["cost"]
+    with Cluster(tmp_path / "cluster") as cluster:
+        cluster.launch("party1", "--jobs", 1, "--memory", int(1.3 * one_row["peak_device_bytes"]))
+        cluster.start()
+        cluster.castor("model", "put", "wide", "wide.onnx")
+        assert_close(infer("wide", {"x": x}, *cluster.flags)[0]["y"], function(x))
+
+
 def test_each_job_is_one_line_of_the_log_with_nothing_secret(cluster):
     put(cluster, "m")
     _, stats = infer("m", {"x": np.full((1, 4), 1234.5)}, *cluster.flags)
@@ -122,7 +133,8 @@ def test_each_job_is_one_line_of_the_log_with_nothing_secret(cluster):
             f"job {stats['job']} model=m user={user} upload={upload} rows={rows} {costs} ok"
         ]
         if role != "dealer":
-            expected.append(rf"job \w+ model=m user={user} upload=\S+ rows=0 {costs} cancelled")
+            refused = "refused: the client's inputs do not suit the model"
+            expected.append(rf"job \w+ model=m user={user} upload=\S+ rows=0 {costs} {refused}")
         if role == "party0":
             expected.append("describe model=absent user=admin failed: there is no model .*")
         assert len(lines) == len(expected)
