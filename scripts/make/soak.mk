@@ -1,5 +1,6 @@
-# `make soak` has 16 clients run 2,000 jobs, and checks that no daemon grows. It takes minutes.
-.PHONY: soak
-soak: $(BUILD)/castor
+# `make soak` runs 100,000 small jobs, and checks that no daemon grows. `make SANITIZE=1 stress`
+# sends bursts of clients, and times one user beside another who floods. Each takes minutes.
+.PHONY: soak stress
+soak stress: $(BUILD)/castor
 	@scripts/install-packages build test
-	@$(TEST_ENV) $(PYTHON) -B tests/e2e/soak.py
+	@$(TEST_ENV) $(PYTHON) -B tests/e2e/$@.py
