@@ -54,7 +54,11 @@ void __wrap_upload_header_free(upload_header *self) {
 /* Called once, when this thread has sent a Run to party 0 and to no other party. */
 static _Thread_local void (*between_runs)(void);
 
+static uint64_t claimed_padding;
+
 castor_status __wrap_message_send(channel *to, const Wire__Message *message) {
+    if (claimed_padding && message->body_case == WIRE__MESSAGE__BODY_RUN)
+        message->run->padding = claimed_padding;
     TRY(__real_message_send(to, message));
     void (*pause)(void) = between_runs;
     if (pause && message->body_case == WIRE__MESSAGE__BODY_RUN) {
@@ -135,6 +139,25 @@ Test(kept, a_repeated_job_makes_no_connection_and_no_plan) {
     cr_expect_eq(factor_for(cluster.client), 2);
     await_idle(0);
     cr_expect(lowerings == 0 && unpackings == 0 && failures_logged == 0);
+}
+
+Test(kept, rows_that_a_client_calls_padding_are_free_and_get_no_answer) {
+    castor_access limits = {.size = sizeof limits, .quota = 5};
+    castor_run_options options = {.size = sizeof options, .slice_rows = 3};
+    castor_array input = rig_input(6, WIDTH, 1, 0);
+    castor_result *result = NULL;
+    MUST(castor_client_set_access(cluster.client, "m", &limits));
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 1, &options), CASTOR_DENIED,
+          "needs 6");
+    claimed_padding = 2;
+    FAILS(castor_client_run(&result, cluster.client, "m", &input, 1, &options), CASTOR_NETWORK,
+          "malformed");
+    claimed_padding = 1;
+    MUST(castor_client_run(&result, cluster.client, "m", &input, 1, &options));
+    for (int i = 0; i < 6 * WIDTH; i++)
+        cr_expect_eq(result->outputs[0].values[i], i < 5 * WIDTH ? 2 : 0);
+    castor_result_free(result);
+    castor_array_free(&input);
 }
 
 /* A drain that waited for the idle connections would take a minute for each daemon. */
@@ -257,7 +280,7 @@ Test(kept, a_reload_at_any_party_takes_a_key_off_its_connections) {
 
     reload(cluster.daemons[1], RIGHT_CLIENT);
     castor_client_on_progress(cluster.client, revoke_once, cluster.daemons[1]);
-    MUST(run_rows(cluster.client, 1));
+    FAILS(run_rows(cluster.client, 1), CASTOR_DENIED, "user local has been revoked");
     FAILS(run_rows(cluster.client, 1), CASTOR_DENIED, "party 1: user local may not run models");
 }
 
