@@ -109,6 +109,43 @@ value *v_equal(value *x, value *y) {
     return order_of(x, y, (piecewise){0, {0, 1, 0}}, true);
 }
 
+static value *as_words(value *half) {
+    half = v_cast(half, CASTOR_INT64);
+    return half && half->known ? ring_constant(admitted(half, INTEGER_LIMIT), 0)
+                               : v_at_scale(half, 0);
+}
+
+static value *whole_of(wide_integer x, int shift) {
+    double bound = fmin(ldexp(1.5, 31 + shift), fixed_largest(0));
+    value *high = as_words(x.high), *low = as_words(x.low);
+    return high && low ? ring_combine(high, (int64_t)1 << shift, low, 1,
+                                      &(description){CASTOR_INT64, .bound = bound})
+                       : NULL;
+}
+
+static value *compared(wide_integer x, wide_integer y, int shift, value_binary *compare) {
+    if (!x.low || !y.low || (!x.high && !y.high))
+        return compare(x.low, y.low);
+    if (!x.high || !y.high)
+        return builder_refuse(x.low->builder, "only one of two long integers has a high half");
+    if (!x.low->known || !x.high->known || !y.low->known || !y.high->known)
+        return compare(whole_of(x, shift), whole_of(y, shift));
+    /* A double holds neither operand, but does hold both of these. */
+    return compare(v_scale(v_sub(x.high, y.high), ldexp(1, shift)), v_sub(y.low, x.low));
+}
+
+value *v_wide_less(wide_integer x, wide_integer y, int shift) {
+    return compared(x, y, shift, v_less);
+}
+
+value *v_wide_equal(wide_integer x, wide_integer y, int shift) {
+    return compared(x, y, shift, v_equal);
+}
+
+value *v_as_bit(value *x) {
+    return v_cast(x && !x->known ? bounded(x, 1, true) : x, CASTOR_BOOL);
+}
+
 value *v_not(value *x) {
     if (!x || x->known)
         return known_map(x, CASTOR_BOOL, is_zero);

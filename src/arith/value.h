@@ -210,6 +210,18 @@ value *v_min(value *x, value *y);
 value *v_abs(value *x);
 value *v_floor(value *x); /* keeps the type */
 
+/* Promises that the integer x is 0 or 1, and gives it as a boolean. */
+value *v_as_bit(value *x);
+
+/* high * 2^shift + low, which the caller promises to be under 0.999 * 2^62. Both halves are below
+ * 2^31 in magnitude. If neither operand has a `high`, `low` is any number. */
+typedef struct {
+    value *low, *high;
+} wide_integer;
+
+value *v_wide_less(wide_integer x, wide_integer y, int shift);
+value *v_wide_equal(wide_integer x, wide_integer y, int shift);
+
 /* ---- Cheaper, and right to the model's fractional bits ---- */
 
 value *v_relu(value *x);

@@ -37,8 +37,10 @@ typedef struct graph_edge {
     size_t uses;          /* by nodes and outputs, as of the last graph_prune */
     double size; /* of a secret float in a calibrated graph: see arith/calibration/sizes.h */
 
-    /* Only while the owner rewrites operators: see ml/columns/trace.h. */
+    /* Only while the owner rewrites operators: see trace.h and text.h in ml/columns. */
     const struct table_view *table;
+    bool is_text;
+    struct graph_edge **text_parts;
 
     /* Of a constant. Only the owner has the values of a secret one. */
     castor_array constant;

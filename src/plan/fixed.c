@@ -1,5 +1,6 @@
 #include "plan/fixed.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/shape.h"
@@ -88,6 +89,8 @@ size_t fixed_form_count(const castor_array *input, const plan_port *port) {
 
 static castor_status refuse_input(const castor_array *input, size_t at, const plan_port *port) {
     double end = nextafter(ldexp(1, LEAST_DIGIT_EXPONENT + DIGITS * DIGIT_BITS), 0);
+    if (port->form.kind == FORM_LOG)
+        return refuse(input->values[at], (int64_t)at, &input->shape, FLT_TRUE_MIN, FLT_MAX);
     bool digits = port->form.kind == FORM_DIGIT;
     return refuse(input->values[at], (int64_t)at, &input->shape, digits ? -end : port->lowest,
                   digits ? end : port->highest);

@@ -2,13 +2,22 @@
 
 #include <math.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
 
+static bool is_digest(const input_form *self) {
+    return self->kind == FORM_DIGEST || self->kind == FORM_NUMERAL;
+}
+
+static bool is_logarithm(const input_form *self) {
+    return self->kind == FORM_LOG || self->kind == FORM_LOG1P;
+}
+
 bool form_is_valid(const input_form *self) {
     int parts = self->kind == FORM_DIGIT     ? DIGITS
-                : self->kind == FORM_DIGEST  ? DIGEST_PARTS
+                : is_digest(self)            ? DIGEST_PARTS + 1
                 : self->kind == FORM_ORDER64 ? ORDER_PARTS
                                              : 1;
     return (unsigned)self->kind < FORM_KINDS && self->part >= 0 && self->part < parts &&
@@ -21,13 +30,22 @@ bool form_equal(const input_form *a, const input_form *b) {
            a->single == b->single && a->first_column == b->first_column && a->columns == b->columns;
 }
 
+castor_dtype form_dtype(const input_form *self, castor_dtype given) {
+    return self->kind == FORM_NUMBER    ? given
+           : self->kind == FORM_MISSING ? CASTOR_BOOL
+           : is_logarithm(self)         ? CASTOR_FLOAT64
+                                        : CASTOR_INT64;
+}
+
 double form_bound(const input_form *self) {
+    if (is_logarithm(self))
+        return 745; /* of the least double */
     if (self->kind == FORM_ORDER)
         return (double)float_order(INFINITY);
-    int bits = self->kind == FORM_DIGIT                                 ? DIGIT_BITS
-               : self->kind == FORM_DIGEST && self->part < DIGEST_PARTS ? DIGEST_PART_BITS
-               : self->kind == FORM_ORDER64                             ? ORDER_PART_BITS
-                                                                        : 1;
+    int bits = self->kind == FORM_DIGIT                       ? DIGIT_BITS
+               : is_digest(self) && self->part < DIGEST_PARTS ? DIGEST_PART_BITS
+               : self->kind == FORM_ORDER64                   ? ORDER_PART_BITS
+                                                              : 1;
     return ldexp(1, bits) - 1;
 }
 
@@ -80,7 +98,17 @@ static double digit_of(double x, int part) {
     return units - trunc(units / (1 << DIGIT_BITS)) * (1 << DIGIT_BITS);
 }
 
-static double half_of(double digest, int part) {
+static double numeral_digest(double x) {
+    char text[32];
+    snprintf(text, sizeof text, "%.0f", x + 0.0);
+    double digest = text_digest(text, strlen(text), false);
+    sodium_memzero(text, sizeof text);
+    return digest;
+}
+
+static double part_of_digest(double digest, int part) {
+    if (part == DIGEST_PARTS)
+        return signbit(digest) != 0;
     return (double)(bits_of(digest) >> part * DIGEST_PART_BITS & INT32_MAX);
 }
 
@@ -90,10 +118,14 @@ double form_value(const input_form *self, double x) {
     if (isnan(x))
         return self->takes_missing ? 0 : x;
     if (self->kind == FORM_DIGEST)
-        return half_of(x, self->part);
+        return part_of_digest(x, self->part);
+    if (self->kind == FORM_NUMERAL)
+        return x == trunc(x) ? part_of_digest(numeral_digest(x), self->part) : NAN;
     if (self->kind == FORM_ORDER)
         return (double)float_order((float)x);
     x = self->single ? (float)x : x;
+    if (is_logarithm(self))
+        return self->kind == FORM_LOG ? log(x) : copysign(log1p(fabs(x)), x);
     if (self->kind == FORM_ORDER64)
         return order_part(x, self->part);
     return self->kind == FORM_DIGIT ? digit_of(x, self->part) : x;

@@ -16,6 +16,9 @@ typedef enum {
     FORM_DIGIT,   /* one digit of the number in base 2^DIGIT_BITS, with the number's sign */
     FORM_DIGEST,  /* one half of a text's digest, or as part DIGEST_PARTS its sign */
     FORM_ORDER64, /* one half of double_order, with its sign */
+    FORM_NUMERAL, /* as FORM_DIGEST, of a whole number written in decimal */
+    FORM_LOG,     /* the logarithm of a positive number */
+    FORM_LOG1P,   /* log(1 + |x|), with the sign of x */
     FORM_KINDS
 } form_kind;
 
@@ -36,7 +39,10 @@ typedef struct {
 bool form_is_valid(const input_form *self);
 bool form_equal(const input_form *a, const input_form *b);
 
-/* The largest magnitude of any form but FORM_NUMBER. They are all integers. */
+/* The type in which the form gives an input of type `given`. */
+castor_dtype form_dtype(const input_form *self, castor_dtype given);
+
+/* The largest magnitude of any form but FORM_NUMBER. */
 double form_bound(const input_form *self);
 
 /* NaN if the form does not take x. */

@@ -85,7 +85,9 @@ static value *input_in_form(builder *b, int32_t index, castor_dtype dtype,
         port.lowest = -port.highest;
     } else if (form->kind != FORM_NUMBER) {
         port.highest = form_bound(form);
-        port.lowest = form->kind == FORM_MISSING || form->kind == FORM_DIGEST ? 0 : -port.highest;
+        bool counts =
+            form->kind == FORM_MISSING || form->kind == FORM_DIGEST || form->kind == FORM_NUMERAL;
+        port.lowest = counts ? 0 : -port.highest;
     }
     size_t number = input_like(b, &port);
     value *x = builder_status(b) == CASTOR_OK ? port_value(b, &port) : NULL;
@@ -105,9 +107,7 @@ value *v_input_of_size(builder *b, int32_t index, castor_dtype dtype, const cast
 value *v_in_form(value *x, const input_form *form, double size) {
     if (!x)
         return NULL;
-    castor_dtype dtype = form->kind == FORM_NUMBER    ? x->dtype
-                         : form->kind == FORM_MISSING ? CASTOR_BOOL
-                                                      : CASTOR_INT64;
+    castor_dtype dtype = form_dtype(form, x->dtype);
     builder *b = x->builder;
     if (!x->known && !x->input)
         return builder_refuse(b, "only an input comes in several forms");

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "graph/ml/columns/affine.h"
 #include "graph/ml/factor.h"
 #include "graph/ml/ml.h"
 
@@ -37,6 +38,15 @@ static value *classifier(op_context *op) {
     return ml_best_label(op->in[IN_LABELS], raw);
 }
 
+static castor_status store_sums(graph *g, graph_node *node, const char *name, castor_array weights,
+                                const double *intercepts) {
+    affine_take_sums(g, node, &weights, &intercepts);
+    node_set_input(g, node, IN_INTERCEPTS,
+                   ml_secret(g, "intercepts", SHAPE(weights.shape.dims[1]), intercepts));
+    factor_store(g, node, IN_COEFFICIENTS, name, &weights);
+    return graph_status(g);
+}
+
 /* The file has the coefficients as [columns][features]. They are stored the other way round. */
 static castor_status store_weights(graph *g, graph_node *node, int64_t columns) {
     number_list given = ml_numbers(g, node, "coefficients");
@@ -50,10 +60,7 @@ static castor_status store_weights(graph *g, graph_node *node, int64_t columns) 
     TRY(graph_status(g));
     for (int64_t i = 0; i < features * columns; i++)
         turned.values[i] = given.at[i % columns * features + i / columns];
-    node_set_input(g, node, IN_INTERCEPTS,
-                   ml_secret(g, "intercepts", SHAPE(columns), intercepts.at));
-    factor_store(g, node, IN_COEFFICIENTS, "coefficients", &turned);
-    return graph_status(g);
+    return store_sums(g, node, "coefficients", turned, intercepts.at);
 }
 
 static castor_status regressor_rewrite(graph *g, graph_node *node) {
@@ -74,13 +81,12 @@ castor_status linear_recognize(graph *g, graph_node *node) {
     const graph_edge *weights = node_input(node, 1);
     if (node->in_count != 2 || !weights || weights->kind != EDGE_CONSTANT ||
         weights->secrecy == SECRECY_PUBLIC || weights->constant.dtype != CASTOR_FLOAT64 ||
-        weights->constant.shape.rank != 2 || !ml_is_table(g, node->in[IN_X]))
+        weights->constant.shape.rank != 2 ||
+        !(ml_is_table(g, node->in[IN_X]) || table_is_affine(node->in[IN_X]->table)))
         return CASTOR_OK;
     node_become(g, node, ML_DOMAIN, "LinearRegressor", 1);
     node_set_ints(g, node, "matmul", &(int64_t){1}, 1);
-    node_set_input(g, node, IN_INTERCEPTS, ml_secret(g, "intercepts", SHAPE(1), NULL));
-    factor_store(g, node, IN_COEFFICIENTS, weights->name, &weights->constant);
-    return graph_status(g);
+    return store_sums(g, node, weights->name, weights->constant, NULL);
 }
 
 static const op_row rows[] = {

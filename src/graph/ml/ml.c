@@ -54,6 +54,13 @@ graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, co
     return ml_secret_integers(g, integers, SHAPE((int64_t)numbers.count), numbers.at);
 }
 
+castor_status ml_replace(graph *g, graph_node *node, graph_edge *result) {
+    TRY(graph_status(g));
+    node_become(g, node, "", "Identity", 1);
+    node_set_inputs(g, node, &result, 1);
+    return graph_status(g);
+}
+
 bool ml_node_is(const graph_node *node, const char *types) {
     return node && strcmp(node->domain, ML_DOMAIN) == 0 && name_listed(types, node->type);
 }

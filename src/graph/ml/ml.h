@@ -34,6 +34,9 @@ graph_edge *ml_secret_integers(graph *g, const char *name, const castor_shape *s
 /* A secret list from whichever of the two attributes the node has. NULL if it has neither. */
 graph_edge *ml_labels(graph *g, const graph_node *node, const char *integers, const char *texts);
 
+/* Makes the node a copy of `result`. */
+castor_status ml_replace(graph *g, graph_node *node, graph_edge *result);
+
 /* As node_is, for an operator of ai.onnx.ml. */
 bool ml_node_is(const graph_node *node, const char *types);
 

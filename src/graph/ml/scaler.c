@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "graph/ml/columns/affine.h"
 #include "graph/ml/ml.h"
+#include "graph/ops/expansion.h"
 #include "graph/passes/secrecy/round.h"
 
 enum { MOST_COLUMNS = 1 << 12 };
@@ -16,13 +18,31 @@ value *scaler_function(op_context *op) {
 }
 
 /* Two bits short of the finest scale, a difference of two values in range still fits. */
-void scaler_set(graph *g, graph_node *node, graph_edge *x, const castor_array *offset,
-                const castor_array *factors) {
+graph_edge *scaler_add(graph *g, graph_node *before, graph_edge *x, const castor_array *offset,
+                       const castor_array *factors) {
+    graph_node *node = graph_add_node(g, before, ML_DOMAIN, "Scaler", 1, &x, 1, 1);
+    if (!node)
+        return NULL;
     graph_edge *stored = ml_secret(g, "offset", &offset->shape, offset->values);
     if (stored)
         stored->frac -= 2;
     node_set_inputs(g, node, (graph_edge *[]){x, stored}, 2);
     factor_store(g, node, SCALER_FACTOR, "scale", factors);
+    return node->out[0];
+}
+
+static bool fits_columns(const table_view *view, const castor_array *row) {
+    int64_t count = castor_shape_count(&row->shape);
+    return row->shape.rank <= view->shape.rank &&
+           (count == 1 || (view->shape.rank == 2 && count == (int64_t)view->count));
+}
+
+graph_edge *scaler_apply(graph *g, graph_node *before, graph_edge *x, const castor_array *offset,
+                         const castor_array *factors) {
+    if (table_is_affine(x->table) && fits_columns(x->table, offset) &&
+        fits_columns(x->table, factors))
+        return affine_values(g, before, x->table, offset, factors);
+    return scaler_add(g, before, x, offset, factors);
 }
 
 static castor_array as_row(number_list list) {
@@ -34,8 +54,7 @@ castor_status scaler_rewrite(graph *g, graph_node *node) {
     castor_array factors = as_row(ml_numbers(g, node, "scale"));
     if (offset.shape.dims[0] == 0 || factors.shape.dims[0] == 0)
         return FAIL(CASTOR_INVALID, "offset and scale must be given");
-    scaler_set(g, node, node->in[0], &offset, &factors);
-    return graph_status(g);
+    return ml_replace(g, node, scaler_apply(g, node, node->in[0], &offset, &factors));
 }
 
 /* ---- Mul and Div ---- */
@@ -53,10 +72,41 @@ static bool is_row(const graph_edge *edge) {
            count >= 1 && count <= MOST_COLUMNS;
 }
 
+/* Naive Bayes divides squared deviations by variances, either of which may be out of range. */
+static graph_edge *squared_in_deviations(const formula *e) {
+    const graph_node *square = e->node->in[0]->producer;
+    const graph_edge *variances = e->node->in[1];
+    if (!node_is(e->node, "Div") || !node_is(square, "Pow") || square->in_count != 2 ||
+        edge_unit_number(square->in[1]) != 2 || variances->kind != EDGE_CONSTANT ||
+        variances->secrecy == SECRECY_PUBLIC || !dtype_is_float(variances->constant.dtype))
+        return NULL;
+    const table_view *view = square->in[0] ? square->in[0]->table : NULL;
+    castor_array factors = variances->constant;
+    castor_shape row = view ? view->shape : factors.shape;
+    row.dims[0] = 1;
+    if (!table_is_affine(view) || row.rank != 3 || !shape_equal(&row, &factors.shape))
+        return NULL;
+    factors.values = graph_alloc(e->g, view->count, sizeof(double));
+    graph_edge *signs = graph_add_constant(e->g, variances->name, factors.dtype, &row, NULL, SECRECY_SECRET);
+    if (!signs || !factors.values)
+        return NULL;
+    for (size_t i = 0; i < view->count; i++) {
+        factors.values[i] = 1 / sqrt(fabs(variances->constant.values[i]));
+        signs->constant.values[i] = copysign(1, variances->constant.values[i]);
+    }
+    graph_edge *deviations = affine_values(e->g, e->node, view, NULL, &factors);
+    return APPLY(e, "Mul", APPLY(e, "Mul", deviations, deviations), signs);
+}
+
 castor_status scaler_recognize(graph *g, graph_node *node) {
     graph_edge *x = node->in[0];
-    if (node->in_count != 2 || !is_row(node->in[1]))
+    if (node->in_count != 2 || !node->in[1] || node->out_count != 1 || !node->out[0])
         return CASTOR_OK;
+    graph_edge *squares = squared_in_deviations(&(formula){g, node});
+    if (squares || !is_row(node->in[1]))
+        return squares ? ml_replace(g, node, squares) : graph_status(g);
+    if (table_is_affine(node->out[0]->table) && node->out[0]->table->shape.rank == 2)
+        return ml_replace(g, node, affine_values(g, node, node->out[0]->table, NULL, NULL));
     castor_array offset = {CASTOR_FLOAT32, *SHAPE(1), &(double){0}};
     if (node_is(x->producer, "Sub") && is_row(node_input(x->producer, 1))) {
         offset = x->producer->in[1]->constant;
@@ -70,9 +120,7 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
     TRY(graph_status(g));
     for (size_t i = 0; i < count && node_is(node, "Div"); i++)
         factors.values[i] = 1 / factors.values[i];
-    node_become(g, node, ML_DOMAIN, "Scaler", 1);
-    scaler_set(g, node, x, &offset, &factors);
-    return graph_status(g);
+    return ml_replace(g, node, scaler_add(g, node, x, &offset, &factors));
 }
 
 /* ---- Scaling as the owner can redo it ---- */

@@ -2,6 +2,7 @@
  * folds gamma and coef0. The decisions are kernels * duals + rho. */
 #include <string.h>
 
+#include "graph/ml/columns/affine.h"
 #include "graph/ml/ml.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/numeric.h"
@@ -89,6 +90,9 @@ static castor_status store_linear(graph *g, graph_node *node, const machine *m) 
         for (int64_t column = 0; column < m->columns; column++)
             factors.values[i % m->features * m->columns + column] +=
                 m->vectors[i] * duals[i / m->features * m->columns + column];
+    const double *rho = node->in[IN_RHO]->constant.values;
+    affine_take_sums(g, node, &factors, &rho);
+    node_set_input(g, node, IN_RHO, ml_secret(g, "rho", SHAPE(m->columns), rho));
     factor_store(g, node, IN_VECTORS, "support_vectors", &factors);
     return graph_status(g);
 }
@@ -97,15 +101,13 @@ static castor_status store_linear(graph *g, graph_node *node, const machine *m) 
  * `unit`, so that their squares stay small. Gives the centre. */
 static const double *centre_features(graph *g, graph_node *node, const machine *m, double unit) {
     double *centre = graph_alloc(g, (size_t)m->features, sizeof *centre);
-    graph_node *scaler = graph_add_node(g, node, ML_DOMAIN, "Scaler", 1, node->in, 1, 1);
-    if (!centre || !scaler)
+    if (!centre)
         return NULL;
     for (int64_t i = 0; i < m->count * m->features; i++)
         centre[i % m->features] += m->vectors[i] / (double)m->count;
-    scaler_set(g, scaler, node->in[IN_X],
-               &(castor_array){CASTOR_FLOAT32, *SHAPE(m->features), centre},
-               &(castor_array){CASTOR_FLOAT32, *SHAPE(1), &unit});
-    node->in[IN_X] = scaler->out[0];
+    node->in[IN_X] = scaler_apply(g, node, node->in[IN_X],
+                                  &(castor_array){CASTOR_FLOAT32, *SHAPE(m->features), centre},
+                                  &(castor_array){CASTOR_FLOAT32, *SHAPE(1), &unit});
     return centre;
 }
 

@@ -5,8 +5,10 @@
 #include "arith/functions/attention_mask.h"
 #include "arith/functions/scalar.h"
 #include "base/util.h"
+#include "graph/ml/columns/affine.h"
 #include "graph/ml/columns/columns.h"
 #include "graph/ml/trees/trees.h"
+#include "graph/ml/columns/thresholds.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 
@@ -175,6 +177,10 @@ static const op_row rows[] = {
     {"TreeEnsembleClassifier", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = OP_VARIADIC,
      .max_outputs = 2, .function = forest_classifier, .attributes = FOREST_ATTRIBUTES,
      .rows = ROWS_KEPT},
+    {"Affine", FUSED_DOMAIN, .min_inputs = 5, .max_inputs = AFFINE_INPUTS,
+     .function = affine_function, .rows = ROWS_KEPT},
+    {"Thresholds", FUSED_DOMAIN, .min_inputs = 4, .max_inputs = THRESHOLD_INPUTS,
+     .function = thresholds_function, .rows = ROWS_KEPT},
     {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_attention_masks,
      .rows = ROWS_KEPT},
     {"ShownMaximum", FUSED_DOMAIN, .min_inputs = 2, .max_inputs = 2, .function = shown_maximum,

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/ml/columns/text.h"
 #include "graph/ml/columns/trace.h"
 #include "graph/op.h"
 #include "graph/passes/passes.h"
@@ -71,8 +72,9 @@ static void drop_attributes(graph_node *node, const char *names) {
 }
 
 static castor_status rewrite_node(graph *g, graph_node *node) {
+    TRY(check_attributes(node, node->row->private_attributes));
+    text_trace(g, node);
     const op_row *row = node->row;
-    TRY(check_attributes(node, row->private_attributes));
     table_trace(g, node);
     if (row->rewrite && node_input(node, 0))
         TRY(row->rewrite(g, node));
@@ -91,6 +93,8 @@ static graph_edge *past_identity(graph_edge *edge) {
 
 castor_status graph_rewrite(graph *g) {
     table_trace_inputs(g);
+    for (size_t i = 0; i < g->input_count; i++)
+        g->inputs[i].edge->is_text = g->inputs[i].port.dtype == CASTOR_TEXT;
     for (graph_node *node = g->first; node; node = node->next) {
         for (size_t i = 0; i < node->in_count; i++)
             node->in[i] = past_identity(node->in[i]);
@@ -137,10 +141,7 @@ castor_status graph_validate(graph *g) {
         return FAIL(CASTOR_INVALID, "it has no outputs");
     TRY(check_ports(g->inputs, g->input_count, "input"));
     TRY(check_ports(g->outputs, g->output_count, "output"));
-    for (size_t i = 0; i < g->input_count; i++)
-        if (g->inputs[i].port.dtype == CASTOR_TEXT)
-            return FAIL(CASTOR_INVALID, "input '%s' is text, and inputs must be numbers",
-                        g->inputs[i].port.name);
+    TRY(text_check_uses(g));
     for (const graph_node *node = g->first; node; node = node->next)
         TRY(node_blame(node, node_validate(node)));
     return CASTOR_OK;

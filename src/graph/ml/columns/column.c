@@ -90,8 +90,8 @@ static int by_source(const void *left, const void *right) {
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static graph_edge *picked(const formula *e, graph_edge *x, size_t width, const int64_t *places,
-                          size_t count) {
+graph_edge *columns_picked(const formula *e, graph_edge *x, size_t width, const int64_t *places,
+                           size_t count) {
     bool all = count == width;
     for (size_t i = 0; i < count; i++)
         all &= places[i] == (int64_t)i;
@@ -108,7 +108,7 @@ static graph_edge *read_source(const formula *e, graph_edge *source, const int64
                           : source;
     if (view->shape.rank != 2)
         x = ADD(e, "Reshape", x, INTS(e, -1, (int64_t)view->count));
-    x = given ? x : picked(e, x, view->count, places, count);
+    x = given ? x : columns_picked(e, x, view->count, places, count);
     return form.kind == FORM_NUMBER && dtype != view->dtype ? formula_cast(e, x, dtype) : x;
 }
 
@@ -140,5 +140,19 @@ graph_edge *columns_read(graph *g, graph_node *before, const table_column *colum
         places[i] =
             (table_column *)bsearch(&columns[i], sorted, distinct, sizeof *sorted, by_source) -
             sorted;
-    return picked(e, all, distinct, places, count);
+    return columns_picked(e, all, distinct, places, count);
+}
+
+graph_edge *table_shaped(const formula *e, graph_edge *x, const castor_shape *shape) {
+    castor_shape asked = *shape;
+    asked.dims[0] = -1;
+    return shape->rank == 2
+               ? x
+               : ADD(e, "Reshape", x, expansion_ints(e, asked.dims, (size_t)asked.rank));
+}
+
+graph_edge *table_read(const formula *e, const table_view *view, input_form form) {
+    return table_shaped(e,
+                        columns_read(e->g, e->node, view->columns, view->count, form, view->dtype),
+                        &view->shape);
 }

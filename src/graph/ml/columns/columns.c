@@ -68,8 +68,7 @@ value *columns_function(op_context *op) {
     input_form form;
     if (!node_form(&form, op->node) || !form_is_valid(&form) || op->node->in[0]->kind != EDGE_INPUT)
         return REFUSE(op, "it takes an input of the model, and a form that castor knows");
-    if (x->dtype == CASTOR_TEXT ? form.kind != FORM_DIGEST && form.kind != FORM_MISSING
-                                : form.kind == FORM_DIGEST)
+    if ((x->dtype == CASTOR_TEXT) != (form.kind == FORM_DIGEST))
         return REFUSE(op, "input '%s' is %s, but is used as %s", op->node->in[0]->name,
                       castor_dtype_name(x->dtype), x->dtype == CASTOR_TEXT ? "numbers" : "text");
     int last = x->shape.rank - 1;

@@ -254,8 +254,7 @@ static change by_number(column_operation operation, double number, castor_dtype 
     return by_list(operation, (number_list){&one, 1}, number, dtype);
 }
 
-/* The element of `from` that broadcasts to element `at` of `to`. */
-static size_t broadcast_place(size_t at, const castor_shape *to, const castor_shape *from) {
+size_t broadcast_place(size_t at, const castor_shape *to, const castor_shape *from) {
     size_t place = 0, stride = 1;
     for (int back = 1; back <= from->rank; back++) {
         size_t length = (size_t)to->dims[to->rank - back];

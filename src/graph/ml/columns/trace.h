@@ -6,7 +6,7 @@
 #ifndef CASTOR_GRAPH_ML_COLUMNS_TRACE_H
 #define CASTOR_GRAPH_ML_COLUMNS_TRACE_H
 
-#include "graph/graph.h"
+#include "graph/passes/formula.h"
 #include "plan/form.h"
 
 typedef enum {
@@ -70,5 +70,18 @@ form_kind column_order_form(const table_column *self);
  * `before`. Any form but FORM_NUMBER needs given columns. Numbers are cast to `dtype`. */
 graph_edge *columns_read(graph *g, graph_node *before, const table_column *columns, size_t count,
                          input_form form, castor_dtype dtype);
+
+/* The same for all of a table, in its shape. */
+graph_edge *table_read(const formula *e, const table_view *view, input_form form);
+
+/* x, which is [rows][count], in a table's shape. */
+graph_edge *table_shaped(const formula *e, graph_edge *x, const castor_shape *shape);
+
+/* The columns of x, which is [rows][width], at these places. */
+graph_edge *columns_picked(const formula *e, graph_edge *x, size_t width, const int64_t *places,
+                           size_t count);
+
+/* The element of `from` that broadcasts to element `at` of `to`. */
+size_t broadcast_place(size_t at, const castor_shape *to, const castor_shape *from);
 
 #endif

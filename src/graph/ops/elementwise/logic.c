@@ -1,5 +1,6 @@
 /* Comparisons, and operators on booleans. */
 #include "arith/functions/bitwise.h"
+#include "graph/ml/columns/thresholds.h"
 #include "graph/ops/family.h"
 
 static value *greater(value *x, value *y) {
@@ -55,10 +56,10 @@ static value *is_inf(op_context *op) {
 
 static const op_row rows[] = {
     {BINARY("Equal", 7, v_equal)},
-    {BINARY("Less", 7, v_less)},
-    {BINARY("LessOrEqual", 12, v_less_equal)},
-    {BINARY("Greater", 7, greater)},
-    {BINARY("GreaterOrEqual", 12, greater_equal)},
+    {BINARY("Less", 7, v_less), .rewrite = thresholds_recognize},
+    {BINARY("LessOrEqual", 12, v_less_equal), .rewrite = thresholds_recognize},
+    {BINARY("Greater", 7, greater), .rewrite = thresholds_recognize},
+    {BINARY("GreaterOrEqual", 12, greater_equal), .rewrite = thresholds_recognize},
     {UNARY("Not", 1, v_not)},
     {BINARY("And", 7, both)},
     {BINARY("Or", 7, either)},
