@@ -31,7 +31,7 @@ bool form_equal(const input_form *a, const input_form *b) {
 }
 
 castor_dtype form_dtype(const input_form *self, castor_dtype given) {
-    return self->kind == FORM_NUMBER    ? given
+    return self->kind == FORM_NUMBER    ? (self->single ? CASTOR_FLOAT32 : given)
            : self->kind == FORM_MISSING ? CASTOR_BOOL
            : is_logarithm(self)         ? CASTOR_FLOAT64
                                         : CASTOR_INT64;

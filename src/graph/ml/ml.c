@@ -78,6 +78,14 @@ bool ml_is_table(const graph *g, const graph_edge *edge) {
     return false;
 }
 
+value *ml_unless(value *x, value *fault, const char *reason) {
+    const double *set = fault && fault->known ? v_data(fault) : NULL;
+    for (int64_t i = 0; set && i < castor_shape_count(&fault->shape); i++)
+        if (set[i] != 0)
+            return builder_refuse(fault->builder, "%s", reason);
+    return v_unless(x, fault);
+}
+
 value *ml_samples(op_context *op) {
     value *x = op->in[0];
     if (!op_rank(op, 0, 1, 2))

@@ -51,6 +51,9 @@ int ml_finest_scale(int frac_bits);
 /* x at a scale that suits the default range. A calibrated x keeps its own. */
 value *ml_at_scale(const op_context *op, value *x, int frac);
 
+/* x, and the job fails if any element of `fault` is true. A known one is refused with `reason`. */
+value *ml_unless(value *x, value *fault, const char *reason);
+
 /* Input 0 as floats of [samples][features]. */
 value *ml_samples(op_context *op);
 

@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "graph/ml/columns/affine.h"
+#include "graph/ml/columns/bayes.h"
+#include "graph/ml/columns/power.h"
 #include "graph/ml/ml.h"
-#include "graph/ops/expansion.h"
 #include "graph/passes/secrecy/round.h"
 
 enum { MOST_COLUMNS = 1 << 12 };
@@ -33,8 +34,10 @@ graph_edge *scaler_add(graph *g, graph_node *before, graph_edge *x, const castor
 
 static bool fits_columns(const table_view *view, const castor_array *row) {
     int64_t count = castor_shape_count(&row->shape);
-    return row->shape.rank <= view->shape.rank &&
-           (count == 1 || (view->shape.rank == 2 && count == (int64_t)view->count));
+    castor_shape one = view->shape, both;
+    one.dims[0] = 1;
+    return shape_broadcast(&both, &one, &row->shape) && shape_equal(&both, &one) &&
+           (count == 1 || count == (int64_t)view->count);
 }
 
 graph_edge *scaler_apply(graph *g, graph_node *before, graph_edge *x, const castor_array *offset,
@@ -54,7 +57,12 @@ castor_status scaler_rewrite(graph *g, graph_node *node) {
     castor_array factors = as_row(ml_numbers(g, node, "scale"));
     if (offset.shape.dims[0] == 0 || factors.shape.dims[0] == 0)
         return FAIL(CASTOR_INVALID, "offset and scale must be given");
-    return ml_replace(g, node, scaler_apply(g, node, node->in[0], &offset, &factors));
+    const table_view *view = node->out_count && node->out[0] ? node->out[0]->table : NULL;
+    if (table_is_affine(view))
+        return ml_replace(g, node, affine_values(g, node, view, NULL, NULL));
+    graph_edge *result = power_standardized(g, node, node->in[0], &offset, &factors);
+    return ml_replace(g, node,
+                      result ? result : scaler_add(g, node, node->in[0], &offset, &factors));
 }
 
 /* ---- Mul and Div ---- */
@@ -72,39 +80,12 @@ static bool is_row(const graph_edge *edge) {
            count >= 1 && count <= MOST_COLUMNS;
 }
 
-/* Naive Bayes divides squared deviations by variances, either of which may be out of range. */
-static graph_edge *squared_in_deviations(const formula *e) {
-    const graph_node *square = e->node->in[0]->producer;
-    const graph_edge *variances = e->node->in[1];
-    if (!node_is(e->node, "Div") || !node_is(square, "Pow") || square->in_count != 2 ||
-        edge_unit_number(square->in[1]) != 2 || variances->kind != EDGE_CONSTANT ||
-        variances->secrecy == SECRECY_PUBLIC || !dtype_is_float(variances->constant.dtype))
-        return NULL;
-    const table_view *view = square->in[0] ? square->in[0]->table : NULL;
-    castor_array factors = variances->constant;
-    castor_shape row = view ? view->shape : factors.shape;
-    row.dims[0] = 1;
-    if (!table_is_affine(view) || row.rank != 3 || !shape_equal(&row, &factors.shape))
-        return NULL;
-    factors.values = graph_alloc(e->g, view->count, sizeof(double));
-    graph_edge *signs = graph_add_constant(e->g, variances->name, factors.dtype, &row, NULL, SECRECY_SECRET);
-    if (!signs || !factors.values)
-        return NULL;
-    for (size_t i = 0; i < view->count; i++) {
-        factors.values[i] = 1 / sqrt(fabs(variances->constant.values[i]));
-        signs->constant.values[i] = copysign(1, variances->constant.values[i]);
-    }
-    graph_edge *deviations = affine_values(e->g, e->node, view, NULL, &factors);
-    return APPLY(e, "Mul", APPLY(e, "Mul", deviations, deviations), signs);
-}
-
 castor_status scaler_recognize(graph *g, graph_node *node) {
     graph_edge *x = node->in[0];
     if (node->in_count != 2 || !node->in[1] || node->out_count != 1 || !node->out[0])
         return CASTOR_OK;
-    graph_edge *squares = squared_in_deviations(&(formula){g, node});
-    if (squares || !is_row(node->in[1]))
-        return squares ? ml_replace(g, node, squares) : graph_status(g);
+    if (bayes_recognize(g, node) || !is_row(node->in[1]))
+        return graph_status(g);
     if (table_is_affine(node->out[0]->table) && node->out[0]->table->shape.rank == 2)
         return ml_replace(g, node, affine_values(g, node, node->out[0]->table, NULL, NULL));
     castor_array offset = {CASTOR_FLOAT32, *SHAPE(1), &(double){0}};
@@ -126,39 +107,19 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
 /* ---- Scaling as the owner can redo it ---- */
 
 scaling scaling_of(graph_edge *edge) {
-    scaling found = {0};
-    const graph_node *node = edge->producer;
-    if (node_is(node, "Add") && node_input(node, 0) && is_row(node_input(node, 1))) {
-        found.shift = node->in[1];
-        node = node->in[0]->producer;
-    }
-    if (!node || strcmp(node->type, "Scaler") != 0 || !node_input(node, SCALER_X) ||
-        node->in[SCALER_FACTOR]->constant.dtype != CASTOR_FLOAT32)
-        return (scaling){.source = edge};
-    found.scaler = node;
-    found.source = node->in[SCALER_X];
-    return found;
-}
-
-static bool row_has(const graph_edge *row, int64_t column) {
-    int64_t count = row ? castor_shape_count(&row->constant.shape) : 1;
-    return count == 1 || column < count;
+    const table_view *view = edge->table;
+    bool whole =
+        view && table_is_scaled(view) && view->columns->source->table->count == view->count;
+    for (size_t i = 0; whole && i < view->count; i++)
+        whole = view->columns[i].source == view->columns->source &&
+                view->columns[i].index == (int64_t)i;
+    return whole ? (scaling){view->columns->source, view} : (scaling){.source = edge};
 }
 
 bool scaling_has(const scaling *self, int64_t column) {
-    return row_has(self->shift, column) &&
-           row_has(node_input(self->scaler, SCALER_OFFSET), column) &&
-           row_has(node_input(self->scaler, SCALER_FACTOR), column);
-}
-
-static double row_at(const graph_edge *row, int64_t column) {
-    return row->constant.values[castor_shape_count(&row->constant.shape) == 1 ? 0 : column];
+    return !self->scaler || column < (int64_t)self->scaler->count;
 }
 
 float scaling_apply(const scaling *self, int64_t column, float x) {
-    double factor = 0;
-    for (int part = 0; part < FACTOR_PARTS; part++)
-        factor += row_at(self->scaler->in[SCALER_FACTOR + part], column);
-    float scaled = (x - (float)row_at(self->scaler->in[SCALER_OFFSET], column)) * (float)factor;
-    return self->shift ? scaled + (float)row_at(self->shift, column) : scaled;
+    return (float)column_apply(&self->scaler->columns[column], x);
 }

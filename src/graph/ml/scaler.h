@@ -24,8 +24,7 @@ castor_status scaler_recognize(graph *g, graph_node *node);
 /* A value that is (source - offset) * factor + shift in float32, column by column. */
 typedef struct {
     graph_edge *source;
-    const graph_node *scaler; /* NULL if the value is the source itself */
-    const graph_edge *shift;  /* or NULL */
+    const struct table_view *scaler; /* NULL if the value is the source itself */
 } scaling;
 
 scaling scaling_of(graph_edge *edge);

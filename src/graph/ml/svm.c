@@ -3,12 +3,22 @@
 #include <string.h>
 
 #include "graph/ml/columns/affine.h"
+#include "graph/ml/coupling.h"
 #include "graph/ml/ml.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/numeric.h"
 #include "plan/fixed.h"
 
-enum { IN_X, IN_RHO, IN_VECTORS, IN_SHIFTS = IN_VECTORS + FACTOR_PARTS, IN_DUALS, IN_LABELS };
+enum {
+    IN_X,
+    IN_RHO,
+    IN_VECTORS,
+    IN_SHIFTS = IN_VECTORS + FACTOR_PARTS,
+    IN_DUALS,
+    IN_LABELS,
+    IN_SLOPES,
+    IN_BIASES
+};
 enum { GAMMA, COEF0, DEGREE, KERNEL_PARAMETERS };
 
 /* The linear kernel needs no duals: they are multiplied into its vectors. */
@@ -64,8 +74,16 @@ static value *classifier(op_context *op) {
     value *scores = decisions(op), *labels = op->in[IN_LABELS];
     if (!scores || !labels || !op_rank(op, IN_LABELS, 1, 2))
         return REFUSE(op, "it has no class labels");
-    op->out[1] = labels->shape.dims[0] == 2 ? v_append(v_neg(scores), scores, 1) : scores;
-    return ml_best_label(labels, count_votes(scores, labels->shape.dims[0]));
+    int64_t classes = labels->shape.dims[0];
+    value *best = ml_best_label(labels, count_votes(scores, classes));
+    if (best && op->in[IN_SLOPES] && op_wants(op, 1)) {
+        value *against = v_add(v_mul(scores, op->in[IN_SLOPES]), op->in[IN_BIASES]);
+        op->out[1] =
+            coupled_probabilities(op_shaped_like(v_sigmoid(v_neg(against)), scores), classes);
+    } else {
+        op->out[1] = classes == 2 ? v_append(v_neg(scores), scores, 1) : scores;
+    }
+    return best;
 }
 
 /* ---- The owner's half ---- */
@@ -180,13 +198,26 @@ static void spread_duals(const machine *m, const double *given, number_list per_
             }
 }
 
+/* Platt's sigmoid turns each decision into a probability. */
+static castor_status store_sigmoids(graph *g, graph_node *node, int64_t pairs) {
+    number_list slopes = ml_numbers(g, node, "prob_a"), biases = ml_numbers(g, node, "prob_b");
+    if (slopes.count == 0)
+        return CASTOR_OK;
+    if (slopes.count != (size_t)pairs || biases.count != (size_t)pairs)
+        return FAIL(CASTOR_INVALID,
+                    "prob_a and prob_b must have a number for each pair of classes");
+    node_set_input(
+        g, node, IN_SLOPES,
+        graph_add_constant(g, "prob_a", CASTOR_FLOAT32, SHAPE(pairs), slopes.at, SECRECY_SECRET));
+    node_set_input(g, node, IN_BIASES, ml_secret(g, "prob_b", SHAPE(pairs), biases.at));
+    return graph_status(g);
+}
+
 static castor_status classifier_rewrite(graph *g, graph_node *node) {
     graph_edge *labels = ml_labels(g, node, "classlabels_ints", "classlabels_strings");
     number_list per_class = ml_numbers(g, node, "vectors_per_class");
     number_list given = ml_numbers(g, node, "coefficients");
     TRY(graph_status(g));
-    if (ml_numbers(g, node, "prob_a").count > 0)
-        return FAIL(CASTOR_INVALID, "prob_a is not supported: train with probability=False");
     int64_t classes = labels ? labels->constant.shape.dims[0] : 0;
     double total = 0;
     for (size_t i = 0; i < per_class.count; i++)
@@ -199,6 +230,7 @@ static castor_status classifier_rewrite(graph *g, graph_node *node) {
     TRY(graph_status(g));
     spread_duals(&m, given.at, per_class);
     node_set_input(g, node, IN_LABELS, labels);
+    TRY(store_sigmoids(g, node, m.columns));
     return store_machine(g, node, &m, ml_numbers(g, node, "support_vectors"));
 }
 
@@ -211,11 +243,11 @@ static const op_row rows[] = {
     {MACHINE("SVMRegressor", IN_LABELS, regressor, regressor_rewrite),
      .attributes = "degree kernel_type one_class",
      .private_attributes = MACHINE_ATTRIBUTES "n_supports", .note = "No post_transform."},
-    {MACHINE("SVMClassifier", IN_LABELS + 1, classifier, classifier_rewrite), .max_outputs = 2,
+    {MACHINE("SVMClassifier", IN_BIASES + 1, classifier, classifier_rewrite), .max_outputs = 2,
      .attributes = "degree kernel_type",
      .private_attributes = MACHINE_ATTRIBUTES "classlabels_ints classlabels_strings prob_a prob_b "
                                               "vectors_per_class",
-     .note = "No post_transform, and no probabilities."},
+     .note = "No post_transform."},
 };
 
 const op_family svm_family = {"Support vector machines (ai.onnx.ml)", rows, COUNT_OF(rows)};

@@ -95,11 +95,13 @@ static castor_status see_constant(importer *im, const graph_edge *edge) {
     own->learnt =
         array->dtype != CASTOR_INT64 && array->dtype != CASTOR_INT32 && array->dtype != CASTOR_BOOL;
     own->listed = castor_shape_count(&array->shape) > 1;
+    /* Fitted rows may be of any size, and no public value may that meets a secret. */
+    bool known = castor_shape_count(&array->shape) <= LARGEST_KNOWN &&
+                 !(dtype_is_float(array->dtype) && array->shape.rank > 1);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++)
         self->values[attempt][edge->id] =
-            castor_shape_count(&array->shape) <= LARGEST_KNOWN
-                ? v_known(self->builders[attempt], array->dtype, &array->shape, array->values)
-                : v_input(self->builders[attempt], self->stand_ins, array->dtype, &array->shape);
+            known ? v_known(self->builders[attempt], array->dtype, &array->shape, array->values)
+                  : v_input(self->builders[attempt], self->stand_ins, array->dtype, &array->shape);
     self->stand_ins++;
     return CASTOR_OK;
 }

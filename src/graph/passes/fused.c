@@ -6,8 +6,10 @@
 #include "arith/functions/scalar.h"
 #include "base/util.h"
 #include "graph/ml/columns/affine.h"
+#include "graph/ml/columns/bayes.h"
 #include "graph/ml/columns/columns.h"
 #include "graph/ml/trees/trees.h"
+#include "graph/ml/columns/power.h"
 #include "graph/ml/columns/thresholds.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
@@ -179,6 +181,10 @@ static const op_row rows[] = {
      .rows = ROWS_KEPT},
     {"Affine", FUSED_DOMAIN, .min_inputs = 5, .max_inputs = AFFINE_INPUTS,
      .function = affine_function, .rows = ROWS_KEPT},
+    {"Power", FUSED_DOMAIN, .min_inputs = POWER_INPUTS, .max_inputs = POWER_INPUTS,
+     .function = power_function, .rows = ROWS_LEADING},
+    {"Deviances", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = bayes_function,
+     .rows = ROWS_LEADING},
     {"Thresholds", FUSED_DOMAIN, .min_inputs = 4, .max_inputs = THRESHOLD_INPUTS,
      .function = thresholds_function, .rows = ROWS_KEPT},
     {"NearMasks", FUSED_DOMAIN, .min_inputs = 1, .max_inputs = 1, .function = near_attention_masks,

@@ -41,13 +41,9 @@ static value *guarded(op_context *op, value *result, value *gaps) {
     value *guard = v_matmul_within(gaps, op->in[IN_GUARDS], 0x1p61);
     value *end = op_number(guard, GUARD_LIMIT);
     value *beyond = v_add(v_less(end, guard), v_less(guard, v_neg(end)));
-    const double *rows = beyond && beyond->known ? v_data(beyond) : NULL;
-    for (int64_t i = 0; rows && i < castor_shape_count(&beyond->shape); i++)
-        if (rows[i] != 0)
-            return REFUSE(op,
-                          "it overflows on these inputs: a scaled column must stay within %.10g",
-                          fixed_limit(op->frac_bits));
-    return v_unless(result, beyond);
+    return ml_unless(
+        result, beyond,
+        "it overflows on these inputs: a cell is too far from those that the model was fitted to");
 }
 
 static value *from_digits(op_context *op) {

@@ -40,12 +40,10 @@ value *one_hot_function(op_context *op) {
     if (!found || op_int(op, "zeros", 1))
         return v_cast(found, CASTOR_FLOAT32);
     value *count = v_sum(found, -1), *unknown = v_less(count, op_number(count, 1));
-    const double *cells = unknown && unknown->known ? v_data(unknown) : NULL;
-    for (int64_t i = 0; cells && i < castor_shape_count(&unknown->shape); i++)
-        if (cells[i] != 0)
-            return REFUSE(op, "a cell is empty or holds a category that it was not fitted to, and "
-                              "it was told to refuse those");
-    return v_cast(v_unless(found, unknown), CASTOR_FLOAT32);
+    found =
+        ml_unless(found, unknown,
+                  "a cell holds a category that it does not know, which it was fitted to refuse");
+    return v_cast(found, CASTOR_FLOAT32);
 }
 
 value *label_encoder_function(op_context *op) {
@@ -229,7 +227,9 @@ static graph_edge *cells_in_form(const formula *e, const table_view *view, form_
 }
 
 /* A missing cell comes as 0, so its match with that key is taken back. */
-static graph_edge *matches_if_missing(graph *g, const table_view *view, const castor_array *keys) {
+static graph_edge *matches_if_missing(const formula *e, const table_view *view,
+                                      const castor_array *keys) {
+    graph *g = e->g;
     castor_shape shape = view->shape;
     int64_t count = keys->shape.dims[0];
     shape.dims[0] = 1;
@@ -237,9 +237,10 @@ static graph_edge *matches_if_missing(graph *g, const table_view *view, const ca
     graph_edge *rows = ml_secret_integers(g, "key of a missing value", &shape, NULL);
     for (size_t column = 0; rows && column < view->count; column++) {
         double imputed = column_apply(&view->columns[column], NAN);
+        bool findable = !isnan(imputed) || e->node->opset >= 4; /* as in onnxruntime */
         for (int64_t i = 0; i < count; i++)
             rows->constant.values[(int64_t)column * count + i] =
-                same_key(keys->values[i], imputed) - (keys->values[i] == 0);
+                (findable && same_key(keys->values[i], imputed)) - (keys->values[i] == 0);
     }
     return rows;
 }
@@ -261,7 +262,7 @@ static void match_numbers(const formula *e, const castor_array *keys, graph_edge
     }
     if (dtype_is_float(view->dtype)) {
         in[ENCODER_MISSING] = cells_in_form(e, view, FORM_MISSING, 0);
-        in[ENCODER_IF_MISSING] = matches_if_missing(e->g, view, keys);
+        in[ENCODER_IF_MISSING] = matches_if_missing(e, view, keys);
     }
 }
 

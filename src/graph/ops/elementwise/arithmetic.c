@@ -1,5 +1,6 @@
 /* Elementwise arithmetic. */
 #include "arith/functions/inverse_trigonometric.h"
+#include "graph/ml/columns/power.h"
 #include "graph/ml/scaler.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
@@ -115,7 +116,7 @@ static value *mean(op_context *op) {
     OP(op_name, 6, 1, OP_VARIADIC, op_function), .binary = (on_values), .rows = ROWS_KEPT
 
 static const op_row rows[] = {
-    {BINARY("Add", 7, v_add)},
+    {BINARY("Add", 7, v_add), .rewrite = power_recognize},
     {BINARY("Sub", 7, v_sub)},
     {BINARY("Mul", 7, v_mul), .rewrite = recognize_product},
     {BINARY("Div", 7, divide), .rewrite = scaler_recognize,
