@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "graph/ml/columns/encoders.h"
 #include "plan/fixed.h"
 
 castor_status result_create(job_result **out, known_model *known) {
@@ -111,6 +112,11 @@ static castor_status check_alarm(const job_result *self, const alarm_state *alar
     const char *advice =
         g->calibrated ? "these inputs are unlike the samples that it was calibrated on"
                       : "its owner can find the node with 'castor check', or use --calibrate";
+    if (alarm->failed && encoders_refuse_unknown(g))
+        return FAIL(CASTOR_INVALID,
+                    "a cell holds a category that the model refuses, or a value left its range, so "
+                    "there is no answer; %s",
+                    advice);
     if (alarm->failed)
         return FAIL(CASTOR_INVALID,
                     "a value in the model left its range, or an integer its type, so there is no "

@@ -86,13 +86,14 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
         return CASTOR_OK;
     if (bayes_recognize(g, node) || !is_row(node->in[1]))
         return graph_status(g);
-    if (table_is_affine(node->out[0]->table) && node->out[0]->table->shape.rank == 2)
-        return ml_replace(g, node, affine_values(g, node, node->out[0]->table, NULL, NULL));
     castor_array offset = {CASTOR_FLOAT32, *SHAPE(1), &(double){0}};
     if (node_is(x->producer, "Sub") && is_row(node_input(x->producer, 1))) {
         offset = x->producer->in[1]->constant;
         x = x->producer->in[0];
     }
+    const table_view *view = node->out[0]->table;
+    if (table_is_affine(view) && view->shape.rank == 2 && x->table && !table_is_scaled(x->table))
+        return ml_replace(g, node, affine_values(g, node, view, NULL, NULL));
     if (!ml_is_table(g, x))
         return CASTOR_OK;
     castor_array factors = node->in[1]->constant;
@@ -102,24 +103,4 @@ castor_status scaler_recognize(graph *g, graph_node *node) {
     for (size_t i = 0; i < count && node_is(node, "Div"); i++)
         factors.values[i] = 1 / factors.values[i];
     return ml_replace(g, node, scaler_add(g, node, x, &offset, &factors));
-}
-
-/* ---- Scaling as the owner can redo it ---- */
-
-scaling scaling_of(graph_edge *edge) {
-    const table_view *view = edge->table;
-    bool whole =
-        view && table_is_scaled(view) && view->columns->source->table->count == view->count;
-    for (size_t i = 0; whole && i < view->count; i++)
-        whole = view->columns[i].source == view->columns->source &&
-                view->columns[i].index == (int64_t)i;
-    return whole ? (scaling){view->columns->source, view} : (scaling){.source = edge};
-}
-
-bool scaling_has(const scaling *self, int64_t column) {
-    return !self->scaler || column < (int64_t)self->scaler->count;
-}
-
-float scaling_apply(const scaling *self, int64_t column, float x) {
-    return (float)column_apply(&self->scaler->columns[column], x);
 }

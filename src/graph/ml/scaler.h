@@ -21,18 +21,4 @@ graph_edge *scaler_apply(graph *g, graph_node *before, graph_edge *x, const cast
 /* The rewrite of Mul and Div: makes a Scaler of one that scales the columns of an input table. */
 castor_status scaler_recognize(graph *g, graph_node *node);
 
-/* A value that is (source - offset) * factor + shift in float32, column by column. */
-typedef struct {
-    graph_edge *source;
-    const struct table_view *scaler; /* NULL if the value is the source itself */
-} scaling;
-
-scaling scaling_of(graph_edge *edge);
-
-/* False if there is no such column. */
-bool scaling_has(const scaling *self, int64_t column);
-
-/* Bit for bit what float32 arithmetic gives. There must be a scaler. */
-float scaling_apply(const scaling *self, int64_t column, float x);
-
 #endif

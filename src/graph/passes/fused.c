@@ -8,9 +8,9 @@
 #include "graph/ml/columns/affine.h"
 #include "graph/ml/columns/bayes.h"
 #include "graph/ml/columns/columns.h"
-#include "graph/ml/trees/trees.h"
 #include "graph/ml/columns/power.h"
 #include "graph/ml/columns/thresholds.h"
+#include "graph/ml/trees/trees.h"
 #include "graph/ops/family.h"
 #include "graph/ops/numeric.h"
 

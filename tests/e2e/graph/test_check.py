@@ -92,8 +92,8 @@ def test_a_bad_input_is_named_with_its_position(bad, word):
 
 def test_scores_that_tie_within_the_margin_may_give_either_label():
     nodes = [node("Mul", ["x", "w"], ["scores"]), node("ArgMax", ["scores"], ["y"], axis=1)]
-    save(nodes, {"w": np.ones(4, np.float32)}, np.int64)
-    report = check([[0, 1e-12, 0, 0]])
+    save(nodes, {"w": np.full(4, 1e-4, np.float32)}, np.int64)
+    report = check([[0, 1e-9, 0, 0]])
     assert report["passed"]
     assert report["outputs"][0]["error"] == 1
 
@@ -203,11 +203,11 @@ def test_an_integer_overflow_gives_the_limit_of_integers():
 
 def test_a_flipped_tie_is_not_called_an_overflow():
     nodes = [
-        node("Mul", ["x", "w"], ["a"]),
+        node("MatMul", ["x", "w"], ["a"]),
         node("Greater", ["a", "zeros"], ["above"], name="decides"),
         node("Where", ["above", "zeros", "high"], ["y"]),
     ]
-    weights = {"w": np.ones(4), "zeros": np.zeros(4), "high": np.full(4, 900)}
+    weights = {"w": np.eye(4), "zeros": np.zeros(4), "high": np.full(4, 900)}
     save(nodes, {name: array.astype(np.float32) for name, array in weights.items()})
     assert_refused([[1, 1e-12, 2, 3]], "node 'decides'", "tie")
     assert "overflow" not in refusal("check", "model.onnx", "x.npy")

@@ -131,8 +131,14 @@ typedef struct {
     size_t *places; /* in the table */
 } group;
 
+/* An encoder's results are in range, but may be NaN. */
+static bool comes_in_digits(const table_column *column) {
+    return column_is_given(column) ||
+           (column_has_forms(column) && column_has_step(column, COLUMN_FILL));
+}
+
 static int kind_of(const table_column *column) {
-    if (!column_is_given(column))
+    if (!comes_in_digits(column))
         return GROUP_COMPUTED;
     bool rounded = column_order_form(column) == FORM_ORDER;
     return (column_has_step(column, COLUMN_FILL) ? GROUP_FILLED : 0) | (rounded ? GROUP_SINGLE : 0);
@@ -303,7 +309,7 @@ bool table_is_affine(const table_view *view) {
         const table_column *column = &view->columns[i];
         if (column_has_step(column, COLUMN_AT_LEAST) || column_has_step(column, COLUMN_AT_MOST))
             return false;
-        given |= column_is_given(column);
+        given |= comes_in_digits(column);
     }
     return given;
 }

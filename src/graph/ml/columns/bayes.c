@@ -52,19 +52,21 @@ static bool is_along(const graph_node *node, int64_t axis) {
 /* Whether scores of [rows][classes] are only ranked, and taken less their LogSumExp. */
 static bool only_gaps_matter(const graph_node *scores) {
     const graph_edge *total = NULL;
-    size_t readers = 0;
+    size_t readers = 0, differences = 0;
     for (const graph_node *later = scores->next; later; later = later->next) {
         if (node_input(later, 0) != scores->out[0])
             continue;
         const graph_node *column = only_reader(later, "Reshape");
-        if (node_is(later, "ReduceLogSumExp") && is_along(later, 1) && only_reader(column, "Sub"))
+        if (!total && node_is(later, "ReduceLogSumExp") && is_along(later, 1) &&
+            only_reader(column, "Sub"))
             total = column->out[0];
         else if (!(node_is(later, "ArgMax") && is_along(later, 1)) &&
                  !(node_is(later, "Sub") && total && node_input(later, 1) == total))
             return false;
         readers++;
+        differences += node_is(later, "Sub");
     }
-    return scores->out[0] && readers == scores->out[0]->uses && readers == 3 && total;
+    return scores->out[0] && readers == scores->out[0]->uses && differences == 1;
 }
 
 static bool is_weight(const graph_edge *edge) {

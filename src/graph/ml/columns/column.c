@@ -3,12 +3,21 @@
 #include <stdlib.h>
 
 #include "graph/ml/columns/columns.h"
+#include "graph/ml/columns/encoders.h"
 #include "graph/ml/columns/trace.h"
 #include "graph/ml/ml.h"
 #include "graph/ops/expansion.h"
 
 bool column_is_given(const table_column *self) {
     return self->source->kind == EDGE_INPUT;
+}
+
+static bool gives_floats(const graph_node *encoder) {
+    return ml_node_is(encoder, "LabelEncoder") && dtype_is_float(encoder->out[0]->table->dtype);
+}
+
+bool column_has_forms(const table_column *self) {
+    return column_is_given(self) || gives_floats(self->source->producer);
 }
 
 castor_dtype column_source_type(const table_column *self) {
@@ -98,6 +107,19 @@ graph_edge *columns_picked(const formula *e, graph_edge *x, size_t width, const 
     return all ? x : with_int(e, ADD(e, "Gather", x, expansion_ints(e, places, count)), "axis", 1);
 }
 
+/* A copy of an encoder whose values are in that form. The two share their matches. */
+static graph_edge *encoded_in_form(const formula *e, const graph_node *encoder, input_form form) {
+    const castor_array *given = &encoder->in[ENCODER_VALUES]->constant;
+    bool real = dtype_is_float(form_dtype(&form, given->dtype));
+    graph_edge *values =
+        (real ? ml_secret : ml_secret_integers)(e->g, "values", &given->shape, NULL);
+    graph_edge *result = formula_repeat(e, encoder, encoder->in[0]);
+    for (int64_t i = 0; result && i < castor_shape_count(&given->shape); i++)
+        values->constant.values[i] = form_value(&form, given->values[i]);
+    node_set_input(e->g, result ? result->producer : NULL, ENCODER_VALUES, values);
+    return result;
+}
+
 /* For distinct places in rising order. */
 static graph_edge *read_source(const formula *e, graph_edge *source, const int64_t *places,
                                size_t count, input_form form, castor_dtype dtype) {
@@ -106,6 +128,8 @@ static graph_edge *read_source(const formula *e, graph_edge *source, const int64
     graph_edge *x = given ? columns_in_form(e->g, e->node, source,
                                             count < view->count ? places : NULL, count, form)
                           : source;
+    if (!given && (form.kind != FORM_NUMBER || form.takes_missing))
+        x = encoded_in_form(e, source->producer, form);
     if (view->shape.rank != 2)
         x = ADD(e, "Reshape", x, INTS(e, -1, (int64_t)view->count));
     x = given ? x : columns_picked(e, x, view->count, places, count);

@@ -50,7 +50,8 @@ static int64_t find_cut(const test *self) {
     bool first = holds(self, -INFINITY);
     while (high - low > 1) {
         int64_t middle = low + (high - low) / 2;
-        *(holds(self, number_of_order(self->form, middle)) == first ? &low : &high) = middle;
+        double x = self->form == FORM_ORDER ? float_of_order(middle) : double_of_order(middle);
+        *(holds(self, x) == first ? &low : &high) = middle;
     }
     return high;
 }

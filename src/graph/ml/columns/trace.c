@@ -373,6 +373,8 @@ static size_t changes_of(change *out, graph *g, const graph_node *node, size_t t
 void table_trace(graph *g, graph_node *node) {
     if (!node_input(node, 0) || node->out_count == 0 || !node->out[0])
         return;
+    if (ml_node_is(node->in[0]->producer, "LabelEncoder") && !node->in[0]->is_text)
+        table_of(g, node->in[0]);
     if (node_is(node, "Concat Flatten Gather Identity Reshape Slice Split Squeeze Unsqueeze") ||
         ml_node_is(node, "ArrayFeatureExtractor")) {
         trace_move(g, node);

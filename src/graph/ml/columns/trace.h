@@ -51,6 +51,9 @@ const table_view *table_of(graph *g, graph_edge *edge);
 /* Whether the source is an input of the model, which comes in any form. */
 bool column_is_given(const table_column *self);
 
+/* Whether the source comes in any form: it is given, or is one of an encoder's floats. */
+bool column_has_forms(const table_column *self);
+
 /* Whether the source holds only zeros and ones, as a one-hot encoder's result does. */
 bool column_is_bit(const table_column *self);
 
@@ -67,7 +70,8 @@ double column_apply(const table_column *self, double x);
 form_kind column_order_form(const table_column *self);
 
 /* The sources of these columns, without their steps, as [rows][count] from new nodes ahead of
- * `before`. Any form but FORM_NUMBER needs given columns. Numbers are cast to `dtype`. */
+ * `before`. Any form but the plain number needs columns that have forms. Numbers are cast to
+ * `dtype`. */
 graph_edge *columns_read(graph *g, graph_node *before, const table_column *columns, size_t count,
                          input_form form, castor_dtype dtype);
 

@@ -13,7 +13,7 @@ typedef struct {
 
 static feature_key traced_key(const table_column *column, bool trees_take_missing) {
     bool real = dtype_is_float(column_source_type(column));
-    if (!column_is_given(column))
+    if (!column_has_forms(column))
         return (feature_key){real && !column_is_bit(column) ? KEY_NUMBER : KEY_INTEGER,
                              .column = column};
     /* The trees themselves round an integer to float32. */
