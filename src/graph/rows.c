@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "graph/evaluate.h"
+#include "graph/ml/ml.h"
 
 enum { BATCHES = 3, BATCH_BYTES = 1 << 30 };
 
@@ -104,11 +105,19 @@ static void trace_known(tracer *self, const graph_node *node, const graph_edge *
         trace_count(self, out, edge);
 }
 
+/* ArrayFeatureExtractor lays the numbers that it finds out as a reshape would their indices. */
+static bool reshapes(const tracer *self, const graph_node *node, size_t input) {
+    return node->row->rows == ROWS_RESHAPED ||
+           (input == 1 && ml_node_is(node, "ArrayFeatureExtractor") &&
+            self->edges[node->in[0]->id].axis == NO_AXIS &&
+            value_in(self, 0, node->in[0])->dtype != CASTOR_TEXT);
+}
+
 /* A reshape keeps the distance between rows, counted in elements. */
-static bool carry_through_reshape(const tracer *self, edge_rows *out, const graph_node *node,
+static bool carry_through_reshape(const tracer *self, edge_rows *out, const graph_edge *source,
                                   const graph_edge *edge) {
-    const edge_rows *in = &self->edges[node->in[0]->id];
-    const castor_shape *from = &value_in(self, 0, node->in[0])->shape;
+    const edge_rows *in = &self->edges[source->id];
+    const castor_shape *from = &value_in(self, 0, source)->shape;
     const castor_shape *to = &value_in(self, 0, edge)->shape;
     int64_t distance = in->run * shape_span(from, in->axis + 1, from->rank);
     int64_t after = shape_span(to, out->axis + 1, to->rank);
@@ -225,8 +234,8 @@ static bool trace_secret(tracer *self, size_t label, const graph_node *node,
             continue;
         if (out->axis == NO_AXIS)
             return false;
-        if (node->row->rows == ROWS_RESHAPED)
-            return carry_through_reshape(self, out, node, edge);
+        if (reshapes(self, node, i))
+            return carry_through_reshape(self, out, node->in[i], edge);
         if (!carry(self, out, &has_run, label, node, i))
             return false;
         fed = true;
