@@ -37,6 +37,14 @@ castor_status call_open_model(known_model **known, client_call *self, const char
     return castor_model_runs_alone((*known)->model);
 }
 
+/* A run takes more than its live tensors, so they get only half of what the weights leave. */
+castor_status call_slice_bytes(uint64_t *out, const client_call *self, const castor_model *model) {
+    uint64_t weights = 0;
+    TRY(model_stored_bytes(&weights, model, self->count));
+    *out = MIN(self->slice_bytes, (self->room_bytes - MIN(weights, self->room_bytes)) / 2);
+    return CASTOR_OK;
+}
+
 castor_status call_request_run(client_call *self, Wire__Run run, const castor_shape *shapes,
                                size_t count) {
     uint8_t nonce[NONCE_BYTES];

@@ -9,6 +9,9 @@
 castor_status call_open_model(known_model **known, client_call *self, const char *name,
                               const uint8_t id[JOB_NAME_BYTES]);
 
+/* What the live tensors of a slice of this model may take, by the parties' answers. */
+castor_status call_slice_bytes(uint64_t *out, const client_call *self, const castor_model *model);
+
 /* Sends `run` to every party, with a fresh nonce and these shapes. */
 castor_status call_request_run(client_call *self, Wire__Run run, const castor_shape *shapes,
                                size_t count);

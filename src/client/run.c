@@ -82,15 +82,6 @@ static castor_status run_timing_shares(double *started, client_job *self) {
     return client_ports_receive(self->result->outputs, &self->ports, 0);
 }
 
-/* A run takes more than its live tensors, so they get only half of what the weights leave. */
-static castor_status find_slice_bytes(uint64_t *out, const client_job *self) {
-    const client_call *call = &self->call;
-    uint64_t weights = 0;
-    TRY(model_stored_bytes(&weights, self->known->model, call->count));
-    *out = MIN(call->slice_bytes, (call->room_bytes - MIN(weights, call->room_bytes)) / 2);
-    return CASTOR_OK;
-}
-
 /* Sends nothing. */
 static castor_status plan_job(client_job *self) {
     client_call *call = &self->call;
@@ -98,7 +89,7 @@ static castor_status plan_job(client_job *self) {
     drop_preparations(self);
     TRY(texts_check(self->known->model, self->inputs, self->input_count));
     slice_limits limits = {call->count, 0, rows};
-    TRY(find_slice_bytes(&limits.bytes, self));
+    TRY(call_slice_bytes(&limits.bytes, call, self->known->model));
     TRY(known_plan_obtain(&self->planned, &call->client->known, self->known, self->inputs,
                           self->input_count, &limits));
     self->cut = &self->planned->cut;

@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "client/job_calls.h"
 #include "client/joint/joint_run.h"
 #include "client/replicas/survey.h"
 #include "graph/texts.h"
@@ -50,11 +51,12 @@ static castor_status open_model(uint8_t graph_hash[ROSTER_HASH_BYTES], joint_run
     meet.job = message_bytes(self->id, sizeof self->id);
     for (int party = 0; party < call->count; party++)
         TRY(call_ask(call, party, MESSAGE(MEET, .meet = &meet)));
-    call->slice_bytes = UINT64_MAX;
+    call->slice_bytes = call->room_bytes = UINT64_MAX;
     for (int party = 0; party < call->count; party++) {
         Wire__Message *reply = NULL;
         TRY(call_reply(&reply, call, party, WIRE__MESSAGE__BODY_OPENED));
         call->slice_bytes = MIN(call->slice_bytes, reply->opened->slice_bytes);
+        call->room_bytes = MIN(call->room_bytes, reply->opened->room_bytes);
         if (party == 0) {
             roster_hash_graph(graph_hash, reply->opened->graph);
             TRY(learn_part(self, reply->opened));
@@ -96,7 +98,7 @@ static castor_status arrive(Wire__Arrival *arrival, joint_run *self) {
     key_generate(&self->fresh);
     arrival->by_id = self->joint.ids != NULL;
     arrival->fresh_key = message_bytes(self->fresh.public_key, KEY_BYTES);
-    arrival->slice_bytes = call->slice_bytes;
+    TRY(call_slice_bytes(&arrival->slice_bytes, call, self->result->known->model));
     arrival->slice_rows = self->options.slice_rows;
     arrival->wait_seconds = self->joint.wait_seconds;
     return message_send(call->links[0], MESSAGE(ARRIVAL, .arrival = arrival));

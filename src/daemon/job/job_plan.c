@@ -5,7 +5,6 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "castor/joint.h"
 #include "graph/stream/lower.h"
 #include "plan/cost.h"
 #include "runtime/state.h"
@@ -86,13 +85,17 @@ static castor_status lower_stream(job_plan *self, const castor_model *model,
     return sequence_pack(&self->packed.data, &self->packed.len, self->phases);
 }
 
-size_t job_plan_limit(castor_daemon *daemon) {
+static size_t full_limit(castor_daemon *daemon) {
     uint64_t budget = capacity_now(daemon->capacity).budget;
     return MIN(MAX(budget, LEAST_LOWERING_BYTES), LOWERING_BYTES);
 }
 
 static castor_status lower_within(job_plan *self, const store_lease *lease, const plan_terms *terms,
                                   size_t limit) {
+    if (terms->stages) {
+        TRY(stages_lower(&self->plan, terms->stages, terms->stage, terms->shapes, limit));
+        return pack_run(self);
+    }
     castor_model *model = NULL;
     TRY(read_model(&model, lease));
     castor_status status = castor_model_runs_alone(model);
@@ -111,36 +114,22 @@ static castor_status lower(job_plan *self, castor_daemon *daemon, const store_le
             return small;
         pthread_mutex_lock(&daemon->large_lowering);
     }
-    castor_status status = lower_within(self, lease, terms, job_plan_limit(daemon));
+    castor_status status = lower_within(self, lease, terms, full_limit(daemon));
     pthread_mutex_unlock(&daemon->large_lowering);
     return status;
 }
 
-static castor_status finish(job_plan *self, castor_daemon *daemon) {
+castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
+                             const store_lease *lease, const plan_terms *terms) {
+    TRY(create(out, key));
+    job_plan *self = *out;
+    TRY(lower(self, daemon, lease, terms));
     packed_plan_hash(self->packed_hash, self->packed);
     if (daemon->role != 0) {
         free(self->packed.data);
         self->packed = (ProtobufCBinaryData){0};
     }
     return measure(self, daemon);
-}
-
-castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             const store_lease *lease, const plan_terms *terms) {
-    TRY(create(out, key));
-    TRY(lower(*out, daemon, lease, terms));
-    return finish(*out, daemon);
-}
-
-castor_status job_plan_adopt(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             plan *made) {
-    if (create(out, key) != CASTOR_OK) {
-        plan_free(made);
-        return CASTOR_NO_MEMORY;
-    }
-    (*out)->plan = made;
-    TRY(pack_run(*out));
-    return finish(*out, daemon);
 }
 
 /* Other scales at the ports would give wrong numbers and no error. */

@@ -3,6 +3,7 @@
 #define CASTOR_DAEMON_JOB_JOB_PLAN_H
 
 #include "daemon/daemon.h"
+#include "graph/joint/stages.h"
 #include "plan/sequence.h"
 
 typedef struct {
@@ -21,18 +22,13 @@ typedef struct {
     const castor_shape *shapes;
     size_t shape_count;
     const Wire__Stream *stream; /* NULL unless the job is one */
+    const joint_stages *stages; /* likewise for a joint job, whose users have all been checked */
+    int stage;
 } plan_terms;
 
 /* A party's plan. Release *out even on failure. */
 castor_status job_plan_lower(job_plan **out, castor_daemon *daemon, const cache_key *key,
                              const store_lease *lease, const plan_terms *terms);
-
-/* The same for a plan that the caller has made, which it takes over even on failure. */
-castor_status job_plan_adopt(job_plan **out, castor_daemon *daemon, const cache_key *key,
-                             plan *made);
-
-/* The host memory that making a plan may take. */
-size_t job_plan_limit(castor_daemon *daemon);
 
 /* Fails unless it is the plan for which a client encodes and decodes. */
 castor_status job_plan_expect(const job_plan *self, const uint8_t hash[PLAN_HASH_BYTES]);

@@ -113,7 +113,7 @@ static castor_status obtain_plan(party_job *self) {
             TRY(served_job_tell_parties(own, WIRE__SIGNAL__LOWER, true));
             TRY(channel_flush(peers_link(own->peers, ROLE_DEALER)));
         }
-        plan_terms terms = {self->shapes, self->run->n_shapes, self->run->stream};
+        plan_terms terms = {self->shapes, self->run->n_shapes, .stream = self->run->stream};
         TRY(served_job_lower(own, &key, &terms));
     }
     return job_plan_expect(own->plan, self->run->plan_hash.data);

@@ -132,6 +132,7 @@ static castor_status take_part(visit *self) {
     served_job *own = &self->served;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.slice_bytes = served_job_slice_bytes(own);
+    opened.room_bytes = served_job_room_bytes(own);
     channel_set_timeout(own->request->caller, CLIENT_SECONDS);
     channel_name_user(own->request->caller);
     TRY(served_job_name(own, self->meet->name, self->meet->job));

@@ -62,9 +62,12 @@ static castor_status signal_users(joint_job *self, Wire__Signal signal) {
     return tell_users(self, MESSAGE(SIGNAL, .signal = signal));
 }
 
-static void allow_users(joint_job *self, double seconds) {
-    for (int user = 0; user < self->users; user++)
+/* `work` is what `castor jobs` shows meanwhile, or NULL. */
+static void allow_users(joint_job *self, double seconds, const char *work) {
+    for (int user = 0; user < self->users; user++) {
         channel_set_timeout(self->host->links[user], seconds);
+        scheduler_waits_for(self->host->seats[user]->job->ticket, work);
+    }
 }
 
 /* ---- Before any share moves ---- */
@@ -169,15 +172,13 @@ static castor_status prepare(joint_job *self, Wire__Roster *message) {
     TRY(count_rows(self));
     TRY(self->leads ? tell_users(self, MESSAGE(ROSTER, .roster = message))
                     : signal_users(self, WIRE__SIGNAL__ACCEPTED));
-    if (self->roster.by_id) {
-        scheduler_waits_for(self->served->ticket, "the matching of ids");
-        allow_users(self, CLIENT_SECONDS + SECONDS_PER_ID * (double)self->roster.all_rows);
-    }
+    if (self->roster.by_id)
+        allow_users(self, CLIENT_SECONDS + SECONDS_PER_ID * (double)self->roster.all_rows,
+                    "the matching of ids");
     if (self->roster.by_id && self->leads)
         TRY(relay_matching(self));
     TRY(read_terms(self));
-    allow_users(self, CLIENT_SECONDS);
-    scheduler_waits_for(self->served->ticket, NULL);
+    allow_users(self, CLIENT_SECONDS, NULL);
     return CASTOR_OK;
 }
 
@@ -197,13 +198,9 @@ static cache_key plan_key(const joint_job *self, int stage) {
 static castor_status obtain_plan(joint_job *self, int stage) {
     served_job *own = self->served;
     cache_key key = plan_key(self, stage);
-    if (!served_job_find_plan(own, &key)) {
-        plan *made = NULL;
-        TRY(served_job_pass(own, GATE_LOWERING));
-        TRY(stages_lower(&made, &self->stages, stage, self->shapes, job_plan_limit(own->daemon)));
-        TRY(job_plan_adopt(&own->plan, own->daemon, &key, made));
-        scheduler_give(own->ticket, GATE_LOWERING);
-    }
+    plan_terms terms = {self->shapes, .stages = &self->stages, .stage = stage};
+    if (!served_job_find_plan(own, &key))
+        TRY(served_job_lower(own, &key, &terms));
     const uint8_t *expected = self->terms->plan_hashes.data + (size_t)stage * PLAN_HASH_BYTES;
     return job_plan_expect(own->plan, expected);
 }
