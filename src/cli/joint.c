@@ -1,6 +1,8 @@
 #include "cli/joint.h"
 
+#include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/output/report.h"
 
@@ -54,8 +56,21 @@ int joint_read_options(joint_side *self, const call *given) {
     return 0;
 }
 
+static void warn_of_spaces(const inputs *own) {
+    for (size_t row = 0; own->ids && row < own->rows; row++) {
+        const unsigned char *id = (const unsigned char *)own->ids[row];
+        if (*id && (isspace(*id) || isspace(id[strlen(own->ids[row]) - 1]))) {
+            warning("the id of row %zu begins or ends with a space, and so matches only one that "
+                    "does too",
+                    row + 1);
+            return;
+        }
+    }
+}
+
 int joint_take_part(castor_result **out, joint_side *self, castor_client *client, const char *name,
                     const inputs *own, const castor_run_options *options) {
+    warn_of_spaces(own);
     /* The columns have been found by that upload's names. */
     self->options.upload = self->part->upload;
     self->options.ids = own->ids;

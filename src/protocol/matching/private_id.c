@@ -51,7 +51,7 @@ static int compare_ids(const void *left, const void *right) {
 
 castor_status private_id_check(const char *const *ids, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (!ids[i] || !ids[i][0])
+        if (!ids[i] || !ids[i][strspn(ids[i], " \t\r\n")])
             return FAIL(CASTOR_INVALID, "row %zu has an empty id", i + 1);
     const char *const **sorted = (const char *const **)calloc(count + 1, sizeof *sorted);
     if (!sorted)

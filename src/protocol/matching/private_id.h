@@ -52,7 +52,7 @@ typedef struct {
     void *context;
 } match_link;
 
-/* Refuses an id that is NULL, empty or repeated, by its row. */
+/* Refuses an id that is NULL, blank or repeated, by its row. */
 castor_status private_id_check(const char *const *ids, size_t count);
 
 /* Gives each of this side's ids its place. Both sides have the same `salt`, which goes into H. */

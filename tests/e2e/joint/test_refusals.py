@@ -117,6 +117,13 @@ def test_a_replaced_model_ends_the_wait(cluster, rows):
     assert_completes(cluster, rows)
 
 
+@pytest.mark.usefixtures("rows")
+def test_so_does_a_removed_one(cluster):
+    bank = waiting_bank(cluster)
+    cluster.castor("model", "rm", "risk")
+    assert "no model" in bank.end(2).errors
+
+
 def test_a_user_who_never_comes_is_named(cluster, rows):
     elsewhere = User(cluster, "telco", "risk", "telco.csv", *ID, "--wait=1", label="june")
     bank = User(cluster, "bank", "risk", "bank.csv", *ID, "--wait=1")
@@ -143,6 +150,17 @@ def test_a_provider_who_dies_in_the_job_is_named(cluster, rows):
     users[1].end(-signal.SIGKILL)
     assert "user telco has gone" in users[0].end(1).errors
     assert_completes(cluster, rows)
+
+
+def test_so_is_one_who_dies_in_the_matching(cluster):
+    put_score(cluster, "risk")
+    customers(20000, 2, 1)
+    bank, telco = by_id(cluster, "risk")
+    wait_until(lambda: "matching" in castor("jobs", *cluster.flags_of("bank")).stdout)
+    bank.process.kill()
+    bank.end(-signal.SIGKILL)
+    assert "user bank has gone" in telco.end(1).errors
+    assert_completes(cluster, customers(6, 6, 4)[1])
 
 
 def test_jobs_shows_whom_a_user_waits_for_and_cancel_ends_the_wait(cluster, rows):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import assert_close, node, port, save_model
+from harness import Cluster, assert_close, node, port, refusal, save_model
 from users import (
     SPLIT,
     User,
+    add_clients,
     by_id,
     customers,
     end_all,
@@ -38,7 +39,7 @@ def test_the_recipient_gets_the_common_rows_in_its_own_order_and_the_other_nothi
 
 def test_ids_are_compared_as_text(cluster):
     ours, theirs = (
-        ["007", "7", "Zoë", "a,b", "名前", "1e3"],
+        ["007", "7", "Zoë", "a,b", "名前", "1000 "],
         ["名前", "1000", "07", "a,b", "Zoë", "7"],
     )
     left, right = np.arange(12).reshape(6, 2) / 8, np.arange(18).reshape(6, 3) / 8
@@ -46,7 +47,8 @@ def test_ids_are_compared_as_text(cluster):
     write_table("telco.csv", theirs, right, delimiter="\t")
     put_score(cluster, "risk", *SPLIT, "--to", "score=telco,auditor")
     auditor = User(cluster, "auditor", "risk")
-    _, telco, auditor = end_all([*by_id(cluster, "risk"), auditor])
+    bank, telco, auditor = end_all([*by_id(cluster, "risk"), auditor])
+    assert "row 6 begins or ends with a space" in bank.errors
     expected = score(np.hstack([left[[4, 3, 2, 1]], right[[0, 3, 4, 5]]]))
     assert telco.outputs["id"].tolist() == ["名前", "a,b", "Zoë", "7"]
     assert_close(telco.outputs["score"], expected)
@@ -97,6 +99,39 @@ def test_three_providers_by_position_on_three_parties():
     ]
     assert_close(shop.outputs["scaled"], x * extra)
     assert_close(bank.outputs["positive"], np.maximum(x, 0))
+
+
+def test_eight_providers_meet_at_the_first_replica_that_is_well():
+    names, x = [f"clinic{i}" for i in range(9)], np.arange(27.0).reshape(3, 9)
+    policy = [*(f"--from=X[{i}]={name}" for i, name in enumerate(names[:8])), "--to=y=clinic8"]
+    with Cluster("pair", replicas=2) as cluster:
+        add_clients(cluster, names)
+        cluster.start()
+        nodes = [node("Neg", ["X"], ["y"])]
+        put_graph(cluster, "m", nodes, {"y": ["n", 9]}, *policy, "--from=X[8]=clinic7", width=9)
+        nine = ["model", "put", "m", "model.onnx", *policy, "--from=X[8]=clinic8", *cluster.flags]
+        assert "at most 8 providers" in refusal(*nine)
+        assert cluster.stop("dealer") == 0
+        files = [write_table(f"{i}.csv", None, x[:, i : i + 1 + i // 7]) for i in range(8)]
+        users = [User(cluster, name, "m", file) for name, file in zip(names, files, strict=False)]
+        recipient = end_all([User(cluster, "clinic8", "m"), *users])[0]
+    assert recipient.stats["replica"] == 1
+    assert_close(recipient.outputs["y"], -x)
+
+
+def test_a_look_up_at_several_secret_places_keeps_the_rows_apart(cluster):
+    """As in a model of nearest neighbours."""
+    nodes = [
+        node("TopK", ["X", "two"], ["best", "places"]),
+        node("ArrayFeatureExtractor", ["table", "places"], ["flat"], domain="ai.onnx.ml"),
+        node("Reshape", ["flat", "pairs"], ["y"]),
+    ]
+    table = np.array([5, 1, 4, 2, 3], np.float32)
+    weights = {"two": np.array([2]), "table": table, "pairs": np.array([-1, 2])}
+    put_graph(cluster, "near", nodes, {"y": ["n", 2]}, *SPLIT, "--to=y=bank", weights=weights)
+    _, rows = customers(6, 7, 4)
+    bank, _ = end_all(by_id(cluster, "near", "--slice-rows", 5))
+    assert_close(bank.outputs["y"], table[np.argsort(-rows)[:, :2]])
 
 
 def test_by_position_a_model_may_mix_rows_or_compare_two_lists(cluster):

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import assert_close, node
+from harness import assert_close, node, port, save_model
 from users import SPLIT, WEIGHTS, User, by_id, customers, end_all, put_graph, score, write_table
 
 ROWS = {"axes": np.array([0])}
@@ -32,6 +32,28 @@ def test_totals_count_only_the_matched_rows_and_do_not_show_which(cluster):
     bank, _ = end_all(by_id(cluster, "totals"))
     assert not bank.outputs["total"].any()
     assert not bank.outputs["means"].any()
+
+
+def test_a_calibrated_model_counts_and_adds_far_more_rows_than_its_samples(cluster):
+    nodes = [
+        node("Greater", ["X", "limit"], ["over"]),
+        node("Cast", ["over"], ["ones"], to=7),
+        node("ReduceSum", ["ones", "axes"], ["count"]),
+        node("ReduceSum", ["X", "axes"], ["sum"]),
+        node("ReduceMean", ["X"], ["mean"], axes=[0]),
+    ]
+    outputs = [port("count", [1, 5], np.int64), port("sum", [1, 5]), port("mean", [1, 5])]
+    save_model(
+        "model.onnx", nodes, [port("X", ["n", 5])], outputs, {"limit": np.float32(1.70005), **ROWS}
+    )
+    _, rows = customers(400, 400, 390)
+    np.save("samples.npy", rows[:1])
+    policy = [*SPLIT, "--to=count,sum,mean=bank"]
+    cluster.castor("model", "put", "m", "model.onnx", "--calibrate", "samples.npy", *policy)
+    bank, _ = end_all(by_id(cluster, "m"))
+    assert bank.outputs["count"].tolist() == [(rows > 1.70005).sum(0).tolist()]
+    assert_close(bank.outputs["sum"], rows.sum(0, keepdims=True))
+    assert_close(bank.outputs["mean"], rows.mean(0, keepdims=True))
 
 
 def test_a_total_may_be_far_larger_than_other_values(cluster):

@@ -51,7 +51,7 @@ def customers(bank, telco, common, seed=0):
     random = np.random.default_rng(seed)
     count = bank + telco - common
     ids = np.array([f"{i:06}" for i in range(count)])
-    values = random.uniform(0.5, 3, (count, 5)).round(3)
+    values = random.uniform(0.5, 3, (count, 5)).round(4)
     first, second = random.permutation(bank), random.permutation(np.arange(count - telco, count))
     write_table("bank.csv", ids[first], values[first, :2])
     write_table("telco.csv", ids[second], values[second, 2:], delimiter=";", encoding="utf-8-sig")

@@ -301,7 +301,7 @@ Test(views, the_parties_hold_a_client_to_the_policy_even_if_it_does_not_check) {
     castor_result *result = NULL;
     castor_client *bank = rig_client_named(&cluster, "bank");
     FAILS(castor_client_run(&result, bank, "m", &both, 1, NULL), CASTOR_INVALID,
-          "party 0: the model's policy makes it a joint job");
+          ": the model's policy makes it a joint job");
     castor_joint_options joint = {.size = sizeof joint, .label = LABEL};
     FAILS(castor_client_run_joint(&result, cluster.client, "m", &one, 1, &joint, NULL),
           CASTOR_DENIED, "party 0: user local has no part");

@@ -194,6 +194,7 @@ Test(private_id, a_bad_id_is_refused_by_its_row_and_not_by_its_text) {
     cr_expect_eq(private_id_check((const char *[]){"7", "07", "7 "}, 3), CASTOR_OK);
     cr_expect_eq(private_id_check((const char *[]){"a", ""}, 2), CASTOR_INVALID);
     cr_expect_str_eq(castor_error(), "row 2 has an empty id");
+    cr_expect_eq(private_id_check((const char *[]){" "}, 1), CASTOR_INVALID);
     cr_expect_eq(private_id_check((const char *[]){NULL}, 1), CASTOR_INVALID);
     cr_expect_eq(private_id_check((const char *[]){"b", "a", "c", "a"}, 4), CASTOR_INVALID);
     cr_expect_str_eq(castor_error(), "duplicate id: rows 2 and 4 have the same one");
