@@ -127,6 +127,22 @@ castor_status prompt_as_matrix(castor_array *out, const castor_array *given) {
     return CASTOR_OK;
 }
 
+/* How many positions the tables have that are read at a position plus a public number. */
+static int64_t shifted_table_length(const graph *g, const graph_edge *positions) {
+    int64_t least = CASTOR_MAX_CONTEXT;
+    for (const graph_node *node = g->first; node; node = node->next) {
+        const graph_node *sum = node_is(node, "Gather") ? node->in[1]->producer : NULL;
+        if (!node_is(sum, "Add") || sum->in[0] != positions || node_int(node, "axis", 0) != 0)
+            continue;
+        const graph_edge *table = node->in[0], *shift = sum->in[1];
+        if (table->kind == EDGE_CONSTANT && table->constant.shape.rank > 0 &&
+            shift->secrecy == SECRECY_PUBLIC && castor_shape_count(&shift->constant.shape) == 1)
+            least = (int64_t)fmax(1, fmin((double)least, (double)table->constant.shape.dims[0] -
+                                                             shift->constant.values[0]));
+    }
+    return least;
+}
+
 decoder_limits decoder_limits_of(const graph *g, const decoder_ports *ports, const plan *p) {
     decoder_limits limits = {.vocabulary = (int64_t)INTEGER_LIMIT};
     limits.pads = ports->mask != NO_PORT && ports->positions != NO_PORT &&
@@ -134,6 +150,9 @@ decoder_limits decoder_limits_of(const graph *g, const decoder_ports *ports, con
     limits.one_at_a_time = g->inputs[ports->ids].port.shape.dims[1] == 1;
     /* Without padding, each length takes a plan of its own. */
     limits.context = limits.pads ? CASTOR_MAX_CONTEXT : MAX_PHASES;
+    if (ports->positions != NO_PORT)
+        limits.context =
+            MIN(limits.context, shifted_table_length(g, g->inputs[ports->positions].edge));
     for (size_t i = 0; p && i < p->input_count; i++) {
         const plan_port *port = &p->inputs[i];
         if (port->index >= 0 && (size_t)port->index == ports->positions)

@@ -82,10 +82,18 @@ size_t kept_output_of(const graph *g, size_t input) {
     return output != NO_PORT && kept_input_of(g, output) == input ? output : NO_PORT;
 }
 
+const graph_edge *kept_source(const graph *g, size_t output) {
+    const graph_edge *edge = g->outputs[output].edge;
+    while (node_is(edge->producer, "Cast") &&
+           node_int(edge->producer, "to", 0) == g->outputs[output].port.dtype)
+        edge = edge->producer->in[0];
+    return edge;
+}
+
 int kept_growing_axis(const graph *g, size_t output) {
     enum { ATTENTION_AXIS = 2, ATTENTION_PAST = 3 };
     size_t input = kept_input_of(g, output);
-    const graph_edge *present = g->outputs[output].edge;
+    const graph_edge *present = kept_source(g, output);
     const graph_node *node = present->producer;
     if (input == NO_PORT || !node)
         return NOT_GROWING;

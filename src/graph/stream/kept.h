@@ -16,6 +16,9 @@ castor_status graph_keep_numbered(graph *g, size_t output, size_t input);
 size_t kept_input_of(const graph *g, size_t output);
 size_t kept_output_of(const graph *g, size_t input);
 
+/* The edge of an output, ahead of any casts to its own type. */
+const graph_edge *kept_source(const graph *g, size_t output);
+
 /* A cache is a kept output that is its input with more rows. This is their axis, or NOT_GROWING. */
 int kept_growing_axis(const graph *g, size_t output);
 

@@ -53,7 +53,7 @@ static value *make_input(lowering_hooks *hooks, builder *b, size_t index) {
         return self->first
                    ? v_input_of_size(b, (int32_t)index, which.dtype, &which.shape, which.size)
                    : v_kept(b, &which);
-    self->views[self->graph->outputs[output].edge->id] = cache_view_start();
+    self->views[kept_source(self->graph, output)->id] = cache_view_start();
     return v_cache(b, &which, axis);
 }
 
