@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "graph/model.h"
+#include "graph/stream/kept.h"
 
 void rig_create(rig *out, int parties) {
     *out = (rig){.options.device = "cpu", .members.parties = parties};
@@ -127,6 +127,26 @@ static castor_model *make_model(int64_t width, double factor) {
 
 castor_status rig_put(rig *self, const char *name, int64_t width, double factor) {
     castor_model *model = make_model(width, factor);
+    castor_status status = castor_client_put(self->client, name, model);
+    castor_model_free(model);
+    return status;
+}
+
+castor_status rig_put_running_sum(rig *self, const char *name, int64_t width) {
+    graph *source = NULL;
+    MUST(graph_create(&source, 16));
+    castor_port port = {"x", CASTOR_FLOAT32, *SHAPE(CASTOR_FREE, width), {"batch"}};
+    graph_edge *operands[2] = {graph_add_input(source, &port)};
+    port.name = "sum";
+    operands[1] = graph_add_input(source, &port);
+    graph_edge *total = graph_add_node(source, NULL, "", "Add", 17, operands, 2, 1)->out[0];
+    port.name = "y";
+    graph_add_output(source, &port, total);
+    port.name = "next";
+    graph_add_output(source, &port, total);
+    MUST(graph_keep(source, &(castor_kept){"next", "sum"}, 1));
+    castor_model *model = NULL;
+    MUST(model_from_graph(&model, source, 0));
     castor_status status = castor_client_put(self->client, name, model);
     castor_model_free(model);
     return status;

@@ -64,6 +64,9 @@ castor_client *rig_client_named(rig *self, const char *name);
 /* Puts y = relu(x) * factor for rows of `width`, with the factors as secret weights. */
 castor_status rig_put(rig *self, const char *name, int64_t width, double factor);
 
+/* Puts a model for streams, whose output y is the sum of all its inputs x so far. */
+castor_status rig_put_running_sum(rig *self, const char *name, int64_t width);
+
 /* Rows of `width` that hold first, first + step, first + 2 step, ... */
 castor_array rig_input(int64_t rows, int64_t width, double first, double step);
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_counts import count_job, final_counts
+from decoder_model import assert_greedy, generate, prompt_of, save_decoder
 from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
 from sided_model import save_tied
 
@@ -171,3 +172,20 @@ def test_devices_says_when_tensor_cores_are_not_used(monkeypatch):
     monkeypatch.setenv("CUDA_DOUBLE_FAULT", "no-blas")
     listed = json.dumps(json.loads(castor("devices", "--json").stdout))
     assert "plain kernels: cannot load libcublasLt" in listed
+
+
+def test_a_stream_allocates_nothing_for_further_steps_and_wipes_its_state():
+    prompt = prompt_of(1, 3)
+    with Cluster("cluster") as cluster:
+        cluster.start("--device", "cuda")
+        cluster.castor("model", "put", "lm", save_decoder("model.onnx"))
+        counts = []
+        for tokens in 2, 2, 6:
+            assert_greedy(prompt, generate("lm", prompt, tokens, *cluster.flags)[0])
+            counts.append(final_counts(cluster))
+    for role in cluster.roles:
+        warm, short, long = (each[role] for each in counts)
+        for field in "allocations", "pinned_allocations":
+            assert long[field] - short[field] == short[field] - warm[field]
+        assert long["kernels"] - short["kernels"] > 2 * (short["kernels"] - warm["kernels"])
+        assert long["held_bytes"] == warm["held_bytes"] and long["unwiped_frees"] == 0

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from building import BUILD
-from harness import CASTOR, ROOT, Cluster, assert_close, save_mlp
+from harness import CASTOR, ROOT, Cluster, assert_close, node, port, refusal, save_mlp, save_model
 
 
 def run(*command):
@@ -99,3 +99,33 @@ def test_a_killed_party_is_named_and_the_dealer_goes_on():
         assert "party 1" in survivor.communicate(timeout=30)[1] and survivor.returncode == 1
         for party in [start(party, BUILD / "examples/statistics") for party in range(2)]:
             assert "mean" in party.communicate(timeout=60)[0] and party.returncode == 0
+
+
+def test_a_gru_over_a_sensors_readings(cluster):
+    random = np.random.default_rng(2)
+    shapes = {"w": (1, 24, 3), "r": (1, 24, 8), "head": (8, 1)}
+    weights = {n: random.normal(0, 0.6, shape).astype(np.float32) for n, shape in shapes.items()}
+    nodes = [
+        node("GRU", ["x", "w", "r", "", "", "h"], ["", "next_h"], hidden_size=8),
+        node("MatMul", ["next_h", "head"], ["score"]),
+    ]
+    inputs = [port("x", [1, 1, 3]), port("h", [1, 1, 8])]
+    outputs = [port("score", [1, 1, 1]), port("next_h", [1, 1, 8])]
+    save_model("gru.onnx", nodes, inputs, outputs, weights)
+    cluster.castor("model", "put", "pump", "gru.onnx", "--keep", "next_h=h")
+
+    readings, h, expected = random.normal(0, 1, (12, 3)), np.zeros(8), []
+    w, r = (weights[name].reshape(3, 8, -1) for name in "wr")
+    for x in readings:
+        update, reset = 1 / (1 + np.exp(-w[:2] @ x - r[:2] @ h))
+        h = update * h + (1 - update) * np.tanh(w[2] @ x + r[2] @ (reset * h))
+        expected.append(h @ weights["head"][:, 0])
+    np.savetxt("readings.csv", readings, delimiter=",")
+    key = cluster.folder / "admin.key"
+    done = run(BUILD / "examples/sensor", cluster.file, key, "pump", "readings.csv")
+    assert done.returncode == 0, done.stderr
+    assert_close(np.array(done.stdout.split(), float), expected)
+
+    np.save("x.npy", np.zeros((1, 1, 3)))
+    np.save("h.npy", np.zeros((1, 1, 8)))
+    assert "only in a stream" in refusal("run", "pump", "x.npy", "h.npy", *cluster.flags)

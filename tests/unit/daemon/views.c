@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/util.h"
+#include "castor/stream.h"
 #include "graph/model.h"
 #include "tests/support/rig.h"
 
@@ -162,6 +163,36 @@ Test(views, each_seed_is_fresh_on_kept_connections_and_known_only_to_those_it_is
     cr_assert(!is_blank(all[0]));
     for (size_t i = 1; i < count; i++)
         cr_assert_arr_neq(all[i], all[i - 1], SEED_BYTES);
+}
+
+Test(views, each_step_of_a_stream_hides_its_input_under_new_seeds) {
+    enum { STEPS = 3 };
+    static view seen[STEPS];
+    rig cluster;
+    castor_stream *steps = NULL;
+    is_client = true;
+    rig_create(&cluster, PARTIES);
+    rig_start(&cluster);
+    MUST(rig_put_running_sum(&cluster, "m", WIDTH));
+    MUST(castor_stream_open(&steps, cluster.client, "m", NULL));
+    castor_array input = rig_input(ROWS, WIDTH, 0, 0);
+    for (int i = 0; i < STEPS; i++) {
+        castor_result *result = NULL;
+        set_watching(&seen[i]);
+        MUST(castor_stream_step(&result, steps, &input, 1));
+        set_watching(NULL);
+        castor_result_free(result);
+        cr_assert_eq(seen[i].output_count, PARTIES, "the state is sent to nobody");
+        for (int before = 0; before < i; before++) {
+            cr_assert(looks_uniform(seen[i].inputs[0], -1, seen[before].inputs[0], WORDS));
+            for (int party = 0; party < PARTIES - 1; party++)
+                cr_assert_arr_neq(seen[i].input_seeds[party], seen[before].input_seeds[party],
+                                  SEED_BYTES);
+        }
+    }
+    castor_array_free(&input);
+    castor_stream_close(steps);
+    rig_stop(&cluster);
 }
 
 Test(views, the_dealer_hears_the_same_of_any_job_but_for_hashes) {
