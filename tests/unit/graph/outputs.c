@@ -6,7 +6,7 @@
 TestSuite(outputs, .timeout = 60);
 
 /* Rows enough for the check to take them in two slices. */
-enum { ROWS = 3, WIDTH = 1 << 19 };
+enum { ROWS = 5, WIDTH = 1 << 19 };
 
 Test(outputs, one_wrong_element_in_any_slice_is_refused) {
     graph_edge *x = NULL;
