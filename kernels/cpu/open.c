@@ -1,6 +1,7 @@
 /* Choosing the loops, and the table of operations. */
 #include "kernels/cpu/cpu.h"
 
+#include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,8 +142,10 @@ static castor_status choose_loops(const cpu_loops **out, const char *wanted) {
                 wanted ? wanted : "");
 }
 
-static void describe(cpu_backend *self) {
-    char brand[BRAND_BYTES + 1] = "CPU";
+static char brand[BRAND_BYTES + 1] = "CPU";
+
+/* Only once, since a hypervisor takes long over each CPUID. */
+static void read_brand(void) {
 #ifdef __x86_64__
     unsigned words[4];
     for (unsigned i = 0; i < BRAND_BYTES / sizeof words &&
@@ -152,6 +155,11 @@ static void describe(cpu_backend *self) {
 #endif
     for (size_t end = strlen(brand); end > 0 && brand[end - 1] == ' '; end--)
         brand[end - 1] = '\0';
+}
+
+static void describe(cpu_backend *self) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_brand);
     snprintf(self->base.description, sizeof self->base.description, "%s, %s, %zu thread%s",
              brand + strspn(brand, " "), self->loops->name, pool_threads(),
              pool_threads() == 1 ? "" : "s");

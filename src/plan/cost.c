@@ -30,13 +30,26 @@ static void enter(ledger *self, const step *s, const plan_cost *part) {
         add_cost(&self->nodes[s->node], part);
 }
 
-static plan_cost step_cost(const step *s, uint64_t parties) {
+bool plan_is_small(const plan *self) {
+    enum { MOST_BYTES = 96 << 10, MOST_MULTIPLY_ADDS = 1 << 20 };
+    uint64_t bytes = 0, multiply_adds = 0;
+    for (const step *s = self->steps; s < self->steps + self->step_count; s++) {
+        step_description sizes = step_describe(s);
+        bytes += type_of(s)->family == FAMILY_DEALT ? sizes.rows * sizes.record_bytes : 0;
+        multiply_adds += sizes.multiply_adds;
+        if (bytes > MOST_BYTES || multiply_adds > MOST_MULTIPLY_ADDS)
+            return false;
+    }
+    return bytes > 0;
+}
+
+static plan_cost step_cost(const step *s, uint64_t parties, bool small) {
     step_description sizes = step_describe(s);
     uint64_t stream = sizes.rows * sizes.record_bytes;
     uint64_t pairs = parties * (uint64_t)party_pairs(s, (int)parties) + (s->in[DEALER_PAIR] != 0);
     plan_cost cost = {.multiply_adds = pairs * sizes.multiply_adds};
     if (type_of(s)->family == FAMILY_DEALT) {
-        cost.dealer_bytes = transport_wire_bytes(stream);
+        cost.dealer_bytes = small ? stream : transport_wire_bytes(stream);
         parties--; /* one is sent its share */
     }
     cost.prg_bytes = 2 * parties * stream;
@@ -77,7 +90,9 @@ castor_status plan_predict(plan_cost *total, plan_cost *nodes, size_t node_count
     for (size_t first = 0, end = 0; status == CASTOR_OK && first < self->step_count; first = end) {
         end = round_end(self, first);
         for (size_t at = first; at < end; at++) {
-            plan_cost cost = step_cost(&self->steps[at], (uint64_t)parties);
+            plan_cost cost = step_cost(&self->steps[at], (uint64_t)parties, self->small);
+            if (self->small && total->dealer_bytes == 0)
+                cost.dealer_bytes = transport_wire_bytes(cost.dealer_bytes);
             cost.live_bytes = layout.live[at];
             enter(&book, &self->steps[at], &cost);
         }

@@ -50,6 +50,7 @@ typedef struct plan {
     step *steps;
     plan_port *inputs, *outputs, *probes;
     size_t tensor_count, step_count, input_count, output_count, probe_count;
+    bool small; /* see plan_is_small */
 } plan;
 
 /* How many of the outputs are not the alarm's. */
@@ -81,6 +82,10 @@ bool step_is_sound(const plan *self, const step *s);
 
 /* Checks every tensor and step, and that each tensor is written once, before it is read. */
 castor_status plan_check(const plan *self);
+
+/* Whether a run is so little work that the dealer sends all of it at the end, in one frame to the
+ * last party. A message for each step would cost more than the parties gain by starting early. */
+bool plan_is_small(const plan *self);
 
 /* The caller frees *bytes. Ports lose all but their tensors, and probes and labels are left out,
  * so the dealer learns no more than it needs. */

@@ -114,7 +114,9 @@ static castor_status fill(scheduler *self) {
     out->inputs = copy_ports(self, &out->input_count, draft->inputs, draft->input_count);
     out->outputs = copy_ports(self, &out->output_count, draft->outputs, draft->output_count);
     out->probes = copy_ports(self, &out->probe_count, draft->probes, draft->probe_count);
-    return out->inputs && out->outputs && out->probes ? plan_check(out) : CASTOR_NO_MEMORY;
+    TRY(out->inputs && out->outputs && out->probes ? plan_check(out) : CASTOR_NO_MEMORY);
+    out->small = plan_is_small(out);
+    return CASTOR_OK;
 }
 
 castor_status plan_schedule(plan **out, const plan *draft) {

@@ -139,7 +139,9 @@ static castor_status read_plan(plan *self, const Castor__Plan__Plan *m) {
     self->outputs = ports_of(self, m->outputs, m->n_outputs);
     self->input_count = m->n_inputs;
     self->output_count = m->n_outputs;
-    return self->inputs && self->outputs ? plan_check(self) : CASTOR_NO_MEMORY;
+    TRY(self->inputs && self->outputs ? plan_check(self) : CASTOR_NO_MEMORY);
+    self->small = plan_is_small(self);
+    return CASTOR_OK;
 }
 
 castor_status plan_unpack(plan **out, const uint8_t *bytes, size_t size) {

@@ -1,10 +1,13 @@
 /* The steps in which the dealer shares functions of its masks. All parties but one expand their
- * shares from their seeds, and the dealer sends that one the difference. They take turns. */
+ * shares from their seeds, and the dealer sends that one the difference. They take turns,
+ * unless the plan is small. */
 #include "base/status.h"
 #include "base/util.h"
 #include "runtime/runner.h"
 
 static int recipient(const job *self, const stream_pass *pass) {
+    if (self->plan->small)
+        return self->config.parties - 1;
     return (int)(pass->stream % (uint64_t)self->config.parties);
 }
 
@@ -17,9 +20,13 @@ static castor_status draw_the_others(job *self, stream_pass *pass) {
 }
 
 static castor_status send_difference(job *self, stream_pass *pass) {
-    TRY(staging_deal(self, recipient(self, pass), pass->args.sent, pass->bytes, pass->last));
-    if (pass->last)
-        self->spent.sent_bytes += transport_wire_bytes(pass->offset + pass->bytes);
+    bool last = pass->last && (!self->plan->small || pass->ends_run);
+    TRY(staging_deal(self, recipient(self, pass), pass->args.sent, pass->bytes, last));
+    self->message_bytes += pass->bytes;
+    if (last) {
+        self->spent.sent_bytes += transport_wire_bytes(self->message_bytes);
+        self->message_bytes = 0;
+    }
     return CASTOR_OK;
 }
 
@@ -60,6 +67,13 @@ castor_status job_drop_dealt(job *self) {
     return staging_flush(self);
 }
 
+static bool is_last_dealt(const plan *p, const step *s) {
+    while (++s < p->steps + p->step_count)
+        if (type_of(s)->family == FAMILY_DEALT && step_stream_bytes(s) > 0)
+            return false;
+    return true;
+}
+
 castor_status run_dealt(job *self, const step *s) {
     stream_pass pass = {
         .kernel = type_of(s)->kernel, .args = job_element_args(self, s), .fetch = fetch_shares};
@@ -71,6 +85,7 @@ castor_status run_dealt(job *self, const step *s) {
         pass.args.sent = job_buffer(self, pass.args.streams);
         pass.fetch = draw_the_others;
         pass.ship = send_difference;
+        pass.ends_run = is_last_dealt(self->plan, s);
     }
     return stream_run(self, &pass, s);
 }

@@ -11,6 +11,7 @@ struct job {
     uint64_t streams_used; /* of the dealer's seeds: one for each step that draws */
     uint64_t exports;      /* likewise, of the pairs' seeds */
     job_totals spent;
+    size_t message_bytes; /* that the dealer has sent of a message that it has not ended */
 
     uint8_t *arena;
     size_t state_bytes; /* of a stream's state, which lies beside it */
@@ -71,6 +72,7 @@ typedef struct stream_pass {
     uint64_t stream;      /* the nonce of this step's randomness */
     size_t offset, bytes; /* the current piece of the step's records */
     bool last;
+    bool ends_run; /* no later step of the plan deals */
     castor_status (*fetch)(job *self, struct stream_pass *pass);
     castor_status (*ship)(job *self, struct stream_pass *pass);
 } stream_pass;
