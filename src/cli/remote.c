@@ -40,15 +40,20 @@ static void show_progress(void *context, castor_stage stage, double done) {
     progress("%s [%s] %3.0f%%", doing[stage], bar, 100 * done);
 }
 
+/* A second signal ends the program at once. */
+void remote_catch_signals(bool catching) {
+    struct sigaction action = {.sa_handler = catching ? on_signal : SIG_DFL,
+                               .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
 static void watch(castor_client *client) {
     castor_client_on_progress(client, show_progress, NULL);
     /* The parties would see how long we take over the outputs, and so whether we accept them. */
     castor_client_keep_connections(client, false);
     watched = client;
-    /* A second signal ends the program at once. */
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    remote_catch_signals(true);
 }
 
 int remote_open(castor_client **out, const call *self) {

@@ -15,6 +15,9 @@ void remote_close(castor_client *client);
 /* Opens, acts and closes. */
 int remote_do(const call *self, int (*action)(castor_client *client, const call *self));
 
+/* Opening a client turns this on. Long work that cannot be cancelled turns it off meanwhile. */
+void remote_catch_signals(bool catching);
+
 /* Whether a signal has asked the program to stop since the client was opened. */
 bool remote_interrupted(void);
 

@@ -14,8 +14,7 @@ const option option_devices = {.name = "device",
                                .value = "DEV[,DEV...]",
                                .help = "cpu, cuda, cuda:N or auto; a list has one for each party",
                                .choices = "auto cpu cuda"};
-const option option_no_check = {.name = "no-check",
-                                .help = "skip the check of ranges in the clear"};
+const option option_no_check = {.name = "no-check", .help = "skip the check in the clear"};
 
 static bool names_a_file(const call *given) {
     const char *word = given->operands[0], *dot = strrchr(word, '.');
@@ -30,15 +29,51 @@ static int refuse_any(const call *given, const option *const *options, const cha
     return 0;
 }
 
-static int check_ranges(const target *self, const inputs *given) {
-    if (call_has(self->call, &option_no_check))
+static bool is_checked(const target *self) {
+    return self->local && !call_has(self->call, &option_no_check);
+}
+
+int target_check_inputs(const target *self, const inputs *given) {
+    if (!is_checked(self))
         return 0;
     progress("checking the ranges");
     return checked(castor_model_check(NULL, self->model, given->arrays, given->count));
 }
 
-/* The check may take long, and a daemon that died meanwhile would go unnoticed, so it is first. */
-static int check_and_start(target *self, const inputs *given) {
+static void stop_cluster(target *self) {
+    remote_close(self->client);
+    castor_local_stop(self->cluster);
+    self->client = NULL;
+    self->cluster = NULL;
+}
+
+/* A job cannot say at which node it failed, so a check that can speaks in its place. */
+static int explain_failure(target *self, const inputs *given) {
+    char *reason = strdup(castor_error());
+    stop_cluster(self);
+    int status = target_check_inputs(self, given);
+    if (status == 0)
+        status = refuse("%s", reason ? reason : "out of memory");
+    free(reason);
+    return status;
+}
+
+int target_check_job(target *self, const inputs *given, castor_status outcome,
+                     const castor_result *result) {
+    if (!is_checked(self) || (outcome != CASTOR_OK && outcome != CASTOR_INVALID) ||
+        remote_interrupted())
+        return checked(outcome);
+    remote_catch_signals(false);
+    if (outcome != CASTOR_OK)
+        return explain_failure(self, given);
+    stop_cluster(self);
+    progress("checking the answer");
+    outcome = castor_model_check_outputs(self->model, given->arrays, given->count, result->outputs);
+    remote_catch_signals(true);
+    return checked(outcome);
+}
+
+static int start_cluster(target *self) {
     const char *devices[CASTOR_MAX_PARTIES + 1];
     char *storage = NULL;
     int count = 0;
@@ -51,8 +86,6 @@ static int check_and_start(target *self, const inputs *given) {
     int lanes = 0;
     if (status == 0)
         status = call_number(&lanes, self->call, &option_lanes, 1, CASTOR_MAX_LANES);
-    if (status == 0)
-        status = check_ranges(self, given);
     if (status == 0) {
         progress("starting the parties and the dealer");
         castor_local_options options = {sizeof options, lanes};
@@ -90,11 +123,14 @@ int target_open(target *out, const call *given) {
     return local ? open_file(out) : open_stored(out);
 }
 
-int target_start(target *self, const inputs *given) {
+int target_calibrate(target *self, const inputs *given) {
+    return self->local ? model_file_calibrate(self->model, self->call, given) : 0;
+}
+
+int target_start(target *self) {
     if (!self->local)
         return 0;
-    STEP(model_file_calibrate(self->model, self->call, given));
-    STEP(check_and_start(self, given));
+    STEP(start_cluster(self));
     STEP(remote_open_local(&self->client, self->cluster));
     return checked(castor_client_put(self->client, LOCAL_NAME, self->model));
 }
@@ -106,7 +142,6 @@ void target_warn_of_doubt(const target *self) {
 }
 
 void target_close(target *self) {
-    remote_close(self->client);
-    castor_local_stop(self->cluster);
+    stop_cluster(self);
     castor_model_free(self->model);
 }

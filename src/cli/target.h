@@ -24,8 +24,18 @@ typedef struct {
 /* Gives `model`. Call target_close in any case. */
 int target_open(target *out, const call *given);
 
-/* Gives `client`. A file is first calibrated and checked on these inputs, as the options say. */
-int target_start(target *self, const inputs *given);
+/* Calibrates a file on these inputs, if the options say so. */
+int target_calibrate(target *self, const inputs *given);
+
+/* Gives `client`. */
+int target_start(target *self);
+
+/* Only for a file are both weights and inputs at hand, so these check nothing else. The first
+ * simulates a job. The second takes a job's outcome and result, reports any failure, and may close
+ * `client`. */
+int target_check_inputs(const target *self, const inputs *given);
+int target_check_job(target *self, const inputs *given, castor_status outcome,
+                     const castor_result *result);
 
 /* The warning for a result that is doubtful. */
 void target_warn_of_doubt(const target *self);

@@ -186,7 +186,9 @@ static int perform(generator *self) {
     STEP(run_files_check_tokens(&self->files));
     STEP(target_open(&self->target, self->call));
     STEP(inputs_read_prompt(&self->prompt, self->target.model, self->call->operands[1]));
-    STEP(target_start(&self->target, &self->prompt));
+    STEP(target_calibrate(&self->target, &self->prompt));
+    STEP(target_check_inputs(&self->target, &self->prompt));
+    STEP(target_start(&self->target));
     double prepared = seconds_now();
     STEP(checked(castor_generation_open(&self->generation, self->target.client, self->target.name,
                                         self->prompt.arrays, &self->options)));

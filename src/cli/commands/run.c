@@ -19,7 +19,7 @@ static const option option_slice_rows = {
 
 typedef struct {
     const call *call;
-    double began;
+    double began, checking; /* a time, and seconds */
     presentation how;
     run_files files;
     castor_run_options options;
@@ -78,8 +78,13 @@ static int take_own_inputs(run *self) {
 }
 
 static int run_alone(run *self) {
-    return checked(castor_client_run(&self->result, self->target.client, self->target.name,
-                                     self->inputs.arrays, self->inputs.count, &self->options));
+    castor_status outcome =
+        castor_client_run(&self->result, self->target.client, self->target.name,
+                          self->inputs.arrays, self->inputs.count, &self->options);
+    double ran = seconds_now();
+    STEP(target_check_job(&self->target, &self->inputs, outcome, self->result));
+    self->checking = seconds_now() - ran;
+    return 0;
 }
 
 static int run_jointly(run *self) {
@@ -118,10 +123,11 @@ static int perform(run *self) {
     STEP(target_open(&self->target, self->call));
     bool joint = self->joint.options.label != NULL;
     STEP(joint ? take_own_inputs(self) : take_inputs(self));
-    STEP(target_start(&self->target, &self->inputs));
+    STEP(target_calibrate(&self->target, &self->inputs));
+    STEP(target_start(&self->target));
     double prepared = seconds_now();
     STEP(joint ? run_jointly(self) : run_alone(self));
-    return deliver(self, prepared - self->began + self->result->setup_seconds);
+    return deliver(self, prepared - self->began + self->checking + self->result->setup_seconds);
 }
 
 static int run_model(const call *given) {
