@@ -59,7 +59,8 @@ static bool stream_looks_uniform(const local_result *run, int from, int to) {
     enum { BLOCK = 4096 };
     size_t bytes = 0;
     const uint8_t *data = pipes_sent(run->network, from, to, &bytes);
-    cr_assert_gt(bytes, BLOCK);
+    /* A small plan deals only to the last party. */
+    cr_assert(bytes > BLOCK || (bytes == 0 && from == ROLE_DEALER));
     for (size_t first = 0; first + BLOCK <= bytes; first += BLOCK) {
         size_t ones = 0;
         for (size_t i = first; i < first + BLOCK; i += 8) {
