@@ -6,7 +6,7 @@ with castor.InferenceSession("model.onnx") as session:
     (logits,) = session.run(None, {"input": images})
 """
 
-from ._cluster import Cluster, LocalCluster, StoredModel, connect
+from ._cluster import Cluster, Job, LocalCluster, StoredModel, connect
 from ._errors import (
     BusyError,
     CancelledError,
@@ -20,6 +20,7 @@ from ._errors import (
     RangeWarning,
     WrongTypeError,
 )
+from ._joint import JointResult
 from ._library import from_text, lib
 from ._models import NodeArg
 from ._onnxruntime import (
@@ -32,6 +33,7 @@ from ._onnxruntime import (
     get_device,
 )
 from ._session import Session
+from ._streams import Stream
 
 __version__ = from_text(lib.castor_version())
 del from_text, lib
@@ -48,6 +50,8 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidError",
+    "Job",
+    "JointResult",
     "LocalCluster",
     "NetworkError",
     "NoMemoryError",
@@ -57,6 +61,7 @@ __all__ = [
     "Session",
     "SessionOptions",
     "StoredModel",
+    "Stream",
     "WrongTypeError",
     "connect",
     "get_available_providers",

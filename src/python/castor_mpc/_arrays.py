@@ -12,7 +12,7 @@ from ._library import Pointer, ffi, from_text, holding, lib
 Array: TypeAlias = NDArray[Any]
 
 # A double holds every integer up to this one.
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 
 
 def numpy_type(dtype: int) -> np.dtype[Any]:
@@ -59,7 +59,7 @@ def _numbers(array: Array, dtype: np.dtype[Any], what: str) -> Array:
     if (
         dtype.itemsize == 8
         and array.size
-        and max(int(array.max()), -int(array.min())) > _EXACT_INTEGERS
+        and max(int(array.max()), -int(array.min())) > EXACT_INTEGERS
     ):
         raise InvalidError(f"{what} has an integer beyond 2^53")
     return converted

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ class _Client:
         out = ffi.new("castor_client **")
         check(open_client(out))
         self.pointer = out[0]
+        self.held: Pointer = None  # what has borrowed it, such as a stream
         self.interrupted = False
         self.reporter = Reporter()
         lib.castor_client_on_progress(self.pointer, self.reporter.callback, ffi.NULL)
@@ -30,12 +32,19 @@ class _Client:
         self.interrupted = True
         lib.castor_client_interrupt(self.pointer)
 
+    def close(self) -> None:
+        if self.held is not None:
+            ffi.release(self.held)
+        lib.castor_client_close(self.pointer)
+
 
 class _Call:
     """Whichever of the call and its cancellation comes first, the other sees it."""
 
-    client: _Client | None = None
-    cancelled = False
+    def __init__(self, keeping: object) -> None:
+        self.keeping = keeping
+        self.client: _Client | None = None
+        self.cancelled = False
 
 
 class Clients:
@@ -46,22 +55,38 @@ class Clients:
         self._idle: list[_Client] = []
         self._busy: set[_Client] = set()
         self._closed = False
+        self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
 
-    def use(self, function: Callable[[Pointer], T]) -> T:
-        """Calls `function` with a castor_client that nothing else uses meanwhile."""
+    def lease(self, borrow: Callable[[Pointer], Pointer]) -> "Clients":
+        """A client for just the object that `borrow` makes of it, which `use` then passes on."""
+        self._refuse_fork()
+        lease = _Lease(self._open_client, borrow)
+        with self._changed:
+            lease._closed = self._closed
+            self._leases.add(lease)
+        return lease
+
+    def _refuse_fork(self) -> None:
         # A fork may have copied the lock while it was held.
         if os.getpid() != self._process:
             raise InvalidError(
                 "this process is a fork of one that has used castor's network; start workers "
                 "with multiprocessing's 'spawn' or 'forkserver', or fork before the first session"
             )
-        call, progress = _Call(), Progress()
+
+    def use(self, function: Callable[[Pointer], T], keeping: object) -> T:
+        """Calls `function` with a castor_client that nothing else uses meanwhile.
+
+        The call keeps `keeping` alive, whose finalizer would otherwise wait for it.
+        """
+        self._refuse_fork()
+        call, progress = _Call(keeping), Progress()
 
         def perform() -> T:
             client = self._take(call)
             try:
                 client.reporter.progress = progress
-                return function(client.pointer)
+                return function(client.held or client.pointer)
             finally:
                 self._give_back(call, client)
 
@@ -77,15 +102,21 @@ class Clients:
                 client.interrupt()
             self._changed.wait_for(lambda: not self._busy)
             while self._idle:
-                lib.castor_client_close(self._idle.pop().pointer)
+                self._idle.pop().close()
+            leases = list(self._leases)
+        for lease in leases:
+            lease.close()
+
+    def _open(self) -> _Client:
+        return _Client(self._open_client)
 
     def _take(self, call: _Call) -> _Client:
         with self._changed:
             if self._closed:
-                raise InvalidError("the cluster or session has been closed")
+                raise InvalidError("the cluster, session or stream has been closed")
             if call.cancelled:
                 raise CancelledError("cancelled")
-            call.client = self._idle.pop() if self._idle else _Client(self._open_client)
+            call.client = self._idle.pop() if self._idle else self._open()
             self._busy.add(call.client)
             return call.client
 
@@ -95,7 +126,7 @@ class Clients:
             self._busy.remove(client)
             # An interruption that came too late would end the client's next call.
             if client.interrupted or len(self._idle) >= _MOST_IDLE:
-                lib.castor_client_close(client.pointer)
+                client.close()
             else:
                 self._idle.append(client)
             self._changed.notify_all()
@@ -105,3 +136,24 @@ class Clients:
             call.cancelled = True
             if call.client:
                 call.client.interrupt()
+
+
+class _Lease(Clients):
+    def __init__(
+        self, open_client: Callable[[Pointer], int], borrow: Callable[[Pointer], Pointer]
+    ) -> None:
+        super().__init__(open_client)
+        self._borrow = borrow
+        self._opened = False
+
+    def _open(self) -> _Client:
+        if self._opened:
+            raise InvalidError("the stream has been cancelled, or another thread is using it")
+        client = super()._open()
+        try:
+            client.held = self._borrow(client.pointer)
+        except BaseException:
+            client.close()
+            raise
+        self._opened = True
+        return client

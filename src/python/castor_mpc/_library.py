@@ -1,5 +1,6 @@
 """libcastor, and the checks on all that crosses into it."""
 
+import numbers
 import operator
 import os
 import resource
@@ -109,6 +110,14 @@ def to_integer(value: Any, what: str, least: int = 0, most: int = 2**31 - 1) -> 
     if not least <= number <= most:
         raise errors.InvalidError(f"{what} must be from {least} to {most}")
     return number
+
+
+def to_number(value: object, what: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise wrong_type(what, "a number", value)
+    if not 0 <= value <= 2**53:  # type: ignore[operator]
+        raise errors.InvalidError(f"{what} must be finite, and not negative")
+    return float(value)
 
 
 def to_flag(value: object, what: str) -> bool:

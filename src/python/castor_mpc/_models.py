@@ -1,12 +1,17 @@
 """Models: loading one as its owner, and what anyone may know of one."""
 
+import functools
+import itertools
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypedDict
 
+import numpy as np
+
 from . import _arrays as arrays
+from . import _frames as frames
 from ._errors import InvalidError
 from ._interrupts import interruptibly
 from ._library import (
@@ -17,6 +22,7 @@ from ._library import (
     ffi,
     forbid_core_dumps,
     from_text,
+    holding,
     lib,
     to_flag,
     to_integer,
@@ -43,6 +49,8 @@ class ModelOptions(TypedDict, total=False):
     """The flags of `castor model put` that say how a model is read."""
 
     calibrate: Any
+    columns: Iterable[str]
+    keep: Mapping[str, str]
     strict: bool
     frac_bits: int
     output_bits: int
@@ -88,9 +96,16 @@ def _ports(model: Pointer) -> tuple[list[Pointer], list[Pointer]]:
     )
 
 
+def _columns(model: Pointer, index: int) -> list[bytes]:
+    names = (lib.castor_model_column(model, index, column) for column in itertools.count())
+    return [ffi.string(name) for name in itertools.takewhile(bool, names)]
+
+
 def signature(model: Pointer) -> object:
-    """The names and types of a castor_model's inputs and outputs, in order."""
-    return [[(ffi.string(port.name), port.dtype) for port in ports] for ports in _ports(model)]
+    """The names and types of a castor_model's inputs and outputs, and its columns, in order."""
+    inputs, outputs = _ports(model)
+    ports = [[(ffi.string(port.name), port.dtype) for port in each] for each in (inputs, outputs)]
+    return ports, [_columns(model, index) for index in range(len(inputs))]
 
 
 class Model:
@@ -104,6 +119,30 @@ class Model:
         self.outputs = [
             _describe(port, lib.castor_model_map_keys(pointer, i)) for i, port in enumerate(outputs)
         ]
+
+    @functools.cached_property
+    def prompt(self) -> NodeArg | None:
+        """A decoder's input of token ids."""
+        out = ffi.new("castor_port **")
+        return None if lib.castor_model_prompt_input(out, self.pointer) else _describe(out[0])
+
+    @functools.cached_property
+    def step_inputs(self) -> list[NodeArg]:
+        """Those that each step of a stream takes."""
+        if self.prompt:
+            return [self.prompt]
+        kept = functools.partial(lib.castor_model_keeps_input, self.pointer)
+        return [port for index, port in enumerate(self.inputs) if not kept(index)]
+
+    def no_rows(self) -> dict[str, arrays.Array]:
+        """The outputs for a table with no rows, which takes no job."""
+        report = self.inspect(None, 2)
+        if report["problem"]:
+            raise InvalidError(report["problem"])
+        return {
+            port.name: np.empty((0, *shape[1:]), arrays.numpy_type(port.dtype))
+            for port, shape in zip(self.outputs, report["output_shapes"], strict=True)
+        }
 
     def take(self, feed: Feed) -> Pointer:
         """The library's arrays for a dict of inputs, in the model's order."""
@@ -154,11 +193,22 @@ def take(ports: Sequence[NodeArg], *feeds: Feed) -> Pointer:
     return arrays.to_arrays([port.dtype for port in ports] * len(feeds), values)
 
 
-def load(source: Source, options: ModelOptions, flags: int = 0) -> Model:
+def _kept(keep: object) -> tuple[Pointer, int]:
+    if not isinstance(keep, Mapping):
+        raise wrong_type("keep", "a dict of inputs by output", keep)
+    (outputs, count), (inputs, _) = to_texts(keep, "keep"), to_texts(keep.values(), "keep")
+    pairs = ffi.new("castor_kept[]", [(outputs[i], inputs[i]) for i in range(count)])
+    return holding(pairs, outputs, inputs), count
+
+
+def load(
+    source: Source, options: ModelOptions, prepare: Callable[[Model], None] | None = None
+) -> Model:
+    """`prepare` may change the model before it is calibrated."""
     if unknown := options.keys() - ModelOptions.__optional_keys__:
         raise InvalidError(f"there is no option {min(unknown)!r}")
     forbid_core_dumps()
-    samples = options.get("calibrate")
+    flags, samples = 0, options.get("calibrate")
     if samples is not None:
         flags |= lib.CASTOR_WILL_CALIBRATE
     if to_flag(options.get("public_weights", False), "public_weights"):
@@ -167,6 +217,7 @@ def load(source: Source, options: ModelOptions, flags: int = 0) -> Model:
     if "output_bits" in options:
         output_bits = to_integer(options["output_bits"], "output_bits") or lib.CASTOR_WHOLE_OUTPUTS
     names, name_count = to_texts(options.get("public"), "public")
+    kept, kept_count = _kept(options.get("keep", {}))
     settings = to_options(
         "castor_model_options",
         frac_bits=to_integer(options.get("frac_bits", 0), "frac_bits"),
@@ -175,8 +226,16 @@ def load(source: Source, options: ModelOptions, flags: int = 0) -> Model:
         strict=to_flag(options.get("strict", False), "strict"),
         public_names=names,
         public_name_count=name_count,
+        kept=kept,
+        kept_count=kept_count,
     )
     model = Model(interruptibly(lambda: _read(source, settings), Progress("reading the model")))
+    if options.get("columns") is not None:
+        check(
+            lib.castor_model_name_columns(model.pointer, *to_texts(options["columns"], "columns"))
+        )
+    if prepare:
+        prepare(model)
     if samples is not None:
         _calibrate(model, samples)
     return model
@@ -195,19 +254,29 @@ def _read(source: object, options: Pointer) -> Pointer:
     return create("castor_model", lib.castor_model_parse_with, data, len(data), options, free=free)
 
 
-def _calibrate(model: Model, samples: Any) -> None:
-    """A model that gets its own samples wrong is refused."""
+def _samples(model: Model, samples: Any) -> tuple[Pointer, int, int]:
+    """The arrays, how many sets they make, and how many are in each."""
+    if frames.is_frame(samples):
+        batch = frames.match(samples, model.pointer)
+        frames.tell_note(batch)
+        return holding(batch.inputs, batch), 1, batch.input_count
     if isinstance(samples, Mapping):
         samples = [samples]
-    elif not isinstance(samples, list) or not all(isinstance(each, Mapping) for each in samples):
-        if len(model.inputs) != 1:
-            raise wrong_type("calibrate", "a dict of inputs, or a list of those", samples)
-        samples = [{model.inputs[0].name: samples}]
-    given, count = take(model.inputs, *samples), len(model.inputs)
+    if isinstance(samples, list) and all(isinstance(each, Mapping) for each in samples):
+        return take(model.inputs, *samples), len(samples), len(model.inputs)
+    ports = [model.prompt] if model.prompt else model.inputs
+    if len(ports) != 1:
+        raise wrong_type("calibrate", "a DataFrame, a dict of inputs or a list of dicts", samples)
+    return take(ports, {ports[0].name: samples}), 1, 1
+
+
+def _calibrate(model: Model, samples: Any) -> None:
+    """A model that gets its own samples wrong is refused."""
+    given, sets, count = _samples(model, samples)
 
     def calibrate() -> None:
-        check(lib.castor_model_calibrate(model.pointer, given, count * len(samples)))
-        for index in range(len(samples)):
+        check(lib.castor_model_calibrate(model.pointer, given, count * sets))
+        for index in range(sets):
             check(lib.castor_model_check(ffi.NULL, model.pointer, given + index * count, count))
 
     interruptibly(calibrate, Progress("calibrating"))

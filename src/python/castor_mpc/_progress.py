@@ -7,7 +7,11 @@ from ._library import ffi, lib
 
 _DELAY_SECONDS = 0.5
 _WIDTH = 24
-_STAGES = {lib.CASTOR_UPLOADING: "uploading", lib.CASTOR_COMPUTING: "computing"}
+_STAGES = {
+    lib.CASTOR_UPLOADING: "uploading",
+    lib.CASTOR_COMPUTING: "computing",
+    lib.CASTOR_MATCHING: "matching the ids",
+}
 
 
 class Progress:
@@ -53,3 +57,5 @@ class Reporter:
     def _report(self, _context: object, stage: int, done: float) -> None:
         if stage in _STAGES:
             self.progress.report(_STAGES[stage], done)
+        elif stage == lib.CASTOR_MEETING:
+            self.progress.report("waiting for the other users")

@@ -2,37 +2,33 @@
 
 import threading
 import uuid
-import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _arrays as arrays
-from ._errors import InvalidError, RangeWarning
+from . import _frames as frames
+from . import _generation as generation
+from . import _partitions as partitions
+from ._errors import InvalidError
 from ._library import (
     Pointer,
     create,
-    from_text,
+    holding,
     lib,
     to_flag,
     to_integer,
     to_list,
+    to_number,
     to_options,
     to_text,
+    wrong_type,
 )
 from ._models import Feed, Model, NodeArg, listed, signature
+from ._results import statistics, warn_if_doubtful
+from ._streams import Stream
 
 if TYPE_CHECKING:
     from ._cluster import Cluster
-
-
-def statistics(result: Pointer) -> dict[str, Any]:
-    """The keys of `castor run --stats`."""
-    numbers = "seconds setup_seconds rounds dealer_bytes peak_device_bytes slices doubtful"
-    return {key: getattr(result, key) for key in numbers.split()} | {
-        "party_bytes": list(result.party_bytes[0 : result.parties]),
-        "devices": [from_text(name) for name in result.devices[0 : result.parties]],
-        "dealer_device": from_text(result.dealer_device),
-    }
 
 
 class Session:
@@ -74,13 +70,68 @@ class Session:
         chosen = _choose(model.outputs, output_names)
         return [_output(model.outputs[index], result.outputs[index]) for index in chosen]
 
+    def predict(self, frame: Any) -> Any:
+        """Scores a pandas or Dask DataFrame, and gives one of the same kind and index."""
+        if partitions.is_partitioned(frame):
+            return partitions.predict(frame, self)
+        if not frames.is_frame(frame):
+            raise wrong_type("the table", "a DataFrame", frame)
+        if len(frame) == 0:
+            return frames.from_outputs(self._model.no_rows(), frame.index)
+
+        def run(model: Model) -> Pointer:
+            batch = frames.match(frame, model.pointer)
+            frames.tell_note(batch)
+            return self._run(model, holding(batch.inputs, batch))
+
+        model, result = self._job(run)
+        outputs = {
+            port.name: arrays.from_array(result.outputs[index])
+            for index, port in enumerate(model.outputs)
+        }
+        return frames.from_outputs(outputs, frame.index)
+
+    def stream(self, *, max_context: int = 0, idle_seconds: float = 0) -> Stream:
+        """A job of many steps, for a model that was stored with `keep`, or a decoder."""
+        return Stream(
+            self,
+            strict=self._settings["strict"],
+            max_context=to_integer(max_context, "max_context"),
+            idle_seconds=to_number(idle_seconds, "idle_seconds"),
+        )
+
+    def generate(
+        self,
+        prompt: Any,
+        *,
+        max_tokens: int,
+        tokenizer: Any = None,
+        stop: Sequence[int | str] | int | str = (),
+        **sampling: Unpack[generation.Sampling],
+    ) -> Iterator[Any]:
+        """Yields the text that follows a prompt, or with no tokenizer each token's id.
+
+        A prompt is a str or a list of ids. A matrix of ids gives an array of ids at each step.
+        """
+        ends = [stop] if isinstance(stop, int) else to_list(stop, "stop")
+        if tokenizer is None:
+            if isinstance(prompt, str):
+                raise InvalidError("a prompt that is a str needs a tokenizer")
+            return generation.generate_ids(self, prompt, max_tokens, ends, sampling)
+        words = generation.Vocabulary(tokenizer)
+        ids = words.encode(prompt) if isinstance(prompt, str) else to_list(prompt, "the prompt")
+        ids, ends = [to_integer(each, "a token's id") for each in ids], words.stop_ids(ends)
+        tokens = generation.generate_ids(self, ids, max_tokens, ends, sampling)
+        return words.pieces(ids, tokens, ends)
+
     def _job(self, run: Callable[[Model], Pointer]) -> tuple[Model, Pointer]:
         """Inputs go by position, so a job on a replacement with other ports must run again."""
         while True:
             model = self._model
             result = run(model)
             if signature(result.model) == model.signature:
-                self._note(result)
+                self._latest.stats = statistics(result)
+                warn_if_doubtful(result.doubtful)
                 return model, result
             self._described = None
 
@@ -94,17 +145,6 @@ class Session:
                 "castor_result", lib.castor_client_run, client, *arguments, free=free
             )
         )
-
-    def _note(self, result: Pointer) -> None:
-        self._latest.stats = statistics(result)
-        if result.doubtful:
-            warnings.warn(
-                "the answer may be wrong, since a value in the model came near the end of its "
-                "range or was too small to be exact; have the model loaded with calibrate=, or "
-                "refuse such answers with strict=True",
-                RangeWarning,
-                stacklevel=4,
-            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, (self._cluster, self.name, self._settings)
