@@ -11,7 +11,7 @@ PYTHON_NATIVE := $(PYTHON_PACKAGE)/_native
 # The wheel's build back end names its own.
 CFFI_PYTHON ?= $(PYTHON_TOOLS)/bin/python
 
-.PHONY: wheel test-python test-installs python-bench python-package python-native
+.PHONY: wheel test-python test-installs test-partitions python-bench python-package python-native
 wheel: $(WHEEL_TOOLS)/bin/auditwheel
 	@scripts/install-packages build wheel
 	@rm -rf $(BUILD)/wheel $(BUILD)/castor_mpc-*.whl
@@ -29,6 +29,9 @@ test-python: $(BUILD)/castor python-package $(PYTHON_TOOLS)/requirements.txt
 test-installs: wheel
 	@scripts/install-packages root
 	@$(MAKE) $(SUBMAKE_FLAGS) -s test-python PYTHON_TESTS=tests/python/slow_installs.py
+
+test-partitions:
+	@$(MAKE) $(SUBMAKE_FLAGS) -s test-python PYTHON_TESTS=tests/python/slow_partitions.py
 
 python-bench: python-package
 	@PYTHONPATH=$(BUILD)/python $(PYTHON_TOOLS)/bin/python -B bench/python_calls.py "$(MODEL)"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+from decoder_model import WORDS, save_decoder
 from harness import ROOT, node, port, save_model
 from PIL import ExifTags, Image
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -47,3 +48,12 @@ def test_a_query_finds_the_document_that_shares_its_meaning(tmp_path):
     (tmp_path / "documents.txt").write_text("a beaver\nthe loan\nhigh fever\n")
     lines = example("search.py", "m.onnx", "tokenizer.json", "documents.txt", typed="credit\n")
     assert lines[0] == " 0.71  the loan"
+
+
+def test_a_chat_answers_a_line_in_the_tokenizers_words():
+    words = ["?", "<|im_end|>", *(f"w{i}" for i in range(2, WORDS))]
+    save_tokenizer(words)
+    lines = example("chat.py", save_decoder("m.onnx"), "tokenizer.json", typed="w7 w9\n")
+    assert len(lines) == 1
+    assert 0 < len(lines[0].split()) <= 48
+    assert set(lines[0].split()) <= set(words)

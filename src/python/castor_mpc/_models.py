@@ -196,9 +196,10 @@ def take(ports: Sequence[NodeArg], *feeds: Feed) -> Pointer:
 def _kept(keep: object) -> tuple[Pointer, int]:
     if not isinstance(keep, Mapping):
         raise wrong_type("keep", "a dict of inputs by output", keep)
-    (outputs, count), (inputs, _) = to_texts(keep, "keep"), to_texts(keep.values(), "keep")
-    pairs = ffi.new("castor_kept[]", [(outputs[i], inputs[i]) for i in range(count)])
-    return holding(pairs, outputs, inputs), count
+    pairs = [[to_text(name, "each name in keep") for name in pair] for pair in keep.items()]
+    if not all(map(all, pairs)):
+        raise wrong_type("each name in keep", "a str", None)
+    return holding(ffi.new("castor_kept[]", pairs), pairs), len(pairs)
 
 
 def load(
