@@ -127,9 +127,23 @@ static castor_status exchange(transport *network, const segment *out, size_t out
     return CASTOR_OK;
 }
 
+static castor_status flush_parties(mesh *self) {
+    for (int party = 0; party < MAX_PARTIES; party++)
+        if (self->parties[party])
+            TRY(channel_flush(self->parties[party]));
+    return CASTOR_OK;
+}
+
+/* A party that is behind may be waiting for another, which must then have all that it was dealt. */
 static castor_status deal(transport *network, int party, const void *data, size_t bytes,
                           bool last) {
-    return channel_write(((mesh *)network)->parties[party], data, bytes, last);
+    channel *to = ((mesh *)network)->parties[party];
+    for (size_t at = 0, done = 0; at < bytes; at += done) {
+        if (!channel_writable(to))
+            TRY(flush_parties((mesh *)network));
+        TRY(channel_write_some(&done, to, (const uint8_t *)data + at, bytes - at));
+    }
+    return channel_write(to, NULL, 0, last);
 }
 
 static castor_status take(transport *network, void *data, size_t bytes) {

@@ -133,9 +133,9 @@ const uint64_t *job_output(job *self, size_t port) {
 }
 
 void job_charge(job *self, job_phase phase) {
-    if (!self->config.observe)
+    if (!self->config.observe || !self->config.profile)
         return;
-    if (self->config.profile && self->config.device->ops->sync(self->config.device) != CASTOR_OK)
+    if (self->config.device->ops->sync(self->config.device) != CASTOR_OK)
         self->failed = true;
     double now = clock_seconds();
     self->event.seconds[phase] += now - self->lap;
@@ -177,6 +177,7 @@ static castor_status run_steps(job *self) {
             TRY(self->config.observe(self->config.context, &self->event));
     }
     TRY(staging_flush(self));
+    TRY(job_end_messages(self));
     return job_sync(self);
 }
 

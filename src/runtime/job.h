@@ -37,7 +37,7 @@ typedef struct {
     /* Optional. Returning a failure ends the run with it. */
     castor_status (*observe)(void *context, const job_event *event);
     void *context;
-    bool profile; /* wait for the device after each phase, so that the event's times are its own */
+    bool profile; /* time each phase for the event, and so wait for the device after it */
 } job_config;
 
 typedef struct {

@@ -19,13 +19,26 @@ static castor_status draw_the_others(job *self, stream_pass *pass) {
     return CASTOR_OK;
 }
 
+static void count_message(job *self, int party) {
+    self->spent.sent_bytes += transport_wire_bytes(self->message_bytes[party]);
+    self->message_bytes[party] = 0;
+}
+
 static castor_status send_difference(job *self, stream_pass *pass) {
-    bool last = pass->last && (!self->plan->small || pass->ends_run);
-    TRY(staging_deal(self, recipient(self, pass), pass->args.sent, pass->bytes, last));
-    self->message_bytes += pass->bytes;
-    if (last) {
-        self->spent.sent_bytes += transport_wire_bytes(self->message_bytes);
-        self->message_bytes = 0;
+    int party = recipient(self, pass);
+    bool last = pass->last && !self->ahead && (!self->plan->small || pass->ends_run);
+    TRY(staging_deal(self, party, pass->args.sent, pass->bytes, last));
+    self->message_bytes[party] += pass->bytes;
+    if (last)
+        count_message(self, party);
+    return CASTOR_OK;
+}
+
+castor_status job_end_messages(job *self) {
+    for (int party = 0; party < self->config.parties; party++) {
+        if (self->message_bytes[party] > 0)
+            TRY(self->config.network->deal(self->config.network, party, "", 0, true));
+        count_message(self, party);
     }
     return CASTOR_OK;
 }

@@ -11,7 +11,8 @@ struct job {
     uint64_t streams_used; /* of the dealer's seeds: one for each step that draws */
     uint64_t exports;      /* likewise, of the pairs' seeds */
     job_totals spent;
-    size_t message_bytes; /* that the dealer has sent of a message that it has not ended */
+    size_t message_bytes[MAX_PARTIES]; /* that the dealer has sent of a message not yet ended */
+    bool ahead; /* the dealer started this run early, and so sends each party one message for it */
 
     uint8_t *arena;
     size_t state_bytes; /* of a stream's state, which lies beside it */
@@ -60,6 +61,9 @@ void run_linear(job *self, const step *s);
 void run_product(job *self, const step *s);
 castor_status run_openings(job *self, size_t first, size_t end);
 castor_status run_dealt(job *self, const step *s);
+
+/* Ends the dealer's messages, after a run's last step. */
+castor_status job_end_messages(job *self);
 
 /* A party reads all that the dealer sends it for one run, and does not run. */
 castor_status job_drop_dealt(job *self);

@@ -174,6 +174,7 @@ castor_status state_begin_step(const plan **shown, stream_state *self) {
         set_(self, job_input(self->job, i),
              self->words + self->layout.ports[slot_of(&p->inputs[i])], 0,
              p->tensors[p->inputs[i].tensor].count);
+    self->job->ahead = self->steps_done > 0;
     *shown = &phase->shown;
     return CASTOR_OK;
 }

@@ -97,3 +97,44 @@ Test(mesh, three_parties_swap_more_than_the_windows_of_two_lanes) {
 Test(mesh, eight_parties_swap) {
     play_rounds(MAX_PARTIES, 3 * FRAME_MAX_DATA + 1, 1);
 }
+
+enum { MUCH = 2 * WINDOW_BYTES };
+
+/* Party 1 needs its few bytes before a round, and party 0 reads its many only after that. */
+static void *take_around_a_round(void *context) {
+    player *self = context;
+    mesh network;
+    mesh_init(&network, self->links, self->parties, self->dealer);
+    transport *own = &network.transport;
+    uint8_t *dealt = malloc(MUCH);
+    self->right = own->take(own, dealt, self->index ? 4 : 0) == CASTOR_OK &&
+                  swap_with_all(self, own) &&
+                  own->take(own, dealt, self->index ? 0 : MUCH) == CASTOR_OK;
+    free(dealt);
+    return NULL;
+}
+
+Test(mesh, a_dealer_that_must_wait_for_one_party_keeps_nothing_from_another) {
+    host *dealer = host_open_with_lanes(ROLE_DEALER, NULL, 1);
+    host *hosts[] = {host_open_with_lanes(0, NULL, 1), host_open_with_lanes(1, NULL, 1)};
+    link_ends between = hosts_link(hosts[0], hosts[1], 0);
+    player players[2];
+    channel *dealt[2];
+    for (int i = 0; i < 2; i++) {
+        link_ends ends = hosts_link(hosts[i], dealer, 0);
+        players[i] = (player){i, 2, 8, .dealer = ends.near};
+        players[i].links[!i] = i ? between.far : between.near;
+        dealt[i] = ends.far;
+        pthread_create(&players[i].thread, NULL, take_around_a_round, &players[i]);
+    }
+    mesh dealing;
+    mesh_init(&dealing, dealt, 2, NULL);
+    uint8_t *bytes = pattern(MUCH, 0);
+    MUST(dealing.transport.deal(&dealing.transport, 1, bytes, 4, false));
+    MUST(dealing.transport.deal(&dealing.transport, 0, bytes, MUCH, true));
+    free(bytes);
+    for (int i = 0; i < 2; i++) {
+        pthread_join(players[i].thread, NULL);
+        cr_expect(players[i].right);
+    }
+}
