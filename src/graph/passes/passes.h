@@ -69,11 +69,14 @@ castor_status graph_guard_dropped(graph *g);
 /* Makes the undecided scalars secret, but for an attention's scale. */
 castor_status graph_hide_scalars(graph *g);
 
-/* Sets the graph's least_output from the largest weight that multiplies anything. */
-castor_status graph_limit_magnification(graph *g);
-
 /* Has a product read an embedding table where it read a copy of its transpose. */
 castor_status graph_tie_weights(graph *g);
+
+/* Multiplies a norm's weights into the matrices that follow it. */
+castor_status graph_move_norm_weights(graph *g);
+
+/* Sets the graph's least_output from the largest weight that multiplies anything. */
+castor_status graph_limit_magnification(graph *g);
 
 /* Marks the weights that are stored in sided form. It follows the others, unless the weights are
  * public. */

@@ -101,6 +101,19 @@ def test_rms_norm(inverse):
     assert_close(y, WIDE / np.sqrt((WIDE**2).mean(-1, keepdims=True) + 1e-5) * GAIN)
 
 
+@pytest.mark.parametrize(
+    ("last", "products"), [("b MatMul g w", 0), ("b MatMul g u", 1), ("b Relu g", 1)]
+)
+def test_a_norms_weights_join_the_matrices_that_alone_read_it(last, products):
+    root = ["q Mul x x", "v ReduceMean q", "e Add v epsilon", "r Sqrt e", "n Div x r"]
+    nodes = formula(*root, "g Mul gain n", "a MatMul g u", last, "y Add a b")
+    u, w = RANDOM.normal(size=(2, 16, 16))
+    operators, _, y = run(nodes, WIDE, gain=GAIN, u=u, w=w)
+    assert operators.count("Mul") == products
+    g = WIDE / np.sqrt((WIDE**2).mean(-1, keepdims=True) + 1e-5) * GAIN
+    assert_close(y, g @ u + {"w": g @ w, "u": g @ u, "g": np.maximum(g, 0)}[last[-1]])
+
+
 def test_batch_norm_joins_a_convolution_and_pooling_comes_before_relu():
     x, w = RANDOM.normal(size=(2, 3, 8)), RANDOM.normal(size=(4, 3, 1))
     b, gamma, beta, mean = RANDOM.normal(size=(4, 4))
