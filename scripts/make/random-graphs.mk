@@ -4,3 +4,8 @@
 random-graphs: $(BUILD)/castor
 	@scripts/install-packages build test
 	@$(TEST_ENV) $(PYTHON) -B tests/e2e/random_graphs.py
+
+# `make random-pipelines` does the same with 500 fitted pipelines, beside onnxruntime.
+.PHONY: random-pipelines
+random-pipelines: $(BUILD)/castor $(PYTHON_TOOLS)/requirements.txt
+	@$(TEST_ENV) $(PYTHON_TOOLS)/bin/python -B tests/python/random_pipelines.py

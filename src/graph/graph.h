@@ -74,6 +74,8 @@ struct graph_node {
     size_t in_count, out_count;
     graph_attribute *attributes;
     inner_sizes sizes; /* in a calibrated graph */
+    /* Why the model is refused if it still needs this node once all are rewritten, or NULL. */
+    const char *refusal;
 };
 
 typedef struct {

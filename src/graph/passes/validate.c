@@ -143,6 +143,7 @@ castor_status graph_validate(graph *g) {
     TRY(check_ports(g->outputs, g->output_count, "output"));
     TRY(text_check_uses(g));
     for (const graph_node *node = g->first; node; node = node->next)
-        TRY(node_blame(node, node_validate(node)));
+        TRY(node_blame(node, node->refusal ? FAIL(CASTOR_INVALID, "%s", node->refusal)
+                                           : node_validate(node)));
     return CASTOR_OK;
 }

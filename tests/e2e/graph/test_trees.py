@@ -76,7 +76,7 @@ def test_many_features_and_the_greatest_depth():
 @pytest.mark.parametrize("splits", [12, 200])
 def test_scalers_and_imputers_round_as_float32_does(splits):
     b = Bundle()
-    x = raw_features(b) * np.float32([1, 1, 1, 1, 1700])
+    x = raw_features(b) * np.float32([1e-9, 1, 1, 1, 1700])
     x = np.vstack([x, np.nextafter(x, np.float32(0))])
     offset, scale, fill = x[0], np.float32([1, -1, 1, -1, 1]) / x.std(0), x[1].copy()
     x[2:][b.random.random(x[2:].shape) < 0.2] = np.nan

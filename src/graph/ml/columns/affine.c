@@ -259,14 +259,9 @@ static void store_column(const group *self, mixing by, size_t column, graph_edge
 
 static graph_edge *digit_values(const group *self, mixing by, graph_edge *plain) {
     graph *g = self->e.g;
-    if (!digits_suffice(self, by)) {
-        if (!plain && g->status == CASTOR_OK)
-            g->status = FAIL(CASTOR_INVALID,
-                             "a column's factor is out of range: it must be within %.10g, unless "
-                             "the model is calibrated (--calibrate)",
-                             fixed_limit(g->frac_bits));
+    bool suffice = digits_suffice(self, by);
+    if (!suffice && plain)
         return plain;
-    }
     int64_t count = (int64_t)self->count;
     int rank = by.weights ? 2 : 1;
     graph_edge *digits[DIGITS], *in[AFFINE_INPUTS] = {[IN_PLAIN] = plain};
@@ -288,6 +283,12 @@ static graph_edge *digit_values(const group *self, mixing by, graph_edge *plain)
         graph_add_node(g, self->e.node, FUSED_DOMAIN, "Affine", FUSED_OPSET, in, AFFINE_INPUTS, 1);
     for (size_t i = 0; graph_status(g) == CASTOR_OK && i < self->count; i++)
         store_column(self, by, i, in);
+    if (node && !suffice) {
+        error_set("a column's factor is out of range: it must be within %.10g, unless the model is "
+                  "calibrated (--calibrate)",
+                  fixed_limit(g->frac_bits));
+        node->refusal = graph_text(g, castor_error());
+    }
     return node_output(node, 0);
 }
 
