@@ -248,7 +248,8 @@ value *v_exp(value *x);
 value *v_log(value *x);
 value *v_sqrt(value *x);
 value *v_rsqrt(value *x);
-value *v_div(value *x, value *y); /* real division: the result is a float */
+value *v_div(value *x, value *y);                  /* real division: the result is a float */
+value *v_reciprocal_from(value *x, double lowest); /* for an x that is never less: no doubt */
 value *v_softmax(value *x, int axis);
 value *v_log_softmax(value *x, int axis);
 value *v_log_sum_exp(value *x, int axis); /* keeps the axis */

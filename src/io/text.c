@@ -30,19 +30,31 @@ static ssize_t convert(unsigned char *out, const file_bytes *file, const char *e
     return size;
 }
 
+static bool starts_with(const file_bytes *file, const char *start, size_t length) {
+    bool all = file->size >= length;
+    for (size_t i = 0; all && i < length; i++)
+        all = start[i] == '?' ? file->data[i] != 0 : file->data[i] == (unsigned char)start[i];
+    return all;
+}
+
 castor_status text_to_utf8(file_bytes *file, const char **encoding) {
-    /* The first that fits is taken. */
+    /* The first that fits is taken. In a start, '?' is any byte but zero. */
     static const struct {
-        const char *start, *name;
-    } encodings[] = {{"\xff\xfe", "UTF-16"},
-                     {"\xfe\xff", "UTF-16"},
-                     {"", "UTF-8"},
-                     {"", "Windows-1252"},
-                     {"", "ISO-8859-1"}};
+        char start[4];
+        size_t length;
+        const char *name;
+    } encodings[] = {{"\xff\xfe", 4, "UTF-32"},
+                     {{0, 0, '\xfe', '\xff'}, 4, "UTF-32"},
+                     {"\xff\xfe", 2, "UTF-16"},
+                     {"\xfe\xff", 2, "UTF-16"},
+                     {{'?', 0, '?', 0}, 4, "UTF-16LE"},
+                     {{0, '?', 0, '?'}, 4, "UTF-16BE"},
+                     {"", 0, "UTF-8"},
+                     {"", 0, "Windows-1252"},
+                     {"", 0, "ISO-8859-1"}};
     *encoding = NULL;
     for (size_t i = 0; i < COUNT_OF(encodings); i++) {
-        size_t start = strlen(encodings[i].start);
-        bool begins = file->size >= start && memcmp(file->data, encodings[i].start, start) == 0;
+        bool begins = starts_with(file, encodings[i].start, encodings[i].length);
         ssize_t size = begins ? convert(NULL, file, encodings[i].name) : -1;
         if (size < 0)
             continue;

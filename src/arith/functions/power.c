@@ -224,6 +224,10 @@ value *v_rsqrt(value *x) {
     return with_size(result, seen > 0 ? 1 / sqrt(seen) : 0);
 }
 
+value *v_reciprocal_from(value *x, double lowest) {
+    return !x || x->known ? of_known_divisor(x, inverse) : reciprocal_from(as_real(x), lowest, 1);
+}
+
 value *v_log(value *x) {
     if (!x || x->known)
         return of_known_divisor(x, log);

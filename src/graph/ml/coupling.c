@@ -63,7 +63,7 @@ static value *improved(const problem *self, value *p, value *residual, value *li
     value *diagonal = v_offset(v_slice(self->diagonal, 1, own, 1, 1), DAMPING);
     value *change = v_mul(live, v_slice(residual, 1, own, 1, 1));
     value *total = v_max(v_add(diagonal, change), v_scalar(p->builder, p->dtype, DAMPING));
-    value *share = v_div(change, total);
+    value *share = v_mul_within(change, v_reciprocal_from(total, DAMPING / 2), 1 / DAMPING);
     value *unit = v_slice(self->units, 1, own, 1, 1);
     return v_within(v_add(p, v_mul_within(share, v_sub(unit, p), 2)), 1.5);
 }

@@ -2,6 +2,7 @@
  * folds gamma and coef0. The decisions are kernels * duals + rho. */
 #include <string.h>
 
+#include "arith/calibration/ranges.h"
 #include "graph/ml/columns/affine.h"
 #include "graph/ml/coupling.h"
 #include "graph/ml/ml.h"
@@ -78,8 +79,10 @@ static value *classifier(op_context *op) {
     value *best = ml_best_label(labels, count_votes(scores, classes));
     if (best && op->in[IN_SLOPES] && op_wants(op, 1)) {
         value *against = v_add(v_mul(scores, op->in[IN_SLOPES]), op->in[IN_BIASES]);
-        op->out[1] =
-            coupled_probabilities(op_shaped_like(v_sigmoid(v_neg(against)), scores), classes);
+        value *wins = op_shaped_like(v_sigmoid(v_neg(against)), scores);
+        builder_calibrate(op->builder, NULL); /* its values have bounds of their own */
+        op->out[1] = coupled_probabilities(wins, classes);
+        builder_calibrate(op->builder, op->calibrated ? &op->node->sizes : NULL);
     } else {
         op->out[1] = classes == 2 ? v_append(v_neg(scores), scores, 1) : scores;
     }

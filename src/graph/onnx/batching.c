@@ -11,25 +11,46 @@ static int64_t size_of(resolver *r, graph_edge *x) {
     return static_value_of(r, ADD(&r->e, "Size", x));
 }
 
-static int64_t rank_of(resolver *r, graph_edge *x) {
-    return size_of(r, ADD(&r->e, "Shape", x));
+static int64_t rank_of(resolver *r, const first_run *run, graph_edge *x) {
+    if (stacked_of(run, x) && run->ranks[x->id - run->first_edge])
+        return run->ranks[x->id - run->first_edge] - 1;
+    resolver trial = *r;
+    int64_t rank = size_of(&trial, ADD(&r->e, "Shape", x));
+    for (size_t i = 0; trial.obstacle && i < run->argument_count; i++) {
+        const TypeProto *type = run->declared[i]->type;
+        if (past_links(x) == past_links(run->arguments[i]) && type && type->tensor_type &&
+            type->tensor_type->shape)
+            return (int64_t)MIN(type->tensor_type->shape->n_dim, CASTOR_MAX_RANK);
+    }
+    r->obstacle = trial.obstacle;
+    return rank;
+}
+
+static void note_rank(const first_run *run, const graph_node *node, int64_t rank) {
+    run->ranks[node->out[0]->id - run->first_edge] = MAX(rank, 0) + 1;
 }
 
 /* Operands that broadcasting would have given axes get them behind that of the runs. */
 static void line_up(resolver *r, const first_run *run, const graph_node *node, graph_node *copy) {
-    int64_t rank = rank_of(r, node->out[0]);
+    int64_t rank = 0;
+    for (size_t i = 0; i < node->in_count; i++) {
+        int64_t own = rank_of(r, run, node->in[i]);
+        rank = MAX(rank, own);
+    }
+    note_rank(run, node, rank);
     for (size_t i = 0; i < node->in_count; i++) {
         if (!stacked_of(run, node->in[i]))
             continue;
         graph_edge *x = stacked_of(run, node->in[i]);
-        for (int64_t own = rank_of(r, node->in[i]); own < rank && !r->obstacle; own++)
+        for (int64_t own = rank_of(r, run, node->in[i]); own < rank && !r->obstacle; own++)
             x = ADD(&r->e, "Unsqueeze", x, INTS(&r->e, 1));
         copy->in[i] = x;
     }
 }
 
 /* Axes that count from the front move on by one. False if the node names none. */
-static bool shift_axes(resolver *r, const graph_node *node, graph_node *copy) {
+static bool shift_axes(resolver *r, const first_run *run, const graph_node *node,
+                       graph_node *copy) {
     const graph_attribute *listed = node_attribute(node, "axes");
     graph_edge *given = node_input(node, 1);
     int64_t axes[CASTOR_MAX_RANK], count = given ? size_of(r, given) : 0;
@@ -42,6 +63,8 @@ static bool shift_axes(resolver *r, const graph_node *node, graph_node *copy) {
                         : listed->ints[i];
         axes[i] += axes[i] >= 0 && axes[i] < CASTOR_MAX_RANK;
     }
+    note_rank(run, node,
+              rank_of(r, run, node->in[0]) - (node_int(node, "keepdims", 1) ? 0 : count));
     copy->attributes = NULL;
     with_attributes(&(formula){r->e.g, (graph_node *)node}, copy->out[0], "keepdims");
     node_set_ints(r->e.g, copy, "axes", axes, (size_t)count);
@@ -60,12 +83,13 @@ static graph_edge *batch_node(resolver *r, const first_run *run, const graph_nod
         formula_repeat(&r->e, node, reduces ? stacked_of(run, node->in[0]) : node->in[0]);
     if (result && !reduces)
         line_up(r, run, node, result->producer);
-    return result && (!reduces || shift_axes(r, node, result->producer)) ? result : NULL;
+    return result && (!reduces || shift_axes(r, run, node, result->producer)) ? result : NULL;
 }
 
 bool batch_run(const resolver *r, first_run *run) {
     /* Ranks and axes are the same in every job, so what is assumed of them is dropped. */
     resolver own = {r->importer, .e = r->e};
+    run->ranks = graph_alloc(r->e.g, run->edge_count, sizeof *run->ranks);
     bool *reached = graph_alloc(r->e.g, run->edge_count, sizeof *reached);
     for (const graph_node *node = run->before->next; reached && node; node = node->next) {
         bool varies = false;

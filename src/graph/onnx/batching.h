@@ -9,6 +9,11 @@ typedef struct {
     const graph_node *before;      /* the node ahead of its first */
     size_t first_edge, edge_count; /* the slices are among these */
     graph_edge **stacked; /* by edge from that one: its value in all runs, along a new axis 0 */
+    /* What the body declares of its arguments, since operators of ai.onnx.ml give no shape yet. */
+    ValueInfoProto *const *declared;
+    graph_edge *const *arguments;
+    size_t argument_count;
+    int64_t *ranks; /* by edge, as `stacked`: one more than its rank, or 0 */
 } first_run;
 
 /* Fills in `stacked` for all that depends on the slices, whose entries the caller has set. False

@@ -232,8 +232,9 @@ static bool has_usual_settings(const graph_node *scan) {
 static castor_status batch_scan(bool *done, loop *l, control *self) {
     graph *g = self->r.e.g;
     size_t count = l->body->n_input;
-    first_run run = {g->last, .first_edge = g->edge_count};
     graph_edge **arguments = graph_copy(g, l->arguments, count, sizeof(graph_edge *));
+    first_run run = {g->last, .first_edge = g->edge_count, .declared = l->body->input,
+                     .arguments = arguments, .argument_count = count};
     TRY(graph_status(g));
     for (size_t i = l->carried; i < count; i++)
         arguments[i] = slice_of(self, i, 0, 0);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "graph/evaluate.h"
+#include "graph/ml/ml.h"
 #include "graph/passes/fused.h"
 
 enum { ATTEMPTS = 3, ATTEMPT_BYTES = 1 << 29, LARGEST_KNOWN = 1024 };
@@ -111,6 +112,8 @@ static bool can_lower(value *const *values, const graph_node *node) {
     const op_row *row = node->row;
     if (!row || row->function == op_unexpanded || node->in_count > (size_t)row->max_inputs ||
         node->in_count < (size_t)row->min_inputs)
+        return false;
+    if (ml_node_is(node, "Imputer")) /* its values are still attributes */
         return false;
     for (size_t i = 0; i < node->in_count; i++) {
         bool optional = i >= (size_t)row->min_inputs && row->max_inputs != OP_VARIADIC;

@@ -64,6 +64,18 @@ static castor_status find_named_header(filler *self) {
     return status;
 }
 
+/* pandas keeps the space after a comma, so a model that was fitted to such a file has it in its
+ * categories, and in its names, where skl2onnx writes '_' for it. */
+static bool fitted_to_padding(const filler *self) {
+    size_t padded = 0;
+    for (const table_target *each = self->targets; each < self->targets + self->count; each++)
+        for (size_t i = 0; each->dtype == CASTOR_TEXT && each->names && i < each->columns; i++) {
+            const char *name = each->names[i];
+            padded += *name == ' ' || (*name == '_' && (name[1] < '0' || name[1] > '9'));
+        }
+    return padded > 0;
+}
+
 static castor_status survey_file(filler *self) {
     size_t expected = self->id != NULL, texts = 0;
     bool open = false;
@@ -84,7 +96,7 @@ static castor_status survey_file(filler *self) {
         return CASTOR_OK;
     bool padded = false;
     TRY(header_read(&self->cells.names, &padded, &self->scratch, &self->text, place));
-    if (!padded || !self->text.keeps_spaces)
+    if (!padded || !self->text.keeps_spaces || fitted_to_padding(self))
         return CASTOR_OK;
     /* Below a padded header the cells are padded too, perhaps outside their quotes. */
     self->text.keeps_spaces = false;

@@ -63,7 +63,10 @@ class Bundle:
         self.expected.update(zip(names, map(plain, results), strict=True))
 
     def save(self, path="model.onnx"):
-        inputs = [port(name, x.shape, x.dtype) for name, x in self.inputs.items()]
+        inputs = [
+            port(name, x.shape, str if x.dtype.kind == "U" else x.dtype)
+            for name, x in self.inputs.items()
+        ]
         outputs = [
             port(name, None, str if y.dtype.kind == "U" else y.dtype)
             for name, y in self.expected.items()

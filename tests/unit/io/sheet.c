@@ -158,6 +158,10 @@ Test(sheet, wide_characters_are_read_and_other_bytes_are_refused) {
     expect_array(&got, SHAPE(1, 1), (double[]){1}, "UTF-16");
     castor_array_read(&got, scratch_file("in.txt", "\xfe\xff\0\x32\0\n", 6));
     expect_array(&got, SHAPE(1, 1), (double[]){2}, "UTF-16, big end first");
+    castor_array_read(&got, scratch_file("in.txt", "3\0\n\0", 4));
+    expect_array(&got, SHAPE(1, 1), (double[]){3}, "UTF-16 with no mark");
+    castor_array_read(&got, scratch_file("in.txt", "\xff\xfe\0\0\x34\0\0\0", 8));
+    expect_array(&got, SHAPE(1, 1), (double[]){4}, "UTF-32");
     expect_refusal(castor_array_read(&got, scratch_file("in.txt", "PK\3\4\0", 5)), "CSV UTF-8",
                    "zip");
 }

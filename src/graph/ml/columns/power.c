@@ -160,15 +160,16 @@ static graph_edge *logarithms(const formula *e, const transform *self) {
 
 enum { ORIGIN, BASE, GAIN, SLOPE, EXPONENT, NUMBERS };
 
-/* A negative cell's logarithm is negative, so that branch is expm1(e * log) / e for e = -lambda. */
-static void fit_branch(double out[NUMBERS], double exponent, double mean, double factor,
-                       bool holds_mean) {
-    double origin = exponent == 0 ? mean : log1p(exponent * mean) / exponent;
-    bool centred = holds_mean && isfinite(origin);
-    double slope = centred ? factor * (1 + exponent * mean) : factor;
-    double limit = fixed_limit(MAX_FRAC_BITS);
-    out[ORIGIN] = centred ? origin : 0;
-    out[BASE] = centred ? 0 : -mean * factor;
+/* A negative cell's logarithm is negative, so that branch is expm1(e * log) / e for e = -lambda.
+ * `side` is the sign of the branch's values, or 0 if they have both. Its origin is where it is near
+ * the mean, but for a branch that grows at least a deviation out, so that t stays small. */
+static void fit_branch(double out[NUMBERS], double exponent, double mean, double factor, int side) {
+    double centre =
+        side ? side * fmax(side * mean, side * exponent > 0 ? fabs(1 / factor) : 0) : mean;
+    centre = 1 + exponent * centre > 0 && isfinite(centre) ? centre : 0;
+    double slope = factor * (1 + exponent * centre), limit = fixed_limit(MAX_FRAC_BITS);
+    out[ORIGIN] = exponent == 0 ? centre : log1p(exponent * centre) / exponent;
+    out[BASE] = (centre - mean) * factor;
     out[GAIN] = fmax(fmin(slope / exponent, limit), -limit);
     out[SLOPE] = slope;
     out[EXPONENT] = exponent;
@@ -197,7 +198,9 @@ graph_edge *power_standardized(graph *g, graph_node *before, const graph_edge *x
         double lambda = found.constants[branch * CONSTANTS + EXPONENTS]->values[column];
         double mean = number_for(offset, column);
         fit_branch(own, branch ? -lambda : lambda, mean, number_for(factors, column),
-                   found.branches == 1 || (mean < 0) == branch);
+                   found.branches == 1 ? 0
+                   : branch            ? -1
+                                       : 1);
         for (size_t k = 0; k < NUMBERS; k++)
             table[k * count + i] = own[k];
     }
