@@ -1,9 +1,11 @@
-"""Time castor, CrypTen and SPU on the same files, and write comparison.md and comparison.png."""
+"""Time castor, its first release, CrypTen and SPU on the same files, and write
+comparison.md and comparison.png."""
 
 import argparse
 import dataclasses
 import importlib.metadata
 import json
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -37,10 +39,46 @@ def scaling_table(castor: Castor, case: Case, usual: Outcome) -> str:
     return report.markdown(rows)
 
 
+def in_turns(releases: list[Castor], name: str, case: Case, repeats: int) -> list[Outcome]:
+    """The releases take turns, so that a busy machine slows them alike."""
+
+    def once(release: Castor) -> Outcome:
+        whole = Castor(release.program, 1).run(case)
+        if name not in workloads.OPERATIONS:
+            return whole
+        return dataclasses.replace(whole, seconds=release.on_shares(name))
+
+    turns = [[once(release) for release in releases] for _ in range(repeats)]
+    return [
+        Outcome(
+            statistics.median(run.seconds for run in runs),
+            max(run.error for run in runs),
+            runs[0].stats | {"seconds": statistics.median(run.stats["seconds"] for run in runs)},
+        )
+        for runs in zip(*turns, strict=True)
+    ]
+
+
+def overheads_table(releases: list[Castor], large: Case) -> str:
+    """What a run costs beside its job, and what a small job costs."""
+    small = Case(workloads.write(large.folder, workloads.ONE_ROW))
+    cpu, set_up = zip(*(release.cpu_seconds(large) for release in releases), strict=True)
+    jobs = [release.jobs_a_second(small) for release in releases]
+    figures = [
+        ("BERT-base on one host: seconds of set-up", set_up, set_up[1] / set_up[0]),
+        ("CPU seconds of the whole command", cpu, cpu[1] / cpu[0]),
+        ("one-row jobs a second, of a logistic regression", jobs, jobs[0] / jobs[1]),
+    ]
+    rows = [[what, *(f"{x:.3g}" for x in pair), f"{ratio:.1f}"] for what, pair, ratio in figures]
+    return report.markdown([["Overhead", "castor", report.FIRST, "Ratio"], *rows])
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(workloads.NAMES)}")
     parser.add_argument("--castor", type=Path, required=True, help="the program")
+    parser.add_argument("--first", type=Path, required=True, help="the first release's program")
+    parser.add_argument("--no-peers", action="store_true", help="leave out CrypTen and SPU")
     parser.add_argument("--spu-python", type=Path, required=True, help="a Python that has SPU")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="a folder")
     parser.add_argument("--repeats", type=int, default=3)
@@ -56,6 +94,7 @@ def main() -> None:
     arguments = parse_arguments()
     arguments.output.mkdir(parents=True, exist_ok=True)
     castor = Castor(arguments.castor.absolute(), arguments.repeats)
+    releases = [castor, Castor(arguments.first.absolute(), arguments.repeats)]
     peers = {
         "CrypTen": (Path(sys.executable), "run_crypten.py"),
         "SPU": (arguments.spu_python.absolute(), "run_spu.py"),
@@ -66,13 +105,15 @@ def main() -> None:
         for name in dict.fromkeys(arguments.names or workloads.NAMES):
             print(f"timing {name}", file=sys.stderr)
             case = Case(workloads.write(Path(scratch), name))
-            ours = castor.run(case)
-            if name in workloads.OPERATIONS:
-                ours = dataclasses.replace(ours, seconds=castor.on_shares(name))
-            else:
+            ours, first = in_turns(releases, name, case, arguments.repeats)
+            if name == "resnet18":
                 scaling.append(scaling_table(castor, case, ours))
-            results[name] = {"castor": ours} | {
-                system: run_peer(*how, case, arguments.repeats) for system, how in peers.items()
+            if name == "bert_base":
+                scaling.append(overheads_table(releases, case))
+            wanted = name in workloads.WITH_PEERS and not arguments.no_peers
+            results[name] = {"castor": ours, report.FIRST: first} | {
+                system: run_peer(*how, case, arguments.repeats) if wanted else None
+                for system, how in peers.items()
             }
 
     cpu = json.loads(castor.call("devices", "--json"))["devices"][0]["description"]

@@ -7,7 +7,8 @@ import matplotlib.figure
 from systems import Outcome
 
 Results = dict[str, dict[str, Outcome | None]]  # by workload, then by system
-COLOURS = {"castor": "#0072b2", "CrypTen": "#e69f00", "SPU": "#999999"}
+FIRST = "0.1.0"
+COLOURS = {"castor": "#0072b2", FIRST: "#56b4e9", "CrypTen": "#e69f00", "SPU": "#999999"}
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
@@ -20,16 +21,17 @@ def megabytes(count: int) -> str:
 
 
 def times_table(results: Results) -> str:
-    rows = [["Workload", "Whole job, s", "castor, s", "CrypTen, s", "Ratio", "SPU, s", "Ratio"]]
+    rows = [["Workload", "Whole job, s", "castor, s"]]
+    rows[0] += [title for other in list(COLOURS)[1:] for title in (f"{other}, s", "Ratio")]
     for name, systems in results.items():
         ours, *peers = systems.values()
         assert ours
         rows.append([name, f"{ours.stats['seconds']:.3f}", f"{ours.seconds:.3f}"])
         for peer in peers:
             rows[-1] += (
-                [f"{peer.seconds:.3f}", f"{peer.seconds / ours.seconds:.1f}"]
+                [f"{peer.seconds:.3f}", f"{peer.seconds / ours.seconds:.3g}"]
                 if peer
-                else ["could not run", ""]
+                else ["not run", ""]
             )
     return markdown(rows)
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -39,6 +41,20 @@ class Castor:
             error = max(error, case.error(np.load(output / "output.npy")))
         seconds = statistics.median(run["seconds"] for run in runs)
         return Outcome(seconds, error, runs[0] | {"seconds": seconds})
+
+    def cpu_seconds(self, case: Case) -> tuple[float, float]:
+        """Of all processes in a `castor run` that checks, and its `setup_seconds`."""
+        stats, before = case.folder / "stats.json", resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.call("run", case.model, *case.inputs, "--device", "cpu", "--stats", stats)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        spent = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return spent, json.loads(stats.read_text())["setup_seconds"]
+
+    def jobs_a_second(self, case: Case) -> float:
+        """Through the client library, over kept connections if it has them."""
+        command = [self.program.with_name("jobs-bench"), self.program, case.model]
+        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return float(re.findall(r"(\d+) jobs a second", printed)[0])
 
     def on_shares(self, operation: str) -> float:
         """Seconds on the peers' clock, which leaves out sharing the inputs and opening."""

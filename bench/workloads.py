@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import torch
 import torchvision
+import transformers
 from case import Array
 
 OPSET, IR_VERSION = 17, 8
@@ -37,7 +38,9 @@ OPERATIONS = {
     ),
     "maxpool": Operation("MaxPool", [(1, 64, 112, 112)], attributes=WINDOW | {"strides": [2, 2]}),
 }
-NAMES = [*OPERATIONS, "resnet18"]
+WITH_PEERS = [*OPERATIONS, "resnet18"]
+NAMES = [*WITH_PEERS, "resnet50", "bert_base"]
+ONE_ROW = "logistic_regression"
 
 
 def write_data(folder: Path, inputs: dict[str, Array]) -> None:
@@ -66,26 +69,50 @@ def write_operation(folder: Path, operation: Operation) -> None:
     write_data(folder, inputs)
 
 
-def write_resnet18(folder: Path, batch: int) -> None:
-    """With seeded weights: no system's time depends on their values."""
-    torch.manual_seed(0)
-    model = torchvision.models.resnet18()
+def write_module(folder: Path, model: torch.nn.Module, name: str, example: torch.Tensor) -> None:
+    names = {"input_names": [name], "output_names": ["output"]}
+    torch.onnx.export(
+        model.eval(), (example,), folder / "model.onnx", opset_version=OPSET, dynamo=False, **names
+    )
+    write_data(folder, {name: example.numpy()})
+
+
+def write_resnet(folder: Path, name: str, batch: int) -> None:
+    model = torchvision.models.get_model(name)
     with torch.no_grad():
         for _ in range(8):  # gives the batch normalisations statistics, as training would
             model(torch.randn(4, 3, 224, 224))
-    images = torch.randn(batch, 3, 224, 224)
-    names = {"input_names": ["images"], "output_names": ["output"]}
-    torch.onnx.export(
-        model.eval(), (images,), folder / "model.onnx", opset_version=OPSET, dynamo=False, **names
-    )
-    write_data(folder, {"images": images.numpy()})
+    write_module(folder, model, "images", torch.randn(batch, 3, 224, 224))
+
+
+class Bert(torch.nn.Module):
+    """BERT-base with two classes, in which id 0 is padding."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bert = transformers.BertForSequenceClassification(transformers.BertConfig())
+        with (
+            torch.no_grad()
+        ):  # or an exporter would merge the equal biases, and drop the norms' ones
+            for parameter in self.parameters():
+                parameter += 0.01 * torch.randn_like(parameter)
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        return self.bert(ids, attention_mask=(ids != 0).long()).logits
 
 
 def write(parent: Path, name: str, batch: int = 1) -> Path:
+    """Weights are seeded, since no system's time depends on their values."""
+    torch.manual_seed(0)
     folder = parent / f"{name}-{batch}"
     folder.mkdir()
     if name in OPERATIONS:
         write_operation(folder, OPERATIONS[name])
+    elif name == "bert_base":
+        write_module(folder, Bert(), "ids", torch.randint(1, 30_000, (batch, 128)))
+    elif name == ONE_ROW:
+        model = torch.nn.Sequential(torch.nn.Linear(30, 1), torch.nn.Sigmoid())
+        write_module(folder, model, "features", torch.randn(batch, 30))
     else:
-        write_resnet18(folder, batch)
+        write_resnet(folder, name, batch)
     return folder
