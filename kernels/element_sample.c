@@ -12,11 +12,11 @@ static step_kind kind_of(element_kernel kernel) {
 
 static step sample_step(step_kind kind, int variant) {
     static const struct {
-        int64_t count, width, shift, bits, limits, from, until;
-    } cases[SAMPLE_VARIANTS] = {{1100, 64, 24, 38, 2, 0, 1},
-                                {515, 48, 26, 1, 1, NO_LIMIT, NO_LIMIT},
-                                {700, 64, 0, 63, 3, NO_LIMIT, 2},
-                                {9, 56, 43, 11, 1, 0, NO_LIMIT}};
+        int64_t count, width, shift, bits, limits, from, until, digit, groups;
+    } cases[SAMPLE_VARIANTS] = {{1100, 64, 24, 38, 2, 0, 1, 3, 4},
+                                {515, 48, 26, 1, 1, NO_LIMIT, NO_LIMIT, 2, 1},
+                                {700, 64, 0, 63, 3, NO_LIMIT, 2, 4, 3},
+                                {9, 56, 43, 11, 1, 0, NO_LIMIT, 2, 1}};
     int64_t count = cases[variant].count, width = cases[variant].width, odd = variant % 2;
     int64_t shift = cases[variant].shift, bits = cases[variant].bits;
     int64_t limits = cases[variant].limits;
@@ -24,26 +24,34 @@ static step sample_step(step_kind kind, int variant) {
     switch (kind) {
     case STEP_OPEN:
         SET_PARAMS(&s, opening, .count = count, .width = variant == 2 ? 0 : width,
-                   .dropped = 8 * odd);
+                   .dropped = 8 * odd, .shared_mask = variant == 3 ? SIDED_MASK : 0,
+                   .continues = variant == 3, .shift = shift);
         break;
     case STEP_DIGITS:
-        SET_PARAMS(&s, digits, count, shift, bits, limits);
+        SET_PARAMS(&s, digits, count, shift, bits, limits, cases[variant].digit,
+                   cases[variant].groups);
         break;
     case STEP_MERGE:
-        SET_PARAMS(&s, merge, count, limits, digit_count(bits) + 1);
+        SET_PARAMS(&s, merge, count, limits, variant == 3 ? FAN_IN : 2 + bits / 5,
+                   cases[variant].groups);
         break;
     case STEP_SELECT:
         SET_PARAMS(&s, select, count, width, shift, -5 * odd, variant == 1 ? 0 : limits,
-                   cases[variant].from, cases[variant].until);
+                   cases[variant].from, cases[variant].until, odd * 40,
+                   (variant + 2) % SELECT_FORMS);
+        break;
+    case STEP_SLOPES:
+        SET_PARAMS(&s, slopes, count, width, shift, -5 * odd, limits, .ring = odd * 40);
         break;
     case STEP_PIECEWISE:
         SET_PARAMS(&s, piecewise, count, limits, 2 - odd, odd * width);
         break;
     case STEP_FOURIER:
-        SET_PARAMS(&s, fourier, count, width, 1525201, limits);
+        SET_PARAMS(&s, fourier, count, width, 1525201, limits, 2 * variant,
+                   {harmonic_size(6, 21) | harmonic_size(5, 17) << 8 | harmonic_size(3, 6) << 16});
         break;
     case STEP_EXPONENTIAL:
-        SET_PARAMS(&s, exponential, count, 40, 3 - odd, 4 << odd, -3, 39 - 15 * odd, 16);
+        SET_PARAMS(&s, exponential, count, 40, 3 - odd, 4 << odd, -3, 39 - 15 * odd, 16, 56 * odd);
         break;
     case STEP_ONE_HOT:
         SET_PARAMS(&s, one_hot, 21, 3 + variant, shift, odd * width);

@@ -28,17 +28,17 @@ struct digit_place {
 
     __device__ digit_place(int64_t item, const digits_params *p, int64_t limits) {
         lane = peel(item, ROW_LANES);
-        node = peel(item, digit_count(p->bits));
+        node = peel(item, digit_count(p));
         limit = peel(item, limits);
         row = item;
-        low = node * digit_bits(p->bits);
-        width = digit_width(p->bits, low);
+        low = node * p->digit;
+        width = digit_width(p, low);
     }
 
     /* Past the sign's plane and the lower digits' tables. */
-    __device__ cursor table(const element_args *k, int64_t bits) const {
+    __device__ cursor table(const element_args *k, int64_t digit) const {
         cursor c = cursor_at(k, row, lane);
-        c.at += ROW_BYTES * (1 + node * ((1 << digit_bits(bits)) - 1));
+        c.at += ROW_BYTES * (1 + node * ((1 << digit) - 1));
         return c;
     }
 };
@@ -62,7 +62,7 @@ static __global__ void deal_digits(int64_t items, const __grid_constant__ elemen
         load_digit(planes, p, args.in[MASK], row, at.lane, ~(uint64_t)0, 0, p->bits);
         give_plane(&first, planes[0]);
     }
-    cursor c = at.table(&args, p->bits);
+    cursor c = at.table(&args, p->digit);
     load_digit(planes, p, args.in[MASK], row, at.lane, ~(uint64_t)0, 0, at.low);
     WITH_CONSTANT_WIDTH(at.width, give_table, &c, planes);
 }
@@ -73,7 +73,7 @@ static __global__ void digits(int64_t items, const __grid_constant__ element_arg
         return;
     const digit_place at(thread_item(), p, p->limits);
     const size_t row = args.first_row + at.row;
-    const int64_t nodes = digit_count(p->bits);
+    const int64_t nodes = digit_count(p);
     const uint64_t limit = args.in[DIGITS_LIMITS][at.limit];
     vec planes[MAX_DIGIT_BITS], signs = 0, less, equal;
     if (at.node + 1 == nodes) {
@@ -81,17 +81,18 @@ static __global__ void digits(int64_t items, const __grid_constant__ element_arg
         load_digit(planes, p, args.in[OPENED], row, at.lane, 0, limit, p->bits);
         signs = take_signs(&first, planes[0]);
     }
-    cursor c = at.table(&args, p->bits);
+    cursor c = at.table(&args, p->digit);
     load_digit(planes, p, args.in[OPENED], row, at.lane, 0, limit, at.low);
     WITH_CONSTANT_WIDTH(at.width, take_digit, &less, &equal, &c, planes);
-    level_writer w = level_start(&args, at.limit * plane_rows(p->count) + row, at.lane, nodes);
+    level_writer w =
+        level_start(&args, at.limit * plane_rows(p->count) + row, at.lane, nodes, p->groups);
     level_skip(&w, at.node);
     level_put(&w, at.node, less ^ signs, equal);
 }
 
 void cuda_digits(backend *self, element_kernel kernel, const element_args *args, size_t rows) {
     const digits_params *p = PARAMS(digits, args->params);
-    int64_t items = rows * ROW_LANES * digit_count(p->bits);
+    int64_t items = rows * ROW_LANES * digit_count(p);
     if (kernel == ELEMENT_digits)
         launch(self, digits, items * p->limits, *args);
     else

@@ -225,7 +225,20 @@ value *v_max_near(value *x, value *y) {
     return larger_within(coarser_if_free(x, frac), coarser_if_free(y, frac), frac);
 }
 
-value *largest_within(value *x, int axis, int frac) {
+/* Like larger_within for two of one scale and bound, from only the top bits of their gap. */
+static value *roughly_larger(value *x, value *y, int frac) {
+    enum { FINER_BITS = 5 };
+    aligned both = align_either(x, y);
+    opening o = open_coarsely(gap(&both), 0, frac + FINER_BITS);
+    if (!o.view)
+        return NULL;
+    masked_bits v =
+        compare_with(&o, MIN(MAX(frac, -exponent_of(o.view->bound)), o.view->frac), zero, 1);
+    value *change = select_between(&o, o.view->frac, 0, &v, 0, NO_LIMIT);
+    return ring_combine(v_unflat(change, o.view), 1, both.y, 1, &both.result);
+}
+
+static value *tournament(value *x, int axis, value *(*winner)(value *, value *, int), int frac) {
     axis = v_axis(x, axis);
     if (axis < 0)
         return NULL;
@@ -236,10 +249,17 @@ value *largest_within(value *x, int axis, int frac) {
     }
     while (x && x->shape.dims[axis] > 1) {
         int64_t length = x->shape.dims[axis], half = (length + 1) / 2;
-        x = larger_within(v_slice(x, axis, 0, half, 1), v_slice(x, axis, length - half, half, 1),
-                          frac);
+        x = winner(v_slice(x, axis, 0, half, 1), v_slice(x, axis, length - half, half, 1), frac);
     }
     return x;
+}
+
+value *largest_within(value *x, int axis, int frac) {
+    return tournament(x, axis, larger_within, frac);
+}
+
+value *roughly_largest(value *x, int axis, int frac) {
+    return tournament(x, axis, roughly_larger, frac);
 }
 
 value *v_max_along(value *x, int axis) {

@@ -8,6 +8,7 @@
 #include "arith/scale.h"
 #include "arith/view.h"
 #include "base/util.h"
+#include "castor/cluster.h"
 #include "plan/fixed.h"
 
 static opening open_words(value *x, int width, int dropped, int checked_bits) {
@@ -15,8 +16,13 @@ static opening open_words(value *x, int width, int dropped, int checked_bits) {
     if (!x)
         return (opening){0};
     int64_t count = x->builder->draft->tensors[x->tensor].count;
-    opening_params params = {count, width, dropped, false, checked_bits, x->frac};
+    opening_params params = {count, width, dropped, .value_bits = checked_bits, x->frac};
     masked_words words = add_opening(&x->builder->list, x->tensor, params);
+    if (dropped) {
+        description as = description_of(x);
+        as.frac -= dropped;
+        x = described(with_noise(x, ldexp(x->noise, -dropped)), &as);
+    }
     return (opening){words.opened ? x : NULL, words};
 }
 
@@ -36,7 +42,17 @@ opening open_value(value *x, double reach) {
     return o;
 }
 
-/* The lost carries are within the slack that exponent_of leaves. */
+opening open_coarsely(value *x, double reach, int frac) {
+    if (!x)
+        return (opening){0};
+    int bits = MIN(word_bits(x, reach + ldexp(CASTOR_MAX_PARTIES + 1, -frac)) + 2, 64);
+    int width = whole_bytes(bits - MAX(x->frac - frac, 0)), dropped = MAX(bits - width, 0);
+    opening o = open_words(x, width, dropped, word_bits(x, 0));
+    alarm_test_range(&o, word_bits(x, 0) - dropped, o.words.opened);
+    return o;
+}
+
+/* What the roles' rounding adds is within the slack that exponent_of leaves. */
 void open_to_test(value *x) {
     enum { TESTED_WIDTH = 24 };
     int bits = word_bits(x, 0), dropped = MIN(MAX(bits + 2 - TESTED_WIDTH, 0), 64 - TESTED_WIDTH);
@@ -46,6 +62,13 @@ void open_to_test(value *x) {
 
 opening open_low_bits(value *x, int width) {
     return open_words(x, whole_bytes(width), 0, 0);
+}
+
+opening open_remainder(value *x, int whole_bits, int frac) {
+    if (!x)
+        return (opening){0};
+    int width = whole_bytes(whole_bits + MIN(frac, x->frac));
+    return open_words(x, width, MAX(whole_bits + x->frac - width, 0), 0);
 }
 
 static step_list *steps_of(const opening *o) {
@@ -120,17 +143,39 @@ value *piecewise_of(const opening *o, const masked_bits *v, const piecewise *fir
     return dealt_value(o, s.out[0], as[0], 0);
 }
 
-value *sum_harmonics(const opening *o, const series *s, double gain) {
+value *select_times(const opening *o, int frac, double offset, const masked_bits *v,
+                    const piecewise *factor, double bound) {
     if (!o->view)
         return NULL;
-    uint64_t words[2 * SERIES_MAX_HARMONICS];
+    uint64_t words[MAX_TERMS + 1] = {0};
+    encode_pieces(words, factor, v->limits, o->view->dtype);
+    tensor_id shares = add_slopes(steps_of(o), &o->words, o->view->frac - frac,
+                                  (int64_t)fixed_encode(offset, frac), v, words + 1);
+    return dealt_value(o, shares,
+                       (description){o->view->dtype, frac + factor->frac, bound, false, 0}, 0);
+}
+
+value *through_narrow_ring(value *x) {
+    opening o = open_value(x, 0);
+    return o.view
+               ? v_unflat(described(select_all(&o, x->frac, 0),
+                                    &(description){x->dtype, x->frac, x->bound, x->nonnegative, 0}),
+                          o.view)
+               : NULL;
+}
+
+value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits) {
+    if (!o->view)
+        return NULL;
+    uint64_t words[2 * MAX_HARMONICS];
     for (int i = 0; i < 2 * s->harmonics; i++)
         words[i] = fixed_encode(s->coefficients[i] * gain, 0);
     int64_t turns =
         (int64_t)fixed_encode(s->turns, (int)o->words.width - o->view->frac - SERIES_SPAN_BITS);
-    tensor_id shares = add_fourier(steps_of(o), &o->words, turns, words, s->harmonics);
-    return dealt_value(o, shares,
-                       (description){o->view->dtype, FOURIER_FRAC, SERIES_BOUND, false, 0}, 0);
+    fourier_params params = {.turns = turns, s->harmonics, s->whole_bits};
+    description as = {o->view->dtype, 64 - s->whole_bits, ldexp(0.999, s->whole_bits - 2), false,
+                      0};
+    return dealt_value(o, add_fourier(steps_of(o), &o->words, params, words, noise_bits), as, 0);
 }
 
 value *look_up_exponential(const opening *o, exponential_params table, double bound) {

@@ -17,11 +17,18 @@ typedef struct {
  * distance must fit in 63 bits. */
 opening open_value(value *x, double reach);
 
+/* The same, but it may leave out the bits below `frac` fractional ones. Each role then adds less
+ * than one last bit to the value. The view has the scale of what is opened. */
+opening open_coarsely(value *x, double reach, int frac);
+
 /* Opens only the top bits of x, for the range alarm alone. */
 void open_to_test(value *x);
 
 /* Opens the low bits of words that need not be in any range. */
 opening open_low_bits(value *x, int width);
+
+/* Opens x modulo 2^whole_bits, as coarsely as open_coarsely. */
+opening open_remainder(value *x, int whole_bits, int frac);
 
 /* Compares the value, cut to `frac` fractional bits, with rising limits that are whole at that
  * scale. Cutting rounds either way, but always as select does at the same scale. */
@@ -44,9 +51,17 @@ typedef struct {
 value *piecewise_of(const opening *o, const masked_bits *v, const piecewise *first,
                     const piecewise *second, value **second_result);
 
-/* The harmonics of a series, times `gain`, without its level and slope. The result is right only
- * modulo 2^FOURIER_WIDTH. */
-value *sum_harmonics(const opening *o, const series *s, double gain);
+/* What select_all gives, times a factor whose first level is zero, as a result within `bound`. */
+value *select_times(const opening *o, int frac, double offset, const masked_bits *v,
+                    const piecewise *factor, double bound);
+
+/* x itself, opened and shared again. That takes a round, and lets all that makes x be dealt in a
+ * ring as narrow as x is: see plan/narrow.h. */
+value *through_narrow_ring(value *x);
+
+/* The harmonics of a series, times `gain`, without its level and slope, modulo 2^whole_bits. For
+ * `noise_bits`, see add_fourier. */
+value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits);
 
 /* e^value, if that lies in the table's blocks when it is compared at their resolution. Fills in the
  * count and the scale of `table`. */

@@ -82,6 +82,9 @@ void builder_make_strict(builder *self);
 /* Orders the steps that the outputs need. The caller owns *out, which outlives the builder. */
 castor_status builder_finish(plan **out, builder *self);
 
+/* The same steps with every word whole, for runtime/simulation.h. */
+castor_status builder_finish_to_simulate(plan **out, builder *self);
+
 /* ---- Where values come from and go ---- */
 
 /* Borrows `data`, which must outlive the builder. */

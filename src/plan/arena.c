@@ -65,7 +65,6 @@ static size_t tensor_bytes(const plan_tensor *t) {
 
 /* The buffers and the constants last for good, so they go first, as one block. */
 static void place_fixed(packer *self, const plan *p, size_t chunk_bytes, int parties, int role) {
-    enum { LARGEST_RECORD = 16 << 10 };
     arena_layout *out = self->layout;
     size_t longest = 0;
     for (size_t at = 0; at < p->step_count; at++)

@@ -73,6 +73,9 @@ void plan_find_rounds(int32_t *rounds, const plan *draft);
 /* Copies what `draft`'s outputs need, with independent openings gathered into rounds. */
 castor_status plan_schedule(plan **out, const plan *draft);
 
+/* The same without plan/narrow.h, so that every word is right in all its bits. */
+castor_status plan_schedule_whole(plan **out, const plan *draft);
+
 /* The end of the round that starts at steps[first]: neighbouring openings travel together, and
  * any other step stands alone. */
 size_t round_end(const plan *self, size_t first);

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
-#include "plan/plan.h"
+#include "plan/narrow.h"
 
 enum { NEVER = INT32_MAX, AT_END = NEVER - 1 };
 
@@ -119,7 +119,7 @@ static castor_status fill(scheduler *self) {
     return CASTOR_OK;
 }
 
-castor_status plan_schedule(plan **out, const plan *draft) {
+static castor_status schedule(plan **out, const plan *draft, bool narrowed) {
     region memory = {0};
     scheduler self = {
         .draft = draft,
@@ -132,8 +132,18 @@ castor_status plan_schedule(plan **out, const plan *draft) {
     bool allocated = self.out && self.slots && self.ready && self.needed && self.ids;
     castor_status status = allocated ? fill(&self) : CASTOR_NO_MEMORY;
     region_free(&memory);
+    if (status == CASTOR_OK && narrowed)
+        status = plan_narrow(self.out);
     if (status != CASTOR_OK)
         plan_free(self.out);
     *out = status == CASTOR_OK ? self.out : NULL;
     return status;
+}
+
+castor_status plan_schedule(plan **out, const plan *draft) {
+    return schedule(out, draft, true);
+}
+
+castor_status plan_schedule_whole(plan **out, const plan *draft) {
+    return schedule(out, draft, false);
 }

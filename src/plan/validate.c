@@ -20,6 +20,7 @@ static bool operands_fit(const plan *p, const tensor_id *ids, const operand_rule
 bool step_is_sound(const plan *self, const step *s) {
     step_description wanted = {0};
     return in_range(s->kind, 0, STEP_KINDS - 1) && type_of(s)->describe(&wanted, s) &&
+           wanted.record_bytes <= LARGEST_RECORD &&
            operands_fit(self, s->out, wanted.out, STEP_OUTPUTS) &&
            operands_fit(self, s->in, wanted.in, STEP_INPUTS);
 }

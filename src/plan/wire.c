@@ -9,7 +9,7 @@
 #include "proto/plan.pb-c.h"
 
 enum {
-    PLAN_VERSION = 2,
+    PLAN_VERSION = 3,
     TENSOR_WORDS = 4,
     STEP_HEAD = 1 + STEP_OUTPUTS + STEP_INPUTS,
 };

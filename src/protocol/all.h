@@ -13,6 +13,7 @@
 #include "protocol/range_alarm.h"
 #include "protocol/release.h"
 #include "protocol/resharing.h"
+#include "protocol/slopes.h"
 #include "protocol/truncation.h"
 
 #endif

@@ -9,18 +9,19 @@
  *
  * All work is on bit planes, whose words hold one bit of 64 elements and whose shares join by XOR.
  *
- * 1. Digits. The low `bits` are cut into digits of 3 or 4 bits. The dealer shares R[bits], and for
+ * 1. Digits. The low `bits` are cut into digits of 2 to 4 bits. The dealer shares R[bits], and for
  *    each digit of R the table of [v < digit] for every v. A party looks up the same digit of C,
  *    and so has shares of that digit's `less`. Neighbouring entries differ by its `equal`. These
  *    pairs are the nodes of the lowest level. One set of tables serves all the limits.
  *
- * 2. Merges. Up to four neighbouring nodes, with number 0 the highest, become one:
+ * 2. Merges. A group of neighbouring nodes, with number 0 the highest, becomes one. For four:
  *
  *        less  = l0 XOR e0 l1 XOR e0 e1 l2 XOR e0 e1 e2 l3        equal = e0 e1 e2 e3
  *
  *    Every factor of a product is opened under a fresh one-bit mask. The dealer shares the products
  *    of those masks, and each product then expands into public bits times shares. At most two
- *    merges leave one node.
+ *    merges leave one node. A group may have up to seven, which doubles its cost for each node, so
+ *    only a small tensor saves a round in that way.
  *
  * 3. Result. That node's `less` is opened under a fresh mask t, the XOR of what the parties draw,
  * as o. The answer is o XOR t, of which the parties have o and the dealer t. Other protocols take
@@ -54,11 +55,14 @@ typedef struct AS_WORDS {
     int64_t shift;  /* low bits of the opening that are ignored */
     int64_t bits;   /* compared above those */
     int64_t limits; /* how many */
+    int64_t digit;  /* the bits in each but the highest */
+    int64_t groups; /* of the first merge */
 } digits_params;
 
 typedef struct AS_WORDS {
     int64_t count, limits;
-    int64_t nodes; /* of the level that is merged */
+    int64_t nodes;  /* of the level that is merged */
+    int64_t groups; /* a second merge joins these all */
 } merge_params;
 
 /* Both steps read an opening, OPENED and MASK, and one more operand. Both give a level. */
@@ -68,29 +72,20 @@ enum { LEVEL_TO_OPEN, LEVEL_KEPT };
 
 /* ---- The shape of the tree ---- */
 
-enum { MAX_DIGIT_BITS = 4, FAN_IN = 4 };
+enum { MAX_DIGIT_BITS = 4, FAN_IN = 7 };
 
-/* Wider digits cost the dealer more, and keep every tree within two levels. */
-LAYOUT int64_t digit_bits(int64_t bits) {
-    return bits <= (int64_t)3 * FAN_IN * FAN_IN ? 3 : MAX_DIGIT_BITS;
-}
-
-LAYOUT int64_t digit_count(int64_t bits) {
-    return (bits + digit_bits(bits) - 1) / digit_bits(bits);
+LAYOUT int64_t digit_count(const digits_params *p) {
+    return (p->bits + p->digit - 1) / p->digit;
 }
 
 /* A level of the tree joins its nodes in groups of nearly equal size. */
-LAYOUT int64_t group_count(int64_t nodes) {
-    return (nodes + FAN_IN - 1) / FAN_IN;
-}
-
-LAYOUT int64_t group_size(int64_t nodes, int64_t group) {
-    return nodes / group_count(nodes) + (group < nodes % group_count(nodes));
+LAYOUT int64_t group_size(int64_t nodes, int64_t groups, int64_t group) {
+    return nodes / groups + (group < nodes % groups);
 }
 
 /* Every node opens `less` and `equal`, but for the lowest `equal` and each group's top `less`. */
-LAYOUT int64_t opened_planes(int64_t nodes) {
-    return 2 * nodes - group_count(nodes) - 1;
+LAYOUT int64_t opened_planes(int64_t nodes, int64_t groups) {
+    return 2 * nodes - groups - 1;
 }
 
 /* ---- What the dealer deals, and what each party computes ---- */
@@ -100,17 +95,19 @@ LAYOUT int64_t opened_planes(int64_t nodes) {
 typedef struct {
     const element_args *k;
     size_t opened, kept, lane;
-    int64_t nodes, group, left_in_group;
+    int64_t nodes, groups, group, left_in_group;
 } level_writer;
 
-ELEMENT level_writer level_start(const element_args *k, size_t row, size_t lane, int64_t nodes) {
+ELEMENT level_writer level_start(const element_args *k, size_t row, size_t lane, int64_t nodes,
+                                 int64_t groups) {
     level_writer w = {k,
-                      row * (size_t)opened_planes(nodes),
-                      row * (size_t)group_count(nodes),
+                      row * (size_t)opened_planes(nodes, groups),
+                      row * (size_t)groups,
                       lane,
                       nodes,
+                      groups,
                       0,
-                      group_size(nodes, 0)};
+                      group_size(nodes, groups, 0)};
     return w;
 }
 
@@ -122,7 +119,7 @@ ELEMENT void level_put(level_writer *w, int64_t node, vec less, vec equal) {
         return;
     }
     store(w->k->out[LEVEL_KEPT], w->kept++, w->lane, less);
-    w->left_in_group = group_size(w->nodes, ++w->group);
+    w->left_in_group = group_size(w->nodes, w->groups, ++w->group);
 }
 
 /* Passes over the lowest nodes, for a writer that starts further up. */
@@ -130,7 +127,7 @@ ELEMENT void level_skip(level_writer *w, int64_t count) {
     int64_t left = count;
     while (left >= w->left_in_group) {
         left -= w->left_in_group;
-        w->left_in_group = group_size(w->nodes, ++w->group);
+        w->left_in_group = group_size(w->nodes, w->groups, ++w->group);
     }
     w->left_in_group -= left;
     w->kept += (size_t)w->group;
@@ -166,8 +163,8 @@ ELEMENT void load_planes(vec planes[64], const digits_params *p, const uint64_t 
     swap_blocks(planes, 64, 1, 0x5555555555555555);
 }
 
-ELEMENT int64_t digit_width(int64_t bits, int64_t low) {
-    return bits - low < digit_bits(bits) ? bits - low : digit_bits(bits);
+ELEMENT int64_t digit_width(const digits_params *p, int64_t low) {
+    return p->bits - low < p->digit ? p->bits - low : p->digit;
 }
 
 /* Shares [v < digit] for every v but the last, where `planes` are the digit's bits. */
@@ -193,8 +190,8 @@ ELEMENT void element_deal_digits(const element_args *k, size_t row, size_t lane)
     cursor c = cursor_at(k, row, lane);
     load_planes(planes, p, k->in[MASK], k->first_row + row, lane, ~(uint64_t)0, 0);
     give_plane(&c, planes[p->bits]);
-    for (int64_t low = 0; low < p->bits; low += digit_bits(p->bits))
-        give_table(&c, planes + low, digit_width(p->bits, low));
+    for (int64_t low = 0; low < p->bits; low += p->digit)
+        give_table(&c, planes + low, digit_width(p, low));
 }
 
 /* table[digit], where `planes` are the digit's bits. Overwrites the table. */
@@ -227,15 +224,15 @@ ELEMENT void element_digits(const element_args *k, size_t row, size_t lane) {
     const digits_params *p = PARAMS(digits, k->params);
     vec planes[64], less, equal;
     size_t at = k->first_row + row;
-    int64_t bits = p->bits, nodes = digit_count(bits);
+    int64_t bits = p->bits, nodes = digit_count(p);
     for (size_t limit = 0; limit < (size_t)p->limits; limit++) {
         cursor c = cursor_at(k, row, lane);
-        level_writer w = level_start(k, limit * plane_rows(p->count) + at, lane, nodes);
+        level_writer w = level_start(k, limit * plane_rows(p->count) + at, lane, nodes, p->groups);
         load_planes(planes, p, k->in[OPENED], at, lane, 0, k->in[DIGITS_LIMITS][limit]);
         vec signs = take_signs(&c, planes[bits]);
         for (int64_t node = 0; node < nodes; node++) {
-            int64_t low = node * digit_bits(bits);
-            take_digit(&less, &equal, &c, planes + low, digit_width(bits, low));
+            int64_t low = node * p->digit;
+            take_digit(&less, &equal, &c, planes + low, digit_width(p, low));
             level_put(&w, node, node + 1 < nodes ? less : less ^ signs, equal);
         }
     }
@@ -248,8 +245,8 @@ typedef struct {
 } group_planes;
 
 ELEMENT void group_load(group_planes *g, const uint64_t *planes, size_t *at, size_t lane,
-                        int64_t nodes, int64_t group) {
-    g->uppers = (size_t)group_size(nodes, group) - 1;
+                        const merge_params *p, int64_t group) {
+    g->uppers = (size_t)group_size(p->nodes, p->groups, group) - 1;
     for (size_t i = 0; i < FAN_IN; i++)
         g->less[i] = g->equal[i] = splat(0);
     for (size_t i = g->uppers + 1; i-- > 0;) {
@@ -267,13 +264,14 @@ ELEMENT void give_multiples(cursor *c, vec mask, const vec *products, size_t abo
 
 /* Shares every product of masks that merging needs. */
 ELEMENT void element_deal_merge(const element_args *k, size_t row, size_t lane) {
-    int64_t nodes = PARAMS(merge, k->params)->nodes;
-    size_t at = (k->first_row + row) * (size_t)opened_planes(nodes);
+    const merge_params *p = PARAMS(merge, k->params);
+    int64_t nodes = p->nodes, groups = p->groups;
+    size_t at = (k->first_row + row) * (size_t)opened_planes(nodes, groups);
     cursor c = cursor_at(k, row, lane);
-    for (int64_t group = 0; group < group_count(nodes); group++) {
+    for (int64_t group = 0; group < groups; group++) {
         group_planes masks;
         vec products[1 << (FAN_IN - 1)];
-        group_load(&masks, k->in[MASK], &at, lane, nodes, group);
+        group_load(&masks, k->in[MASK], &at, lane, p, group);
         products[0] = ~splat(0);
         for (size_t i = 0; i < masks.uppers; i++)
             for (size_t set = 0; set < (size_t)1 << i; set++) {
@@ -303,16 +301,17 @@ ELEMENT vec and_above(cursor *c, vec y_opened, vec y_mask, const vec *products,
 
 /* Makes the next level, with one node for each group of this one. */
 ELEMENT void element_merge(const element_args *k, size_t row, size_t lane) {
-    int64_t nodes = PARAMS(merge, k->params)->nodes, groups = group_count(nodes);
+    const merge_params *p = PARAMS(merge, k->params);
+    int64_t nodes = p->nodes, groups = p->groups;
     size_t at = k->first_row + row;
-    size_t opened_at = at * (size_t)opened_planes(nodes), mask_at = opened_at;
+    size_t opened_at = at * (size_t)opened_planes(nodes, groups), mask_at = opened_at;
     cursor c = cursor_at(k, row, lane);
-    level_writer w = level_start(k, at, lane, groups);
+    level_writer w = level_start(k, at, lane, groups, 1);
     for (int64_t group = 0; group < groups; group++) {
         group_planes opened, masks;
         vec products[1 << (FAN_IN - 1)];
-        group_load(&opened, k->in[OPENED], &opened_at, lane, nodes, group);
-        group_load(&masks, k->in[MASK], &mask_at, lane, nodes, group);
+        group_load(&opened, k->in[OPENED], &opened_at, lane, p, group);
+        group_load(&masks, k->in[MASK], &mask_at, lane, p, group);
         size_t uppers = opened.uppers;
         products[0] = splat(k->lead);
         for (size_t i = 0; i < uppers; i++)
@@ -333,16 +332,15 @@ ELEMENT void element_merge(const element_args *k, size_t row, size_t lane) {
 
 /* ---- Sizes and costs ---- */
 
-static inline size_t digit_planes(int64_t bits) {
-    int64_t width = digit_bits(bits);
-    size_t tables = (size_t)(bits / width) * (((size_t)1 << width) - 1);
-    return tables + (((size_t)1 << bits % width) - 1) + 1;
+static inline size_t digit_planes(const digits_params *p) {
+    size_t tables = (size_t)(p->bits / p->digit) * (((size_t)1 << p->digit) - 1);
+    return tables + (((size_t)1 << p->bits % p->digit) - 1) + 1;
 }
 
-static inline size_t merge_planes(int64_t nodes) {
+static inline size_t merge_planes(int64_t nodes, int64_t groups) {
     size_t planes = 0;
-    for (int64_t group = 0; group < group_count(nodes); group++) {
-        size_t uppers = (size_t)group_size(nodes, group) - 1, subsets = 0;
+    for (int64_t group = 0; group < groups; group++) {
+        size_t uppers = (size_t)group_size(nodes, groups, group) - 1, subsets = 0;
         for (size_t above = 1; above <= uppers; above++) {
             subsets = ((size_t)1 << above) - 1;
             planes += subsets;
@@ -353,37 +351,68 @@ static inline size_t merge_planes(int64_t nodes) {
     return planes;
 }
 
+static inline bool is_level(int64_t nodes, int64_t groups) {
+    return in_range(groups, 1, FAN_IN) && in_range(nodes, groups, groups * FAN_IN);
+}
+
+/* The bits that all roles send for each element, between two parties. */
+static inline int64_t tree_traffic(const digits_params *p) {
+    int64_t nodes = digit_count(p), groups = p->groups;
+    int64_t dealt = (int64_t)(merge_planes(nodes, groups) + merge_planes(groups, 1));
+    int64_t opened = opened_planes(nodes, groups) + opened_planes(groups, 1) + 1;
+    return (int64_t)digit_planes(p) + p->limits * (dealt + 2 * opened);
+}
+
+/* Fills in the digit and the groups of the tree that costs least in traffic and rounds. */
+static inline digits_params cheapest_tree(digits_params p) {
+    digits_params best = p;
+    int64_t least = INT64_MAX, plane_bytes = 8 * plane_words(p.count, 1);
+    for (p.digit = 2; p.digit <= MAX_DIGIT_BITS; p.digit++)
+        for (p.groups = 1; p.groups <= FAN_IN; p.groups++) {
+            int64_t nodes = digit_count(&p), merges = (nodes > 1) + (p.groups > 1);
+            if (!is_level(nodes, p.groups) || (nodes > 1 && nodes == p.groups) ||
+                ROW_BYTES * merge_planes(nodes, p.groups) > LARGEST_RECORD)
+                continue;
+            int64_t cost = plane_bytes * tree_traffic(&p) + merges * ROUND_BYTES;
+            best = cost < least ? p : best;
+            least = cost < least ? cost : least;
+        }
+    return best;
+}
+
 /* A level of `nodes`, each of whose planes takes `words`. */
 static inline void describe_level(operand_rule *to_open, operand_rule *kept, int64_t words,
-                                  int64_t nodes) {
-    *to_open = exactly(AS_SHARE, words * opened_planes(nodes));
-    *kept = exactly(AS_SHARE, words * group_count(nodes));
+                                  int64_t nodes, int64_t groups) {
+    *to_open = exactly(AS_SHARE, words * opened_planes(nodes, groups));
+    *kept = exactly(AS_SHARE, words * groups);
 }
 
 static inline bool describe_digits(step_description *out, const step *s) {
     const digits_params *p = PARAMS(digits, s->params.words);
     if (!describe_reader(out, p->count) || !in_range(p->bits, 1, 63) ||
-        !in_range(p->shift, 0, 63 - p->bits) || !in_range(p->limits, 1, MAX_TERMS))
+        !in_range(p->shift, 0, 63 - p->bits) || !in_range(p->limits, 1, MAX_TERMS) ||
+        !in_range(p->digit, 2, MAX_DIGIT_BITS) || !is_level(digit_count(p), p->groups))
         return false;
     out->in[DIGITS_LIMITS] = exactly(AS_PUBLIC, p->limits);
     describe_level(&out->out[LEVEL_TO_OPEN], &out->out[LEVEL_KEPT],
-                   plane_words(p->count, p->limits), digit_count(p->bits));
+                   plane_words(p->count, p->limits), digit_count(p), p->groups);
     out->rows = plane_rows(p->count);
-    out->record_bytes = ROW_BYTES * digit_planes(p->bits);
+    out->record_bytes = ROW_BYTES * digit_planes(p);
     return true;
 }
 
 static inline bool describe_merge(step_description *out, const step *s) {
     const merge_params *p = PARAMS(merge, s->params.words);
-    if (!is_count(p->count) || !in_range(p->limits, 1, MAX_TERMS) || !in_range(p->nodes, 2, 64))
+    if (!is_count(p->count) || !in_range(p->limits, 1, MAX_TERMS) ||
+        !is_level(p->nodes, p->groups) || p->nodes == p->groups)
         return false;
     int64_t words = plane_words(p->count, p->limits);
-    describe_level(&out->in[OPENED], &out->in[MERGE_KEPT], words, p->nodes);
+    describe_level(&out->in[OPENED], &out->in[MERGE_KEPT], words, p->nodes, p->groups);
     out->in[OPENED].held = AS_OPENED;
     out->in[MASK] = exactly(AS_MASK, out->in[OPENED].words);
-    describe_level(&out->out[LEVEL_TO_OPEN], &out->out[LEVEL_KEPT], words, group_count(p->nodes));
+    describe_level(&out->out[LEVEL_TO_OPEN], &out->out[LEVEL_KEPT], words, p->groups, 1);
     out->rows = plane_rows(p->count) * (size_t)p->limits;
-    out->record_bytes = ROW_BYTES * merge_planes(p->nodes);
+    out->record_bytes = ROW_BYTES * merge_planes(p->nodes, p->groups);
     return true;
 }
 
@@ -401,15 +430,19 @@ static inline masked_bits add_comparison(step_list *to, const masked_words *x, i
     int64_t words = plane_words(x->count, limit_count);
     step s = {.kind = STEP_DIGITS, .in = {[OPENED] = x->opened, [MASK] = x->mask}};
     s.in[DIGITS_LIMITS] = to->constant(to, limits, limit_count);
-    SET_PARAMS(&s, digits, x->count, shift, bits, limit_count);
+    digits_params tree =
+        cheapest_tree((digits_params){x->count, shift, bits, .limits = limit_count});
+    memcpy(s.params.words, &tree, sizeof tree);
     add_step(to, &s);
-    for (int64_t nodes = digit_count(bits); nodes > 1; nodes = group_count(nodes)) {
-        opening_params planes = {.count = words * opened_planes(nodes), .shared_mask = true};
+    int64_t nodes = tree.digit ? digit_count(&tree) : 0; /* else the step has been refused */
+    for (int64_t groups = tree.groups; nodes > 1; nodes = groups, groups = 1) {
+        opening_params planes = {.count = words * opened_planes(nodes, groups),
+                                 .shared_mask = true};
         masked_words level = add_opening(to, s.out[LEVEL_TO_OPEN], planes);
         s = (step){
             .kind = STEP_MERGE,
             .in = {[OPENED] = level.opened, [MASK] = level.mask, [MERGE_KEPT] = s.out[LEVEL_KEPT]}};
-        SET_PARAMS(&s, merge, x->count, limit_count, nodes);
+        SET_PARAMS(&s, merge, x->count, limit_count, nodes, groups);
         add_step(to, &s);
     }
     masked_words root = add_opening(to, s.out[LEVEL_KEPT], (opening_params){.count = words});

@@ -11,8 +11,9 @@
  * Opened: nothing more.
  * Error: the rounding of both factors. If d is outside its range the result means nothing, so the
  * caller compares.
- * Cost: no round, and 8 bytes from the dealer for each element and block.
- * Privacy: the parties get only shares of the table, index it by c alone, and send nothing. */
+ * Cost: no round, and 8 bytes from the dealer for each element and block, or fewer in a narrower
+ * ring. Privacy: the parties get only shares of the table, index it by c alone, and send nothing.
+ */
 #ifndef CASTOR_PROTOCOL_EXPONENTIAL_H
 #define CASTOR_PROTOCOL_EXPONENTIAL_H
 
@@ -26,6 +27,7 @@ typedef struct AS_WORDS {
     int64_t blocks;     /* a power of two */
     int64_t lowest;
     int64_t entry_frac, factor_frac; /* the result has their sum */
+    int64_t ring;                    /* the result's width: see dealt_bytes */
 } exponential_params;
 
 #define Q30_LN_2 744261118U
@@ -59,7 +61,8 @@ ELEMENT void element_deal_exponential(const element_args *k, size_t row, size_t 
     uint64_t lowest = (uint64_t)p->lowest, last = (uint64_t)p->blocks - 1;
     for (uint64_t v = 0; v <= last; v++) {
         vec d = ((v - lowest - block_number(p, r)) & last) + lowest;
-        give(&c, exp_fixed((d << (26 + p->block_bits)) - remainder, p->entry_frac), 8);
+        give(&c, exp_fixed((d << (26 + p->block_bits)) - remainder, p->entry_frac),
+             dealt_bytes(p->ring));
     }
 }
 
@@ -70,7 +73,7 @@ ELEMENT void element_exponential(const element_args *k, size_t row, size_t lane)
     vec opened = load(k->in[OPENED], at, lane), entry = splat(0);
     vec block = block_number(p, opened) & (uint64_t)(p->blocks - 1);
     for (uint64_t v = 0; v < (uint64_t)p->blocks; v++)
-        entry |= take(&c, 8) & -equal_bit(block, splat(v));
+        entry |= take(&c, dealt_bytes(p->ring)) & -equal_bit(block, splat(v));
     store(k->out[0], at, lane, entry * exp_fixed(block_remainder(p, opened), p->factor_frac));
 }
 
@@ -78,11 +81,11 @@ ELEMENT void element_exponential(const element_args *k, size_t row, size_t lane)
 
 static inline bool describe_exponential(step_description *out, const step *s) {
     const exponential_params *p = PARAMS(exponential, s->params.words);
-    out->record_bytes = (size_t)p->blocks * ROW_BYTES;
+    out->record_bytes = (size_t)p->blocks * ROW_LANES * dealt_bytes(p->ring);
     return describe_reader(out, p->count) && in_range(p->block_bits, 0, 4) &&
            in_range(p->frac, 1 - p->block_bits, 63 - p->block_bits) &&
            in_range(p->blocks, 1, MAX_TERMS) && in_range(p->entry_frac, 0, 61) &&
-           in_range(p->factor_frac, 0, 61);
+           in_range(p->factor_frac, 0, 61) && (!p->ring || is_width(p->ring));
 }
 
 /* Fills in the count of `params`. */

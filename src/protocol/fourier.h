@@ -6,31 +6,47 @@
  *
  * Dealt: shares of cos(n r) and sin(n r), for each harmonic n.
  * Opened: nothing more.
- * Error: each factor is rounded to FOURIER_BITS fractional bits. The result has twice as many, and
- * is right only modulo 2^FOURIER_WIDTH.
- * Cost: no round, and 12 bytes from the dealer for each element and harmonic.
- * Privacy: the parties get only shares, and send nothing. */
+ * Error: both factors are rounded. Each harmonic is summed in a ring of 1 to 6 bytes, and the
+ * caller divides that ring's bits between the factors: a weak harmonic needs few for the dealt one.
+ * The result lies at the top of its word, and is right modulo 2^whole_bits. Cost: no round. For
+ * each element and harmonic, the dealer sends twice that ring's bytes. Privacy: the parties get
+ * only shares, and send nothing. */
 #ifndef CASTOR_PROTOCOL_FOURIER_H
 #define CASTOR_PROTOCOL_FOURIER_H
 
 #include "protocol/element/q30.h"
 #include "protocol/opening.h"
 
+enum { MAX_HARMONICS = 16, MAX_HARMONIC_BYTES = 6, COEFFICIENT_BITS = 27 };
+
 typedef struct AS_WORDS {
     int64_t count, width;
     int64_t turns; /* of the first harmonic, as the word runs over 2^width */
     int64_t harmonics;
+    int64_t whole_bits; /* of the result, which has the rest of 64 as fractional bits */
+    /* A byte for each harmonic, from harmonic_size. */
+    uint64_t sizes[MAX_HARMONICS / 8];
 } fourier_params;
 
-/* Of each harmonic's cosine and sine, with FOURIER_BITS + 6 fractional bits. */
+/* Of each harmonic's cosine and sine, with COEFFICIENT_BITS fractional bits, in 32 bits. */
 enum { FOURIER_COEFFICIENTS = 2 };
 
-enum {
-    FOURIER_BITS = 21,
-    FOURIER_BYTES = 6,
-    FOURIER_FRAC = 2 * FOURIER_BITS,
-    FOURIER_WIDTH = 8 * FOURIER_BYTES
-};
+/* The bytes of a harmonic's ring, and the fractional bits of its dealt factors. */
+LAYOUT uint64_t harmonic_size(int64_t bytes, int64_t dealt_frac) {
+    return (uint64_t)(bytes << 5 | dealt_frac);
+}
+
+LAYOUT size_t harmonic_bytes(const fourier_params *p, int64_t n) {
+    return p->sizes[n / 8] >> (n % 8 * 8 + 5) & 7;
+}
+
+LAYOUT int64_t harmonic_dealt_frac(const fourier_params *p, int64_t n) {
+    return (int64_t)(p->sizes[n / 8] >> (n % 8 * 8) & 31);
+}
+
+LAYOUT int64_t harmonic_public_frac(const fourier_params *p, int64_t n) {
+    return 8 * (int64_t)harmonic_bytes(p, n) - p->whole_bits - harmonic_dealt_frac(p, n);
+}
 
 #define Q30_HALF_PI 1686629713U
 
@@ -39,15 +55,15 @@ typedef struct {
 } angle;
 
 ELEMENT angle angle_add(angle a, angle b) {
-    angle sum = {shift_rounded(a.cosine * b.cosine - a.sine * b.sine, 30),
-                 shift_rounded(a.sine * b.cosine + a.cosine * b.sine, 30)};
+    angle sum = {q30_rounded(times_32(a.cosine, b.cosine) - times_32(a.sine, b.sine)),
+                 q30_rounded(times_32(a.sine, b.cosine) + times_32(a.cosine, b.sine))};
     return sum;
 }
 
 /* Takes Taylor's series of a quarter of the word's angle, and doubles that twice. */
 ELEMENT angle angle_of(const fourier_params *p, vec word) {
     vec turns = word * (uint64_t)p->turns << (64 - p->width);
-    vec x = shift_rounded(shift_signed(turns, 32) * Q30_HALF_PI, 32), y = -q30_times(x, x);
+    vec x = q30_rounded(times_32(turns >> 32, splat(Q30_HALF_PI)) >> 2), y = -q30_times(x, x);
     vec cosine = taylor(720, y, taylor(40320, y, splat(Q30_ONE / 3628800)));
     vec sine = taylor(120, y, taylor(5040, y, splat(Q30_ONE / 362880)));
     cosine = taylor(1, y, taylor(2, y, taylor(24, y, cosine)));
@@ -62,8 +78,9 @@ ELEMENT void element_deal_fourier(const element_args *k, size_t row, size_t lane
     cursor c = cursor_at(k, row, lane);
     angle first = angle_of(p, -load(k->in[MASK], k->first_row + row, lane)), nth = first;
     for (int64_t n = 0; n < p->harmonics; n++) {
-        give(&c, shift_rounded(nth.cosine, 30 - FOURIER_BITS), FOURIER_BYTES);
-        give(&c, shift_rounded(nth.sine, 30 - FOURIER_BITS), FOURIER_BYTES);
+        int64_t dropped = 62 - harmonic_dealt_frac(p, n);
+        give(&c, shift_rounded(nth.cosine << 32, dropped), harmonic_bytes(p, n));
+        give(&c, shift_rounded(nth.sine << 32, dropped), harmonic_bytes(p, n));
         nth = angle_add(nth, first);
     }
 }
@@ -76,9 +93,14 @@ ELEMENT void element_fourier(const element_args *k, size_t row, size_t lane) {
     angle first = angle_of(p, load(k->in[OPENED], at, lane)), nth = first;
     vec total = splat(0);
     for (int64_t n = 0; n < p->harmonics; n++) {
-        uint64_t even = coefficients[2 * n], odd = coefficients[2 * n + 1];
-        total += take(&c, FOURIER_BYTES) * shift_rounded(nth.cosine * even + nth.sine * odd, 36);
-        total += take(&c, FOURIER_BYTES) * shift_rounded(nth.sine * even - nth.cosine * odd, 36);
+        vec even = splat(coefficients[2 * n]), odd = splat(coefficients[2 * n + 1]);
+        vec of_cosine = times_32(nth.cosine, even) + times_32(nth.sine, odd);
+        vec of_sine = times_32(nth.sine, even) - times_32(nth.cosine, odd);
+        int64_t dropped = 30 + COEFFICIENT_BITS - harmonic_public_frac(p, n);
+        size_t bytes = harmonic_bytes(p, n);
+        vec term = take(&c, bytes) * shift_rounded(of_cosine, dropped);
+        term += take(&c, bytes) * shift_rounded(of_sine, dropped);
+        total += term << (64 - 8 * bytes);
         nth = angle_add(nth, first);
     }
     store(k->out[0], at, lane, total);
@@ -88,18 +110,39 @@ ELEMENT void element_fourier(const element_args *k, size_t row, size_t lane) {
 
 static inline bool describe_fourier(step_description *out, const step *s) {
     const fourier_params *p = PARAMS(fourier, s->params.words);
-    if (!is_width(p->width) || !in_range(p->harmonics, 1, MAX_TERMS))
+    if (!is_width(p->width) || !in_range(p->harmonics, 1, MAX_HARMONICS) ||
+        !in_range(p->whole_bits, 0, 16))
         return false;
     out->in[FOURIER_COEFFICIENTS] = exactly(AS_PUBLIC, 2 * p->harmonics);
-    out->record_bytes = (size_t)p->harmonics * 2 * FOURIER_BYTES * ROW_LANES;
+    out->record_bytes = 0;
+    for (int64_t n = 0; n < p->harmonics; n++) {
+        if (!in_range((int64_t)harmonic_bytes(p, n), 1, MAX_HARMONIC_BYTES) ||
+            harmonic_public_frac(p, n) < 0)
+            return false;
+        out->record_bytes += 2 * ROW_LANES * harmonic_bytes(p, n);
+    }
     return describe_reader(out, p->count);
 }
 
-static inline tensor_id add_fourier(step_list *to, const masked_words *x, int64_t turns,
-                                    const uint64_t *coefficients, int64_t harmonics) {
+/* Gives each harmonic the narrowest ring in which its rounding has a variance of about
+ * 2^-noise_bits / 6 at most. Fills in the count, the width and the sizes of `params`. */
+static inline tensor_id add_fourier(step_list *to, const masked_words *x, fourier_params params,
+                                    const uint64_t *coefficients, int noise_bits) {
     step s = {.kind = STEP_FOURIER, .in = {x->opened, x->mask}};
-    s.in[FOURIER_COEFFICIENTS] = to->constant(to, coefficients, 2 * harmonics);
-    SET_PARAMS(&s, fourier, x->count, x->width, turns, harmonics);
+    s.in[FOURIER_COEFFICIENTS] = to->constant(to, coefficients, 2 * params.harmonics);
+    params.count = x->count;
+    params.width = x->width;
+    for (int64_t n = 0; n < params.harmonics; n++) {
+        uint64_t even = coefficients[2 * n], odd = coefficients[2 * n + 1];
+        /* The amplitude is below 2^exponent. */
+        int64_t exponent =
+            (65 - __builtin_clzll((even * even + odd * odd) | 1)) / 2 - COEFFICIENT_BITS;
+        int64_t bytes = (params.whole_bits + exponent + noise_bits + 7) / 8;
+        bytes = bytes < MAX_HARMONIC_BYTES ? bytes : MAX_HARMONIC_BYTES;
+        int64_t dealt_frac = (8 * bytes - params.whole_bits + exponent) / 2;
+        params.sizes[n / 8] |= harmonic_size(bytes, dealt_frac > 0 ? dealt_frac : 0) << n % 8 * 8;
+    }
+    memcpy(s.params.words, &params, sizeof params);
     return add_step(to, &s);
 }
 

@@ -10,12 +10,17 @@
  * Between two parties, an opening for a doubled product leaves party i with c + 2 a_i and the
  * dealer with a_1 - a_0, in place of c and a: see product.h. The messages are the same.
  *
+ * A factor x that a truncation has just made is already a public number plus shares of a word that
+ * the dealer knows, but for the wrap, which touches only its top bits. The opening then *continues*
+ * that one: a_i is that share plus fresh top bits, and only those bits are sent.
+ *
  * Cost: one round, and width / 8 bytes for each element from each party to each other. With more
  * than three parties, each sums one slice of a large opening and sends it back in a second round,
  * which keeps a party's traffic at most twice what it is between two.
  *
  * Privacy: a_i is used for this message alone, so what party i sends is uniform to all the others
- * together. The dealer knows a, and is never sent c. */
+ * together. The dealer knows a, and is never sent c. If an opening continues another, each bit that
+ * is sent has a fresh mask, and the other bits of c are copied from the earlier opening. */
 #ifndef CASTOR_PROTOCOL_OPENING_H
 #define CASTOR_PROTOCOL_OPENING_H
 
@@ -25,15 +30,19 @@
 enum { SIDED_MASK = 2 };
 
 typedef struct AS_WORDS {
-    int64_t count;       /* words */
-    int64_t width;       /* bits sent of each, a multiple of 8; 0 for bit planes */
-    int64_t dropped;     /* low bits that each role first cuts off its own part, losing carries */
+    int64_t count; /* words */
+    int64_t width; /* bits sent of each, a multiple of 8; 0 for bit planes */
+    /* Low bits that are not sent. Unless the opening continues another, each role rounds its own
+     * part up, so the value grows by less than a last bit for each role. */
+    int64_t dropped;
     int64_t shared_mask; /* 1 if the parties keep their shares of a, for a product, or SIDED_MASK */
     /* For a simulation to report: the bits that x must fit in, or 0 for any, and its scale. */
     int64_t value_bits, value_frac;
+    int64_t continues, shift; /* 1 after a truncation, and that truncation's shift */
 } opening_params;
 
-enum { OPENING_SECRET };
+/* The last two, if it continues: the truncation's second result, and its opened operand. */
+enum { OPENING_SECRET, EARLIER_MASK, EARLIER_OPENED };
 /* The results, which are also the first two operands of the protocols that follow an opening. */
 enum { OPENED, MASK };
 
@@ -41,13 +50,21 @@ LAYOUT size_t opened_bytes(const opening_params *p) {
     return p->width ? (size_t)p->width / 8 : 8;
 }
 
+ELEMENT vec sent_part(const opening_params *p, vec word) {
+    return -(-word >> p->dropped);
+}
+
 /* Writes the party's message. */
 ELEMENT void element_mask(const element_args *k, size_t row, size_t lane) {
     const opening_params *p = PARAMS(opening, k->params);
     size_t bytes = opened_bytes(p), at = k->first_row + row;
     cursor c = cursor_at(k, row, lane);
-    vec x = load(k->in[OPENING_SECRET], at, lane) >> p->dropped, mask = take(&c, bytes);
+    vec x = load(k->in[OPENING_SECRET], at, lane), mask = take(&c, bytes);
+    vec earlier = p->continues ? load(k->in[EARLIER_MASK], at, lane) : splat(0);
+    x = p->continues ? (x - earlier) >> p->dropped : sent_part(p, x);
     field_store(k->sent + row * k->record_bytes, lane, bytes, p->width ? x - mask : x ^ mask);
+    if (p->continues)
+        mask = earlier + (mask << p->dropped);
     if (k->out[MASK])
         store(k->out[MASK], at, lane, mask);
     else if (p->shared_mask == SIDED_MASK)
@@ -62,13 +79,15 @@ ELEMENT vec joined(const element_args *k, size_t row, size_t lane) {
 }
 
 ELEMENT void element_deal_mask(const element_args *k, size_t row, size_t lane) {
+    const opening_params *p = PARAMS(opening, k->params);
     size_t at = k->first_row + row;
-    const uint64_t *own_part = k->in[OPENING_SECRET];
     vec mask = joined(k, row, lane);
-    if (PARAMS(opening, k->params)->shared_mask == SIDED_MASK && k->streams == 2)
-        mask -= field_load(k->records + row * k->record_bytes, lane, 8) << 1;
-    if (own_part)
-        mask += load(own_part, at, lane) >> PARAMS(opening, k->params)->dropped;
+    if (p->shared_mask == SIDED_MASK && k->streams == 2)
+        mask -= field_load(k->records + row * k->record_bytes, lane, opened_bytes(p)) << 1;
+    if (p->continues)
+        mask = load(k->in[EARLIER_MASK], at, lane) + (mask << p->dropped);
+    else if (k->in[OPENING_SECRET])
+        mask += sent_part(p, load(k->in[OPENING_SECRET], at, lane));
     store(k->out[MASK], at, lane, mask);
 }
 
@@ -83,9 +102,13 @@ ELEMENT void element_pool(const element_args *k, size_t row, size_t lane) {
 
 /* Makes c from the messages. Bits above the width mean nothing. */
 ELEMENT void element_unpack(const element_args *k, size_t row, size_t lane) {
+    const opening_params *p = PARAMS(opening, k->params);
     size_t at = k->first_row + row;
     vec c = joined(k, row, lane);
-    if (PARAMS(opening, k->params)->shared_mask == SIDED_MASK && !k->out[MASK])
+    if (p->continues)
+        c = c << p->dropped |
+            low_bits(load(k->in[EARLIER_OPENED], at, lane) >> p->shift, p->dropped);
+    if (p->shared_mask == SIDED_MASK && !k->out[MASK])
         c += load(k->out[OPENED], at, lane);
     store(k->out[OPENED], at, lane, c);
 }
@@ -97,8 +120,14 @@ static inline bool describe_open(step_description *out, const step *s) {
     if (!is_count(p->count) || (p->width && !is_width(p->width)) || !in_range(p->dropped, 0, 56))
         return false;
     bool sided = p->shared_mask == SIDED_MASK;
-    if (sided && p->width != 64)
+    if ((sided && !p->width) || !in_range(p->shift, 0, 63))
         return false;
+    if (p->continues) {
+        if (!p->width || !p->dropped || !p->shared_mask)
+            return false;
+        out->in[EARLIER_MASK] = exactly(AS_SPLIT, p->count);
+        out->in[EARLIER_OPENED] = exactly(AS_OPENED, p->count);
+    }
     /* With the dealer's part in it, the mask would no longer be the sum of the parties' shares. */
     bool may_be_split = p->width && !p->shared_mask;
     out->in[OPENING_SECRET] = exactly(may_be_split ? AS_SHARE | AS_SPLIT : AS_SHARE, p->count);

@@ -23,6 +23,7 @@ const step_type step_types[STEP_KINDS] = {
     [STEP_MERGE] = {DEALT(merge)},
     [STEP_SELECT] = {DEALT(select)},
     [STEP_PIECEWISE] = {DEALT(piecewise)},
+    [STEP_SLOPES] = {DEALT(slopes)},
     [STEP_FOURIER] = {DEALT(fourier)},
     [STEP_EXPONENTIAL] = {DEALT(exponential)},
     [STEP_ONE_HOT] = {DEALT(one_hot)},

@@ -9,6 +9,9 @@
 #include "protocol/element/args.h"
 #include "protocol/geometry.h"
 
+/* The traffic that is thought to cost as much as a round, where a protocol can trade the two. */
+enum { ROUND_BYTES = 256 << 10 };
+
 /* The most limits, harmonics or table entries in one step. */
 enum { MAX_TERMS = 64 };
 
@@ -58,6 +61,7 @@ typedef enum {
     STEP_MERGE,
     STEP_SELECT,
     STEP_PIECEWISE,
+    STEP_SLOPES,
     STEP_FOURIER,
     STEP_EXPONENTIAL,
     STEP_ONE_HOT,

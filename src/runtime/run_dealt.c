@@ -13,6 +13,7 @@ static int recipient(const job *self, const stream_pass *pass) {
 
 static castor_status draw_the_others(job *self, stream_pass *pass) {
     size_t buffer = 0;
+    pass->args.lead = recipient(self, pass) == 0 ? ~(uint64_t)0 : 0;
     for (int party = 0; party < self->config.parties; party++)
         if (party != recipient(self, pass))
             stream_draw(self, pass, party, buffer++);

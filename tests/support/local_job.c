@@ -89,9 +89,11 @@ static castor_status keep_openings(void *context, const job_event *event) {
         size_t count = (size_t)p->count;
         result->openings = region_grow(&result->memory, result->openings, result->opening_count,
                                        sizeof *result->openings);
-        result->openings[result->opening_count++] =
-            (opened_words){region_copy(&result->memory, self->job->tensors[s->out[0]], count, 8),
-                           count, opened_bytes(p)};
+        uint64_t *words = region_copy(&result->memory, self->job->tensors[s->out[0]], count, 8);
+        /* The bits that were not sent are those of an earlier opening. */
+        for (size_t i = 0; p->continues && i < count; i++)
+            words[i] >>= p->dropped;
+        result->openings[result->opening_count++] = (opened_words){words, count, opened_bytes(p)};
     }
     return CASTOR_OK;
 }

@@ -17,6 +17,9 @@
 /* All the blocks of a table lie within this of zero. */
 #define TABLE_REACH 32.0
 
+/* Opened below the last bit of a result, for what the roles' rounding adds. */
+enum { GUARD_BITS = 8 };
+
 /* x with the room that a table needs on both sides of the point. */
 static value *ready_for_table(value *x) {
     if (!x)
@@ -35,7 +38,8 @@ static value *exponential(value *x, exponential_params table, int frac, double b
     const double ends[] = {ldexp((double)table.lowest, (int)table.block_bits),
                            ldexp((double)(table.lowest + table.blocks), (int)table.block_bits)};
     masked_bits reached = compare_with(&o, -(int)table.block_bits, ends, 1 + may_exceed);
-    opening entry = open_low_bits(look_up_exponential(&o, table, bound), 64);
+    opening entry = open_remainder(look_up_exponential(&o, table, bound), exponent_of(bound) + 2,
+                                   frac + GUARD_BITS);
     value *result = bounded(select_between(&entry, frac, 0, &reached, 0, NO_LIMIT), bound, true);
     if (may_exceed)
         result = failing_from(v_assume(result, bound), &reached, 1);
@@ -76,7 +80,7 @@ typedef struct {
     value *top, *below, *terms, *total;
 } shifted_rows;
 
-/* The largest term is at least 1/e. */
+/* The largest term is at least e^-1.3. */
 #define LEAST_TOTAL 0.25
 
 static double unless_infinite(double x) {
@@ -93,21 +97,26 @@ static shifted_rows shift_known(value *x, int axis) {
 }
 
 static shifted_rows shift_secret(value *x, int axis) {
-    enum { TERM_FRAC = 29 };
-    static const exponential_params table = {
-        .block_bits = 3, .blocks = 4, .lowest = -3, .entry_frac = 39, .factor_frac = 22};
+    enum { TERM_FRAC = 29, SHORT_ROW_LEVELS = 8 };
     shifted_rows rows = {0};
     if (!x)
         return rows;
     /* Any shift would do, so the maximum may be rough: its levels lose less than 1 together. */
     int levels = ceil_log2((uint64_t)x->shape.dims[axis]);
+    /* The errors of few terms add up to little, so their table can do with a byte less. */
+    bool few = levels <= SHORT_ROW_LEVELS;
+    exponential_params table = {.block_bits = 3,
+                                .blocks = 4,
+                                .lowest = -3,
+                                .entry_frac = few ? 34 : 39,
+                                .factor_frac = few ? 19 : 22};
     x = ready_for_table(x);
-    value *near = largest_within(x, axis, ceil_log2((uint64_t)levels));
+    value *near = roughly_largest(x, axis, ceil_log2((uint64_t)levels));
     if (!near)
         return rows;
-    description as = {x->dtype, x->frac, x->bound + 1, false, 0};
+    description as = {x->dtype, x->frac, x->bound + 2, false, 0};
     rows.top = ring_combine(near, 1, ring_constant(number_like(x, 1), 0), 1, &as);
-    as.bound = 2 * x->bound + 1;
+    as.bound = 2 * x->bound + 2;
     rows.below = ring_combine(x, 1, rows.top, -1, &as);
     rows.terms = exponential(rows.below, table, TERM_FRAC, 1.001, false);
     rows.total = sum_within(rows.terms, axis, INFINITY);
@@ -136,8 +145,15 @@ static double share_of(double term, double total) {
 
 /* Whether a row is masked throughout. */
 static value *is_hidden(const shifted_rows *rows, value *x) {
-    return v_less(marked_assumed(rows->top, false),
-                  number_like(x, fixed_attention_mask(x->builder->frac_bits) / 2));
+    enum { ROUGH_BITS = 8 };
+    const double limit[] = {fixed_attention_mask(x->builder->frac_bits) / 2};
+    if (x->bound < -limit[0])
+        return v_scalar(x->builder, CASTOR_BOOL, 0);
+    opening o = open_value(marked_assumed(rows->top, false), -limit[0]);
+    int frac = o.view ? MIN(ROUGH_BITS - ilogb(limit[0]), o.view->frac) : 0;
+    masked_bits v = compare_with(&o, frac, limit, 1);
+    value *below = piecewise_of(&o, &v, &(piecewise){0, {1, 0}}, NULL, NULL);
+    return described(v_unflat(below, o.view), &(description){CASTOR_BOOL, 0, 1, true, 0});
 }
 
 /* Short of 1 by twice the error of a reciprocal, so that no probability passes 1. */
@@ -149,14 +165,22 @@ value *v_softmax(value *x, int axis) {
         return NULL;
     if (x->known)
         return known_zip(rows.terms, rows.total, real_dtype(x), share_of);
-    value *factor = reciprocal_from(rows.total, LEAST_TOTAL, ALMOST_ONE);
+    /* A total that waits a round for the narrow terms saves the dealer a little on each. */
+    enum { SAVED_BYTES = 4 };
+    value *terms = through_narrow_ring(rows.terms);
+    if (terms && value_count(terms) * SAVED_BYTES > ROUND_BYTES)
+        rows.total = sum_within(terms, axis, INFINITY);
+    if (!rows.total)
+        return NULL;
     if (!x->attention_masks)
-        return v_mul_within(rows.terms, factor, 1.001);
+        return v_mul_within(terms, reciprocal_from(rows.total, LEAST_TOTAL, ALMOST_ONE), 1.001);
 
     /* In floats a finite mask swallows the scores, so a row that is all masked comes out even. With
-     * minus infinity it is NaN, which exporters turn into zeros. */
+     * minus infinity it is NaN, which exporters turn into zeros. Its total is made negative, and
+     * so its factor zero. */
     value *dead = is_hidden(&rows, x);
-    value *result = v_mul_within(rows.terms, v_mul(factor, v_not(dead)), 1.001);
+    value *total = v_sub(rows.total, v_scale(dead, ceil(rows.total->bound)));
+    value *result = v_mul_within(terms, reciprocal_from(total, LEAST_TOTAL, ALMOST_ONE), 1.001);
     if (!result || !(x->attention_masks & ATTENTION_MASK_FINITE))
         return result;
     double even = 1 / (double)x->shape.dims[v_axis(x, axis)];

@@ -40,6 +40,28 @@ static value *sum_of_squares(value *d) {
     return v_reshape(sum_within(parts, 1, INFINITY), &shape);
 }
 
+/* The means of rows, at their own scale. Two products with halves of 1 / length each fit a word and
+ * are rescaled in the same round, where one product would need a rescale before it too. */
+static value *row_means(value *x) {
+    enum { LEAST_HALF_BITS = 11, FINE_FACTOR_BITS = 23 };
+    if (!x)
+        return NULL;
+    double length = (double)x->shape.dims[x->shape.rank - 1];
+    int room = finest_frac(x->bound), bits = room - x->frac, half = bits - ilogb(length) - 1;
+    double factor = ldexp(1 / length, bits), high = floor(factor),
+           low = rint(ldexp(factor - high, half));
+    if (half < LEAST_HALF_BITS || half >= FINE_FACTOR_BITS || low == 0)
+        return v_at_scale(v_mean(x, -1), x->frac);
+    value *sum = sum_within(x, -1, INFINITY);
+    description as = {x->dtype, room, x->bound, false, 0};
+    value *most = v_at_scale(with_size(ring_times(sum, (uint64_t)high, &as), x->size), x->frac);
+    as = (description){x->dtype, room + half, ldexp(x->bound, -half), false, 0};
+    value *rest = v_at_scale(marked_assumed(ring_times(sum, (uint64_t)low, &as), false), x->frac);
+    return most && rest ? ring_combine(most, 1, rest, 1,
+                                       &(description){x->dtype, x->frac, most->bound, false, 0})
+                        : NULL;
+}
+
 /* How rows are normalised, in units in which their squares fit. */
 typedef struct {
     bool centre;
@@ -64,7 +86,7 @@ static value *normalize_secret(value *x, const method *how, value **inverse) {
     enum { DRIFT_EXTRA_BITS = 6 };
     int frac = how->frac + how->extra_bits;
     x = v_at_scale(x, frac);
-    value *d = how->centre ? v_sub(x, v_at_scale(v_mean(x, -1), frac)) : x;
+    value *d = how->centre ? v_sub(x, row_means(x)) : x;
     value *coarse = how->extra_bits ? v_at_scale(d, how->frac) : d;
     value *squares = coarse ? sum_of_squares(coarse) : NULL;
     if (!squares)

@@ -17,8 +17,10 @@
 #include "plan/fixed.h"
 
 enum {
-    MARGIN_BITS = 4,  /* a comparison may be off by this many bits below the lowest power */
-    SERIES_FRAC = 22, /* of a series' result: it is no more exact than that */
+    MARGIN_BITS = 4,        /* a comparison may be off by this many bits below the lowest power */
+    SERIES_FRAC = 22,       /* of a series' result: it is no more exact than that */
+    OPENED_FRAC = 26,       /* of a series' argument and sum */
+    SERIES_NOISE_BITS = 42, /* see add_fourier */
     PERIOD_BITS = 3,
     /* How far below the model's last bit the functions reach. */
     DIVISOR_EXTRA_BITS = 4,
@@ -67,23 +69,48 @@ static piecewise all_powers(const octaves *of, int power) {
     return powers(of, power, of->lowest, of->highest);
 }
 
-/* The series of m, from the vector of the 4^-j. Only m's remainder by the period is opened. */
-static value *of_mantissa(const octaves *of, value *down, const series *s, double gain, int frac,
-                          double bound) {
-    value *m = ring_multiply(v_flat(of->x.view), down, 4);
-    opening angle = open_low_bits(m, m ? m->frac + PERIOD_BITS : 0);
-    opening sum = open_low_bits(sum_harmonics(&angle, s, gain), FOURIER_WIDTH);
-    return bounded(select_all(&sum, frac, s->level * gain), bound, true);
+/* Whether they are so few that select_times saves more in rounds than it costs in traffic. */
+static bool are_few(const octaves *of) {
+    enum { BYTES_PER_LIMIT = 24 };
+    return of->reached.count * of->reached.limits * BYTES_PER_LIMIT <= ROUND_BYTES;
 }
 
-/* The series of m times `factor`, which is exact, as a result within `bound`. */
-static value *power_of(const octaves *of, value *down, value *factor, const series *s, double gain,
-                       double bound) {
-    if (!factor)
+/* m, for which `down` has the vector of the 4^-j. */
+static value *mantissa(const octaves *of, value *down) {
+    piecewise factor = all_powers(of, -2);
+    return are_few(of) ? select_times(&of->x, of->x.view->frac, 0, &of->reached, &factor, 4)
+                       : ring_multiply(v_flat(of->x.view), down, 4);
+}
+
+/* The series of m, less its level. Only m's remainder by the period is opened. */
+static opening open_series(const octaves *of, value *down, const series *s, double gain) {
+    opening angle = open_remainder(mantissa(of, down), PERIOD_BITS, OPENED_FRAC);
+    return open_remainder(sum_harmonics(&angle, s, gain, SERIES_NOISE_BITS), s->whole_bits,
+                          OPENED_FRAC);
+}
+
+static value *of_mantissa(const octaves *of, value *down, const series *s, int frac, double bound) {
+    opening sum = open_series(of, down, s, 1);
+    return bounded(select_all(&sum, frac, s->level), bound, true);
+}
+
+/* The series of m times `up`, and times `sign` unless that is NULL, as a result within `bound`. */
+static value *power_of(const octaves *of, const piecewise *up, value *sign, const series *s,
+                       double gain, double bound) {
+    piecewise pieces = all_powers(of, -2);
+    value *factor = NULL, *down = piecewise_of(&of->x, &of->reached, &pieces, up, &factor);
+    int frac = MIN(SERIES_FRAC, finest_frac(bound) - up->frac);
+    opening sum = open_series(of, down, s, gain);
+    if (!factor || !sum.view)
         return NULL;
-    int frac = MIN(SERIES_FRAC, finest_frac(bound) - factor->frac);
-    value *result = ring_multiply(of_mantissa(of, down, s, gain, frac, 4), factor, bound);
-    return v_unflat(result, of->x.view);
+    if (are_few(of) && !sign) {
+        value *result = select_times(&sum, frac, s->level * gain, &of->reached, up, bound);
+        double noise = ldexp(fmin(factor->bound, 1), up->frac);
+        return v_unflat(with_noise(bounded(result, bound, true), noise), of->x.view);
+    }
+    factor = sign ? ring_multiply(factor, v_flat(sign), factor->bound) : factor;
+    value *rest = bounded(select_all(&sum, frac, s->level * gain), 4, true);
+    return v_unflat(ring_multiply(rest, factor, bound), of->x.view);
 }
 
 static value *root(value *x, double lowest, int power, double gain) {
@@ -92,13 +119,12 @@ static value *root(value *x, double lowest, int power, double gain) {
         return NULL;
     /* The gain's exponent goes into the piecewise factor, and the rest into the series. */
     int exponent = ilogb(gain);
-    piecewise down = all_powers(&of, -2), up = all_powers(&of, power);
+    piecewise up = all_powers(&of, power);
     up.frac -= exponent;
     for (int i = 0; i <= of.reached.limits; i++)
         up.levels[i] = ldexp(up.levels[i], exponent);
-    value *factor = NULL, *downs = piecewise_of(&of.x, &of.reached, &down, &up, &factor);
     double bound = 1.05 * gain * (power < 0 ? ldexp(1, -of.lowest) : sqrt(x->bound));
-    return power_of(&of, downs, factor, power < 0 ? &rsqrt_series : &sqrt_series,
+    return power_of(&of, &up, NULL, power < 0 ? &rsqrt_series : &sqrt_series,
                     ldexp(gain, -exponent), bound);
 }
 
@@ -112,10 +138,8 @@ static value *signed_reciprocal(value *x, double lowest, value *sign, double gai
     if (!of.x.view || !sign)
         return NULL;
     piecewise pieces = all_powers(&of, -2);
-    value *down = piecewise_of(&of.x, &of.reached, &pieces, NULL, NULL);
-    value *factor = down && !sign->known ? ring_multiply(down, v_flat(sign), down->bound) : down;
     double bound = fmin(1.1 * ldexp(1, -2 * of.lowest), x->builder->limit);
-    return power_of(&of, down, factor, &reciprocal_series, gain, bound);
+    return power_of(&of, &pieces, sign->known ? NULL : sign, &reciprocal_series, gain, bound);
 }
 
 value *reciprocal_from(value *x, double lowest, double gain) {
@@ -130,7 +154,7 @@ value *log_from(value *x, double lowest) {
     for (int i = 0; i <= of.reached.limits; i++)
         up.levels[i] = 2 * M_LN2 * (of.lowest + i - 1);
     value *whole = NULL, *downs = piecewise_of(&of.x, &of.reached, &down, &up, &whole);
-    value *rest = of_mantissa(&of, downs, &log_series, 1, up.frac, 4);
+    value *rest = of_mantissa(&of, downs, &log_series, up.frac, 4);
     return v_unflat(v_add(whole, bounded(rest, 4, false)), of.x.view);
 }
 
@@ -265,7 +289,7 @@ static value *divide(value *x, value *y, double lowest, value *sign, double limi
         down = ring_combine(down, 1, shrinks, 1, &as);
     }
     scaled = assumed_at(scaled, 4 * limit);
-    value *rest = of_mantissa(&of, down, &reciprocal_series, 1, SERIES_FRAC, 1.1);
+    value *rest = of_mantissa(&of, down, &reciprocal_series, SERIES_FRAC, 1.1);
     bound = fmin(1.1 * bound, limit);
     scaled =
         scaled ? v_at_scale(scaled, MIN(scaled->frac, finest_frac(bound) - SERIES_FRAC)) : NULL;

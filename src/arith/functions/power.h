@@ -4,7 +4,8 @@
 
 #include "arith/value.h"
 
-/* Each is right for a secret x of at least `lowest`, which saves comparisons the larger it is. */
+/* Each is right for a secret x of at least `lowest`, which saves comparisons the larger it is.
+ * The first two give zero for an x that is not positive. */
 value *reciprocal_from(value *x, double lowest, double gain); /* gain / x, for a gain up to 1 */
 value *rsqrt_from(value *x, double lowest, double gain);      /* gain / sqrt(x) */
 value *log_from(value *x, double lowest);

@@ -2,26 +2,29 @@
 #ifndef CASTOR_ARITH_FUNCTIONS_SERIES_H
 #define CASTOR_ARITH_FUNCTIONS_SERIES_H
 
-#include <stdint.h>
+#include <stddef.h>
 
-enum { SERIES_MAX_HARMONICS = 16, SERIES_SPAN_BITS = 8, SERIES_COEFFICIENT_BITS = 27 };
+#include "protocol/fourier.h"
 
-/* On its interval, a series less its level stays within this. */
-#define SERIES_BOUND 15.9
+enum { SERIES_SPAN_BITS = 9 };
 
-typedef struct {
+typedef struct series {
     double turns; /* of the first harmonic, as x runs over 2^SERIES_SPAN_BITS */
     double level, slope;
     /* A function that saturates is at its tails beyond `edge`, and fitted a quarter past that. */
     double edge;
+    /* If there is one, the series is of that series of x, whose value is in turns. */
+    const struct series *angle;
+    int whole_bits; /* of a ring in which the series less its level can be truncated */
     int harmonics;
-    int32_t coefficients[2 * SERIES_MAX_HARMONICS]; /* of each harmonic's cosine and sine */
+    int32_t coefficients[2 * MAX_HARMONICS]; /* of each harmonic's cosine and sine */
 } series;
 
 extern const series sigmoid_series, tanh_series, erf_series;
 extern const series gelu_series, gelu_tanh_series, softplus_series;
 
-/* These hold from a little below 1 to 4, and have a period of 8 and no slope. */
+/* These hold from a little below 1 to 4, and have a period of 8 and no slope. Their rings
+ * have room for a gain of up to 2. */
 extern const series reciprocal_series, rsqrt_series, sqrt_series, log_series;
 
 #endif

@@ -134,3 +134,10 @@ castor_status builder_finish(plan **out, builder *self) {
     TRY(builder_status(self));
     return plan_schedule(out, self->draft);
 }
+
+castor_status builder_finish_to_simulate(plan **out, builder *self) {
+    *out = NULL;
+    finish_alarm(self);
+    TRY(builder_status(self));
+    return plan_schedule_whole(out, self->draft);
+}

@@ -144,7 +144,7 @@ static castor_status make_plan(checker *self) {
     for (const graph_edge *edge = model->graph->edges; edge; edge = edge->next)
         if (edge->kind == EDGE_RESULT && finding_is_secret(&self->found.edges[edge->id]))
             v_probe(self->lowered->values[edge->id], (int32_t)edge->id);
-    return builder_finish(&self->plan, self->lowered->builder);
+    return builder_finish_to_simulate(&self->plan, self->lowered->builder);
 }
 
 static castor_status store_weight(void *context, size_t index, size_t first, const uint64_t *words,

@@ -22,6 +22,7 @@ castor_status graph_run_passes(graph *g) {
         graph_resolve_masks,
         graph_guard_dropped,
         graph_hide_scalars,
+        graph_join_attention_scales,
         graph_tie_weights,
         graph_move_norm_weights,
         graph_limit_magnification,

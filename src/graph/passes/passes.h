@@ -51,6 +51,9 @@ castor_status graph_simplify(graph *g);
 /* Joins the pieces of GELU, LayerNorm and RMSNorm. */
 castor_status graph_fuse(graph *g);
 
+/* Puts on the queries alone a public scale of which queries and keys each have the root. */
+castor_status graph_join_attention_scales(graph *g);
+
 /* Multiplies an undecided scalar into the factor next to it. */
 castor_status graph_merge_factors(graph *g);
 

@@ -13,7 +13,8 @@
 #include <stdint.h>
 
 enum { ROW_LANES = 8, ROW_BYTES = 64, PLANE_ELEMENTS = 512 };
-enum { STEP_OUTPUTS = 2, STEP_INPUTS = 8, ELEMENT_PARAM_WORDS = 8 };
+enum { STEP_OUTPUTS = 2, STEP_INPUTS = 8, ELEMENT_PARAM_WORDS = 10 };
+enum { LARGEST_RECORD = 16 << 10 }; /* in bytes */
 
 /* A name that starts with `deal` is the dealer's half of the one before it. */
 /* clang-format off */
@@ -26,6 +27,7 @@ enum { STEP_OUTPUTS = 2, STEP_INPUTS = 8, ELEMENT_PARAM_WORDS = 8 };
     X(merge) X(deal_merge)             \
     X(select) X(deal_select)           \
     X(piecewise) X(deal_piecewise)     \
+    X(slopes) X(deal_slopes)           \
     X(fourier) X(deal_fourier)         \
     X(exponential) X(deal_exponential) \
     X(one_hot) X(deal_one_hot)         \
@@ -56,9 +58,11 @@ typedef struct {
     uint64_t *out[STEP_OUTPUTS];     /* NULL where the role does not hold the tensor */
     const uint64_t *in[STEP_INPUTS]; /* likewise */
     uint64_t first_row;              /* added to the row number for tensors, and not for records */
-    uint64_t lead;                   /* all ones for the party that adds public values, else zero */
-    uint64_t record_bytes;           /* a multiple of 8 */
-    const uint8_t *records;          /* `streams` arrays of records, `stream_bytes` apart */
+    /* All ones for the party that adds public values, and for the dealer as it deals to that one.
+     */
+    uint64_t lead;
+    uint64_t record_bytes;  /* a multiple of 8 */
+    const uint8_t *records; /* `streams` arrays of records, `stream_bytes` apart */
     uint64_t streams, stream_bytes;
     uint8_t *sent; /* records that this role sends */
 } element_args;

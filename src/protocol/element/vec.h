@@ -19,6 +19,10 @@
 #define ELEMENT static inline __attribute__((always_inline, unused))
 #endif
 
+#if VEC_LANES > 1
+#include <immintrin.h>
+#endif
+
 #if VEC_LANES == 1
 typedef uint64_t vec;
 typedef int64_t signed_vec;
@@ -75,6 +79,17 @@ ELEMENT vec low_bits(vec v, int64_t bits) {
 
 ELEMENT vec shift_signed(vec v, int64_t bits) {
     return (vec)((signed_vec)v >> bits);
+}
+
+/* The product of the low 32 bits of each, as signed numbers. */
+ELEMENT vec times_32(vec a, vec b) {
+#if VEC_LANES == 8
+    return (vec)_mm512_mul_epi32((__m512i)a, (__m512i)b);
+#elif VEC_LANES == 4
+    return (vec)_mm256_mul_epi32((__m256i)a, (__m256i)b);
+#else
+    return (vec)((int64_t)(int32_t)a * (int32_t)b);
+#endif
 }
 
 /* Each bit from `set` where `mask` has a one, and else from `clear`. */

@@ -21,10 +21,26 @@ static const struct {
 
 Test(functions, those_that_saturate_or_repeat_hold_everywhere) {
     for (size_t i = 0; i < COUNT_OF(saturating); i++) {
-        check_on(saturating[i].name, saturating[i].function, evenly(13 * 512 + 1, -13, 13));
+        check_on(saturating[i].name, saturating[i].function, evenly(13 * 1024 + 1, -13, 13));
         check_on(saturating[i].name, saturating[i].function, geometric(500, 1e-6, FAR));
         check_on(saturating[i].name, saturating[i].function, geometric(500, -1e-6, -FAR));
     }
+}
+
+/* 1 where a sigmoid, a tanh or a probability has left its range. */
+static value *outside_range(value *x) {
+    value *zero = v_scalar(x->builder, x->dtype, 0), *one = v_scalar(x->builder, x->dtype, 1);
+    value *s = v_sigmoid(x),
+          *p = v_softmax(v_reshape(v_scale(x, 300), SHAPE(x->shape.dims[0] / 8, 8)), -1);
+    p = v_reshape(p, &x->shape);
+    return v_max(v_max(v_less(v_min(s, p), zero), v_less(one, v_max(s, p))),
+                 v_less(one, v_abs(v_tanh(x))));
+}
+
+Test(functions, rounding_takes_none_out_of_its_range) {
+    for (int parties = 2; parties <= 5; parties += 3)
+        formula_check(&(formula){"outside", outside_range, .in = {evenly(4096, -11.5, 11.5)},
+                                 .parties = parties});
 }
 
 Test(functions, known_values_match_the_textbook) {

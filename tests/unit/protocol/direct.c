@@ -4,8 +4,9 @@
 
 static tensor_id new_tensor(direct_run *self, unsigned held, int64_t words) {
     cr_assert_lt(++self->count, DIRECT_TENSORS);
+    const unsigned dealer = AS_PUBLIC | AS_SPLIT | AS_SIDE_MASK | DEALER_HOLDS;
     for (int role = 0; role < DIRECT_ROLES; role++)
-        if (held & (role == DIRECT_DEALER ? AS_PUBLIC | DEALER_HOLDS : PARTIES_HOLD))
+        if (held & (role == DIRECT_DEALER ? dealer : PARTIES_HOLD))
             self->tensors[self->count][role] =
                 region_alloc(&self->memory, word_rows(words) + 1, ROW_BYTES);
     return self->count;
@@ -97,7 +98,9 @@ tensor_id direct_zeros(direct_run *self, int64_t count) {
 }
 
 int64_t direct_sum(const direct_run *self, tensor_id shares, int64_t element) {
-    return (int64_t)(self->tensors[shares][0][element] + self->tensors[shares][1][element]);
+    uint64_t *const *parts = self->tensors[shares];
+    uint64_t dealers = parts[DIRECT_DEALER] ? parts[DIRECT_DEALER][element] : 0;
+    return (int64_t)(parts[0][element] + parts[1][element] + dealers);
 }
 
 bool direct_bit(const direct_run *self, const masked_bits *bits, int64_t limit, int64_t element) {

@@ -34,7 +34,7 @@ masked_words direct_every_pair(direct_run *self, int shift);
 /* Shares of zero, or of an XOR of zero. */
 tensor_id direct_zeros(direct_run *self, int64_t count);
 
-/* The sum of the parties' shares. */
+/* The sum of the parties' shares, and of the dealer's part if it has one. */
 int64_t direct_sum(const direct_run *self, tensor_id shares, int64_t element);
 
 bool direct_bit(const direct_run *self, const masked_bits *bits, int64_t limit, int64_t element);

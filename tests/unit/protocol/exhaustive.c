@@ -28,6 +28,16 @@ static bool is_floor_or_next(int64_t got, int64_t x, int shift) {
     return got == x >> shift || (got == (x >> shift) + 1 && x % (1 << shift) != 0);
 }
 
+/* The 256 masks of one value, of which only the first `count` exist. */
+static masked_words only(masked_words all, int64_t x, int64_t mask, int64_t count) {
+    masked_words some = {direct_zeros(&run, 0), direct_zeros(&run, 0), count, all.width};
+    int64_t first = (x & 255) * 256 + mask;
+    for (int role = 0; role < DIRECT_DEALER; role++)
+        run.tensors[some.opened][role] = run.tensors[all.opened][role] + first;
+    run.tensors[some.mask][DIRECT_DEALER] = run.tensors[all.mask][DIRECT_DEALER] + first;
+    return some;
+}
+
 Test(exhaustive, an_opening_and_its_mask_add_up_to_the_value) {
     masked_words given = direct_every_pair(&run, 0);
     tensor_id shares = add_truncation(&run.list, &given, 0, 0, &(masked_bits){0}, -1, -1);
@@ -60,9 +70,28 @@ Test(exhaustive, a_comparison_is_exact) {
     }
 }
 
+/* Few elements get the widest groups, to save a round. */
+Test(exhaustive, a_comparison_of_few_elements_is_exact_at_every_width) {
+    for (int wider = 0; wider <= 56; wider += 8) {
+        masked_words all = direct_every_pair(&run, wider);
+        for (int bits = wider + 1; bits <= wider + 7; bits++) {
+            masked_words some = only(all, -1, 0, 256), more = only(all, 0, 0, 512);
+            masked_bits below = add_comparison(&run.list, &some, 0, bits, limits + 1, 1);
+            masked_bits reached = add_comparison(&run.list, &more, 0, bits, limits + 1, 1);
+            for (int64_t i = 0; i < 512; i++)
+                if (direct_bit(&run, &below, 0, i % 256) || !direct_bit(&run, &reached, 0, i))
+                    cr_assert_fail("%d bits, element %d", bits, (int)i);
+        }
+    }
+    cr_assert_eq(cheapest_tree((digits_params){512, .bits = 28, .limits = 1}).groups, 1);
+}
+
 Test(exhaustive, a_comparison_of_38_bits_costs_what_its_file_says) {
-    cr_assert_eq(opened_planes(digit_count(38)) + opened_planes(4) + 1, 28);
-    cr_assert_eq(digit_planes(38) + merge_planes(digit_count(38)) + merge_planes(4), 142);
+    digits_params tree = cheapest_tree((digits_params){1 << 20, .bits = 38, .limits = 1});
+    int64_t sent =
+        opened_planes(digit_count(&tree), tree.groups) + opened_planes(tree.groups, 1) + 1;
+    cr_assert_eq(sent, 28);
+    cr_assert_eq(tree_traffic(&tree) - 2 * sent, 142);
 }
 
 Test(exhaustive, a_coarse_comparison_errs_only_just_below_its_limit) {
@@ -90,6 +119,74 @@ Test(exhaustive, a_selection_is_zero_outside_its_limits) {
     FOR_EVERY_PAIR(-64, 63, direct_sum(&run, below, i) == (x < 0 ? x : 0));
 }
 
+static step truncation(const masked_words *x, const masked_bits *bits, select_params params) {
+    step s = {.kind = STEP_SELECT, .in = {x->opened, x->mask, bits->opened, bits->mask}};
+    params.count = x->count;
+    params.width = x->width;
+    params.limits = bits->limits;
+    memcpy(s.params.words, &params, sizeof params);
+    add_step(&run.list, &s);
+    return s;
+}
+
+/* The sum as a signed number of `ring` bits. */
+static int64_t sum_in(int ring, tensor_id shares, int64_t i) {
+    return (int64_t)((uint64_t)direct_sum(&run, shares, i) << (64 - ring)) >> (64 - ring);
+}
+
+Test(exhaustive, a_selection_is_the_same_in_every_ring_and_with_a_part_at_the_dealer) {
+    masked_words given = direct_every_pair(&run, 0);
+    masked_bits bits = add_comparison(&run.list, &given, 0, 7, limits, 4), none = {0};
+    for (int with_bit = 0; with_bit < 2; with_bit++) {
+        const masked_bits *bit = with_bit ? &bits : &none;
+        select_params params = {.shift = 2, .from = with_bit - 1, .until = NO_LIMIT};
+        tensor_id whole = truncation(&given, bit, params).out[0];
+        for (params.ring = 8; params.ring <= 64; params.ring += 8) {
+            params.form = params.ring % 16 ? SELECT_SPLIT : SELECT_SHARES;
+            tensor_id y = truncation(&given, bit, params).out[0];
+            FOR_EVERY_PAIR(-64, 63, sum_in((int)params.ring, y, i) == direct_sum(&run, whole, i));
+        }
+    }
+}
+
+Test(exhaustive, an_opening_that_continues_a_truncation_gives_a_factor_or_its_sides) {
+    masked_words given = direct_every_pair(&run, 8);
+    for (int sided = 0; sided < 2; sided++) {
+        select_params params = {
+            .shift = 7, .from = NO_LIMIT, NO_LIMIT, .form = SELECT_FACTOR + sided};
+        step cut = truncation(&given, &(masked_bits){0}, params);
+        step s = {.kind = STEP_OPEN, .in = {cut.out[0], cut.out[1], given.opened}};
+        SET_PARAMS(&s, opening, EVERY_PAIR, 56, 8, 1 + sided, .continues = true, .shift = 7);
+        add_step(&run.list, &s);
+        uint64_t *const *c = run.tensors[s.out[OPENED]], *const *a = run.tensors[s.out[MASK]];
+        FOR_EVERY_PAIR(-64, 63, c[0][i] + a[DIRECT_DEALER][i] == (uint64_t)(2 * x));
+        FOR_EVERY_PAIR(-64, 63,
+                       c[1][i] + (sided ? -a[DIRECT_DEALER][i] : a[0][i] + a[1][i]) ==
+                           (uint64_t)(2 * x));
+    }
+}
+
+Test(exhaustive, an_opening_without_its_low_bits_is_never_too_small) {
+    masked_words given = direct_every_pair(&run, 0);
+    select_params split = {.from = NO_LIMIT, NO_LIMIT, .form = SELECT_SPLIT};
+    tensor_id parts = truncation(&given, &(masked_bits){0}, split).out[0];
+    masked_words top = add_opening(&run.list, parts, (opening_params){EVERY_PAIR, 8, .dropped = 3});
+    const uint64_t *c = run.tensors[top.opened][0], *a = run.tensors[top.mask][DIRECT_DEALER];
+    FOR_EVERY_PAIR(-64, 63, in_range(8 * (int8_t)(c[i] + a[i]) - x, 0, 7 * DIRECT_ROLES));
+}
+
+Test(exhaustive, slopes_multiply_a_truncation_by_the_level_of_each_piece) {
+    static const uint64_t rises[] = {1, 10, (uint64_t)-100, 1000};
+    masked_words given = direct_every_pair(&run, 0);
+    masked_bits bits = add_comparison(&run.list, &given, 0, 7, limits, 4);
+    tensor_id cut = add_truncation(&run.list, &given, 2, 5, &(masked_bits){0}, -1, -1);
+    tensor_id y = add_slopes(&run.list, &given, 2, 5, &bits, rises);
+    FOR_EVERY_PAIR(-64, 63,
+                   direct_sum(&run, y, i) ==
+                       direct_sum(&run, cut, i) *
+                           ((x >= -17) + 10 * (x >= 0) - 100 * (x >= 1) + 1000 * (x >= 40)));
+}
+
 Test(exhaustive, a_piecewise_function_rises_at_each_limit) {
     static const uint64_t table[] = {7, 1, 10, 100, 1000, 0, 0, 1, (uint64_t)-1, 0};
     masked_words given = direct_every_pair(&run, 0);
@@ -102,17 +199,20 @@ Test(exhaustive, a_piecewise_function_rises_at_each_limit) {
 }
 
 static double fourier_error(tensor_id shares, int64_t i, double angle) {
-    int64_t word = (int64_t)((uint64_t)direct_sum(&run, shares, i) << (64 - FOURIER_WIDTH));
-    double expected = cos(angle) - sin(angle) / 2 + sin(2 * angle) / 4;
-    return fabs(ldexp((double)word, FOURIER_WIDTH - 64 - FOURIER_FRAC) - expected);
+    double expected = cos(angle) - sin(angle) / 2 + sin(2 * angle) / 4096;
+    return fabs(ldexp((double)direct_sum(&run, shares, i), 3 - 64) - expected);
 }
 
-Test(exhaustive, a_fourier_series_is_right_to_its_last_bits) {
-    enum { ONE = 1 << (FOURIER_BITS + 6) };
-    static const uint64_t coefficients[] = {ONE, (uint64_t)(-ONE / 2), 0, ONE / 4};
+Test(exhaustive, a_fourier_series_is_as_exact_as_it_is_asked_to_be) {
+    enum { ONE = 1 << COEFFICIENT_BITS };
+    static const uint64_t coefficients[] = {ONE, (uint64_t)(-ONE / 2), 0, ONE / 4096};
     masked_words given = direct_every_pair(&run, 0);
-    tensor_id y = add_fourier(&run.list, &given, 3, coefficients, 2);
-    FOR_EVERY_PAIR(-128, 127, fourier_error(y, i, 3 * M_PI * (double)x / 128) < 2e-6);
+    for (int noise_bits = 20; noise_bits <= 44; noise_bits += 8) {
+        fourier_params params = {.turns = 3, .harmonics = 2, .whole_bits = 3};
+        tensor_id y = add_fourier(&run.list, &given, params, coefficients, noise_bits);
+        FOR_EVERY_PAIR(-128, 127,
+                       fourier_error(y, i, 3 * M_PI * (double)x / 128) < ldexp(3, -noise_bits / 2));
+    }
 }
 
 Test(exhaustive, an_exponential_is_right_within_its_blocks) {
@@ -145,16 +245,6 @@ Test(exhaustive, a_compared_bit_becomes_shares_in_a_ring_of_one_byte) {
     masked_bits bits = add_comparison(&run.list, &given, 0, 7, limits + 1, 1);
     tensor_id y = add_bit_shares(&run.list, &bits, 8);
     FOR_EVERY_PAIR(-127, 127, (uint8_t)direct_sum(&run, y, i) == (x >= 0));
-}
-
-/* The 256 masks of one value, of which only the first `count` exist. */
-static masked_words only(masked_words all, int64_t x, int64_t mask, int64_t count) {
-    masked_words some = {direct_zeros(&run, 0), direct_zeros(&run, 0), count, all.width};
-    int64_t first = (x & 255) * 256 + mask;
-    for (int role = 0; role < DIRECT_DEALER; role++)
-        run.tensors[some.opened][role] = run.tensors[all.opened][role] + first;
-    run.tensors[some.mask][DIRECT_DEALER] = run.tensors[all.mask][DIRECT_DEALER] + first;
-    return some;
 }
 
 static bool is_raised(alarm_digests digests, alarm_level level) {

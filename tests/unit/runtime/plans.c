@@ -89,7 +89,7 @@ Test(plans, a_simulation_finds_the_headroom_of_a_product) {
     cr_assert_eq(builder_create(&b, 16, 0), CASTOR_OK);
     value *x = v_input(b, 0, CASTOR_FLOAT32, SHAPE(1));
     v_output(v_relu(v_mul(x, v_neg(x))), 0);
-    cr_assert_eq(builder_finish(&p, b), CASTOR_OK);
+    cr_assert_eq(builder_finish_to_simulate(&p, b), CASTOR_OK);
     cr_assert_eq(backend_open(&cpu, "cpu"), CASTOR_OK);
     static const double inputs[] = {1024, 2500};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {

@@ -6,6 +6,7 @@
 #include "arith/ring.h"
 #include "plan/fixed.h"
 #include "plan/plan.h"
+#include "protocol/truncation.h"
 
 plan *sample_plan(int64_t rows) {
     builder *b = NULL;
@@ -28,8 +29,14 @@ plan *sample_plan(int64_t rows) {
     builder_free(b);
 
     bool present[STEP_KINDS] = {0};
-    for (size_t i = 0; i < p->step_count; i++)
-        present[p->steps[i].kind] = true;
+    bool forms[SELECT_FORMS] = {0};
+    for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
+        present[s->kind] = true;
+        if (s->kind == STEP_SELECT)
+            forms[PARAMS(select, s->params.words)->form] = true;
+    }
+    for (int form = 0; form < SELECT_FORMS; form++)
+        cr_assert(forms[form], "the sample has no truncation of form %d", form);
     for (int kind = 0; kind < STEP_KINDS; kind++)
         cr_assert(present[kind], "the sample has no %s", step_types[kind].name);
     return p;

@@ -200,9 +200,18 @@ static bool is_base_of_logarithm(const use *by) {
            node_is(by->node->in[0]->producer, "Log");
 }
 
+/* TorchScript writes an attention's scale as [1] / sqrt(a size). */
+static bool inverts_root_of_size(const graph_edge *edge, const use *by) {
+    if (!node_is(by->node, "Div") || by->input != 0 || !edge_is_scalar(edge) ||
+        edge->constant.values[0] != 1 || !node_is(by->node->in[1]->producer, "Sqrt"))
+        return false;
+    const graph_edge *size = by->node->in[1]->producer->in[0];
+    return node_is(size->producer, "Cast") && is_shape(size->producer->in[0]);
+}
+
 static edge_secrecy secrecy_for(const graph_edge *edge, const use *by, unsigned all_needs) {
     const castor_array *array = &edge->constant;
-    if (by->need & NEED_PUBLIC)
+    if (by->need & NEED_PUBLIC || inverts_root_of_size(edge, by))
         return SECRECY_PUBLIC;
     if (array->dtype == CASTOR_TEXT || (by->node && inputs_have(by->node->row->learnt, by->input)))
         return SECRECY_SECRET;
