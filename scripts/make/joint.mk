@@ -10,3 +10,9 @@ $(BUILD)/unit-joint: private ALL_LDFLAGS += $(JOINT_WRAPPED:%=-Wl,--wrap=%)
 joint-bench: $(BUILD)/castor
 	@scripts/install-packages build test
 	@$(TEST_ENV) PYTHONPATH=tests/e2e $(PYTHON) -B tests/e2e/joint/measure.py $(ROWS)
+
+# `make test-joint` runs 120 random graphs by id, and eight providers on replicas.
+.PHONY: test-joint
+test-joint: $(BUILD)/castor
+	@scripts/install-packages build test
+	@$(TEST_ENV) $(PYTHON) scripts/run_tests.py tests/e2e/joint/slow_jobs.py

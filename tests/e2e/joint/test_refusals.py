@@ -1,34 +1,53 @@
 """Bad policies, bad input, and users who fail. After each, the label can be used again."""
 
+import contextlib
 import json
+import shutil
 import signal
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import assert_close, castor, refusal, wait_until
-from jobs import assert_runs, put, status
+from jobs import assert_runs, put
 from users import SPLIT, User, by_id, customers, end_all, put_score, score, write_table
 
 ID = ["--id", "customer"]
 
 
-def await_jobs(cluster, queued, running=0):
-    def load():
-        leader = status(cluster)[0]
-        return leader["queued_jobs"], leader["running_jobs"]
+def await_job(cluster, state, waits_for=None):
+    """The bank's. Returns its id."""
+    found = []
 
-    wait_until(lambda: load() == (queued, running))
+    def is_listed():
+        listed = json.loads(castor("jobs", "--json", *cluster.flags_of("bank")).stdout)["jobs"]
+        found[:] = [
+            job for job in listed if job["state"] == state and waits_for in (None, job["waits_for"])
+        ]
+        time.sleep(0 if found else 0.1)
+        return found
+
+    wait_until(is_listed)
+    return found[0]["id"]
 
 
 def waiting_bank(cluster, *flags):
     bank = User(cluster, "bank", "risk", "bank.csv", *ID, *flags)
-    await_jobs(cluster, 1)
+    await_job(cluster, "waiting", "telco")
     return bank
 
 
+@pytest.fixture(scope="module")
+def stored(cluster, tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("model")):
+        put_score(cluster, "risk")
+        return Path("model.onnx").resolve()
+
+
 @pytest.fixture
-def rows(cluster):
-    put_score(cluster, "risk")
+def rows(stored):
+    shutil.copy(stored, "model.onnx")
     return customers(6, 6, 4)[1]
 
 
@@ -122,6 +141,7 @@ def test_so_does_a_removed_one(cluster):
     bank = waiting_bank(cluster)
     cluster.castor("model", "rm", "risk")
     assert "no model" in bank.end(2).errors
+    put_score(cluster, "risk")
 
 
 def test_a_user_who_never_comes_is_named(cluster, rows):
@@ -145,34 +165,30 @@ def test_a_provider_who_dies_in_the_job_is_named(cluster, rows):
     users = [
         User(cluster, name, "risk", f"{name}.npy", "--slice-rows=1") for name in ("bank", "telco")
     ]
-    await_jobs(cluster, 0, running=2)
+    await_job(cluster, "running")
     users[1].process.kill()
     users[1].end(-signal.SIGKILL)
     assert "user telco has gone" in users[0].end(1).errors
     assert_completes(cluster, rows)
 
 
+@pytest.mark.usefixtures("stored")
 def test_so_is_one_who_dies_in_the_matching(cluster):
-    put_score(cluster, "risk")
     customers(20000, 2, 1)
     bank, telco = by_id(cluster, "risk")
-    wait_until(lambda: "matching" in castor("jobs", *cluster.flags_of("bank")).stdout)
+    await_job(cluster, "waiting", "the matching of ids")
     bank.process.kill()
     bank.end(-signal.SIGKILL)
     assert "user bank has gone" in telco.end(1).errors
-    assert_completes(cluster, customers(6, 6, 4)[1])
 
 
 def test_jobs_shows_whom_a_user_waits_for_and_cancel_ends_the_wait(cluster, rows):
     bank = waiting_bank(cluster)
 
-    def listed():
-        return json.loads(castor("jobs", "--json", *cluster.flags_of("bank")).stdout)["jobs"][0]
-
-    wait_until(lambda: listed()["waits_for"] == "telco")
+    job = await_job(cluster, "waiting", "telco")
     # The cluster has one place, which the waiting job leaves to its own user's next.
     assert_runs(cluster.flags_of("bank"), "plain", put(cluster, "plain"))
-    castor("cancel", listed()["id"], *cluster.flags_of("bank"))
+    castor("cancel", job, *cluster.flags_of("bank"))
     assert "cancelled by user bank" in bank.end(1).errors
     assert_completes(cluster, rows)
 

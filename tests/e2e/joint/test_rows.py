@@ -4,12 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
-from harness import Cluster, assert_close, node, port, refusal, save_model
+from harness import assert_close, node, port, save_model
 from users import (
     SPLIT,
     User,
-    add_clients,
     by_id,
     customers,
     end_all,
@@ -101,24 +99,6 @@ def test_three_providers_by_position_on_three_parties():
     assert_close(bank.outputs["positive"], np.maximum(x, 0))
 
 
-def test_eight_providers_meet_at_the_first_replica_that_is_well():
-    names, x = [f"clinic{i}" for i in range(9)], np.arange(27.0).reshape(3, 9)
-    policy = [*(f"--from=X[{i}]={name}" for i, name in enumerate(names[:8])), "--to=y=clinic8"]
-    with Cluster("pair", replicas=2) as cluster:
-        add_clients(cluster, names)
-        cluster.start()
-        nodes = [node("Neg", ["X"], ["y"])]
-        put_graph(cluster, "m", nodes, {"y": ["n", 9]}, *policy, "--from=X[8]=clinic7", width=9)
-        nine = ["model", "put", "m", "model.onnx", *policy, "--from=X[8]=clinic8", *cluster.flags]
-        assert "at most 8 providers" in refusal(*nine)
-        assert cluster.stop("dealer") == 0
-        files = [write_table(f"{i}.csv", None, x[:, i : i + 1 + i // 7]) for i in range(8)]
-        users = [User(cluster, name, "m", file) for name, file in zip(names, files, strict=False)]
-        recipient = end_all([User(cluster, "clinic8", "m"), *users])[0]
-    assert recipient.stats["replica"] == 1
-    assert_close(recipient.outputs["y"], -x)
-
-
 def test_a_look_up_at_several_secret_places_keeps_the_rows_apart(cluster):
     """As in a model of nearest neighbours."""
     nodes = [
@@ -156,16 +136,16 @@ def put_ratio(cluster, *flags):
     put_graph(cluster, "ratio", nodes, {"y": ["n", 1]}, *policy, width=2)
 
 
-@pytest.mark.parametrize("slice_rows", [1, 100])
-def test_only_matched_rows_can_raise_the_range_alarm(cluster, slice_rows):
+def test_only_matched_rows_can_raise_the_range_alarm(cluster):
     put_ratio(cluster, "--strict")
     write_table("bank.csv", "abcd", [3, 1e6, 1, 2])
     write_table("telco.csv", "ecaf", [0, 4, 2, 1e-6])
-    bank, _ = end_all(by_id(cluster, "ratio", "--slice-rows", slice_rows))
+    # With 4 slices and 2 matched rows, some slices have none.
+    bank, _ = end_all(by_id(cluster, "ratio", "--slice-rows", 2))
     assert_close(bank.outputs["y"], [[2.25], [0.0625]])
 
     write_table("telco.csv", "ecab", [0, 4, 2, 1e-6])
-    bank, telco = by_id(cluster, "ratio", "--slice-rows", slice_rows)
+    bank, telco = by_id(cluster, "ratio", "--slice-rows", 2)
     assert "a value in the model" in bank.end(2).errors
     assert "range" not in telco.end().errors
 

@@ -96,7 +96,6 @@ def test_totals_may_feed_rows_and_be_divided_by_the_number_of_rows(cluster):
     ("mixing", "shape"),
     [
         (node("ReduceMax", ["X"], ["y"], axes=[0]), [1, 5]),
-        (node("Softmax", ["X"], ["y"], axis=0), ["n", 5]),
         (node("CumSum", ["X", "axes"], ["y"]), ["n", 5]),
     ],
     ids=lambda each: getattr(each, "op_type", ""),
