@@ -113,9 +113,9 @@ static castor_status meet(visit *self) {
     double deadline = clock_seconds() + self->wait_seconds;
     TRY(roster_hash(self->seat.key, self->roster));
     TRY(meeting_join(&self->seat));
-    for (double pause = 0; !self->seat.host; pause = MIN(LOOK_SECONDS, self->wait_seconds)) {
+    for (bool first = true; !self->seat.host; first = false) {
         user_set missing = 0;
-        TRY(meeting_wait(&missing, &self->seat, pause));
+        TRY(meeting_wait(&missing, &self->seat, first ? 0 : MIN(LOOK_SECONDS, self->wait_seconds)));
         if (!missing)
             continue;
         users_text names = policy_names(self->users, missing);

@@ -8,7 +8,8 @@
 
 enum { RELAY_BYTES = 1 << 18 };
 
-/* What a provider may take over each id of the matching: about three times what one core needs. */
+/* What a provider may take over each id in one turn of the matching, which is about ten times what
+ * one core needs. */
 static const double SECONDS_PER_ID = 1e-3;
 
 typedef struct {
@@ -172,9 +173,10 @@ static castor_status prepare(joint_job *self, Wire__Roster *message) {
     TRY(count_rows(self));
     TRY(self->leads ? tell_users(self, MESSAGE(ROSTER, .roster = message))
                     : signal_users(self, WIRE__SIGNAL__ACCEPTED));
+    /* Only party 0 sees the turns, so the others wait for all of them at once. */
+    double turn = CLIENT_SECONDS + SECONDS_PER_ID * (double)self->roster.all_rows;
     if (self->roster.by_id)
-        allow_users(self, CLIENT_SECONDS + SECONDS_PER_ID * (double)self->roster.all_rows,
-                    "the matching of ids");
+        allow_users(self, self->leads ? turn : MATCH_TURNS * turn, "the matching of ids");
     if (self->roster.by_id && self->leads)
         TRY(relay_matching(self));
     TRY(read_terms(self));
@@ -260,8 +262,9 @@ static castor_status run_stage(joint_job *self, int stage) {
 
 castor_status joint_job_perform(seat *host, Wire__Roster *message) {
     const castor_daemon *daemon = host->job->daemon;
-    joint_job self = {host->job, host, daemon->role == 0, .users = __builtin_popcount(host->all),
-                      .ports = {&self.roster, host->links, daemon->role, daemon->cluster->parties}};
+    joint_job self = {
+        host->job, host, daemon->role == 0, .users = __builtin_popcount(host->all),
+        .ports = {&self.roster, host->links, daemon->role, .parties = daemon->cluster->parties}};
     castor_status status = prepare(&self, message);
     for (int stage = 0; status == CASTOR_OK && stage < self.stages.count; stage++)
         status = run_stage(&self, stage);
