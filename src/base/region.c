@@ -8,8 +8,6 @@
 #include "base/status.h"
 #include "base/util.h"
 
-enum { BLOCK_BYTES = 32 << 10 };
-
 struct region_block {
     struct region_block *next;
     size_t used, capacity;
@@ -17,7 +15,7 @@ struct region_block {
 };
 
 static struct region_block *add_block(region *self, size_t bytes) {
-    size_t capacity = MAX(bytes, BLOCK_BYTES);
+    size_t capacity = MAX(bytes, REGION_BLOCK_BYTES);
     if (self->limit && self->bytes + capacity > self->limit) {
         error_set("it needs more than the limit of %zu MB of memory", self->limit / 1000000);
         return NULL;
@@ -31,7 +29,7 @@ static struct region_block *add_block(region *self, size_t bytes) {
     self->bytes += capacity;
     /* A block that is full at once goes behind the one that small requests are filling. */
     struct region_block **place =
-        self->blocks && bytes >= BLOCK_BYTES ? &self->blocks->next : &self->blocks;
+        self->blocks && bytes >= REGION_BLOCK_BYTES ? &self->blocks->next : &self->blocks;
     block->next = *place;
     *place = block;
     return block;
@@ -73,12 +71,24 @@ void *region_grow(region *self, void *items, size_t count, size_t size) {
     return larger;
 }
 
+static void drop_block(region *self, struct region_block **place) {
+    struct region_block *block = *place;
+    *place = block->next;
+    self->bytes -= block->capacity;
+    sodium_memzero(block->data, block->used);
+    free(block);
+}
+
+void region_release(region *self, void *large) {
+    struct region_block **place = &self->blocks;
+    while (*place && (*place)->data != large)
+        place = &(*place)->next;
+    if (*place && (*place)->capacity > REGION_BLOCK_BYTES)
+        drop_block(self, place);
+}
+
 void region_free(region *self) {
-    while (self->blocks) {
-        struct region_block *block = self->blocks;
-        self->blocks = block->next;
-        sodium_memzero(block->data, block->used);
-        free(block);
-    }
+    while (self->blocks)
+        drop_block(self, &self->blocks);
     self->bytes = 0;
 }

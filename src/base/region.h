@@ -22,4 +22,8 @@ void *region_grow(region *self, void *items, size_t count, size_t size);
 /* Wipes and frees everything, and leaves the region empty. */
 void region_free(region *self);
 
+/* Wipes and frees one allocation of more than REGION_BLOCK_BYTES early. It searches all blocks. */
+enum { REGION_BLOCK_BYTES = 32 << 10 };
+void region_release(region *self, void *large);
+
 #endif

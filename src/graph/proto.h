@@ -4,7 +4,7 @@
 
 #include "base/unpack.h"
 
-/* A tree ensemble, whose lists are not packed, takes about 25 times its size to parse. */
+/* A tree ensemble, whose lists are not packed, takes up to 25 times its size to parse. */
 static inline size_t proto_budget(size_t size) {
     return 40 * size + (16 << 20);
 }

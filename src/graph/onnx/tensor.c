@@ -28,10 +28,11 @@ static castor_status read_dims(castor_shape *out, const int64_t *dims, size_t ra
     return CASTOR_OK;
 }
 
-static const char **copy_texts(graph *g, const ProtobufCBinaryData *items, size_t count) {
-    const char **texts = graph_alloc(g, count, sizeof *texts);
+/* Ends each with a zero. NULL if there is no memory. */
+static const char **copy_texts(region *memory, const ProtobufCBinaryData *items, size_t count) {
+    const char **texts = region_alloc(memory, count, sizeof *texts);
     for (size_t i = 0; texts && i < count; i++) {
-        char *text = graph_alloc(g, items[i].len + 1, 1);
+        char *text = region_alloc(memory, items[i].len + 1, 1);
         if (!text)
             return NULL;
         texts[i] = items[i].len ? memcpy(text, items[i].data, items[i].len) : text;
@@ -44,7 +45,9 @@ static castor_status read_texts(castor_array *out, graph *g, const ProtobufCBina
     if (castor_shape_count(&shape) != (int64_t)count)
         return FAIL(CASTOR_INVALID, "it has %zu strings for the shape %s", count,
                     shape_format(&shape).text);
-    const char **texts = copy_texts(g, items, count);
+    const char **texts = copy_texts(&g->memory, items, count);
+    if (!texts)
+        return CASTOR_NO_MEMORY;
     const graph_edge *list = texts ? graph_add_texts(g, "", texts, count) : NULL;
     if (!list)
         return graph_status(g);
@@ -171,9 +174,14 @@ castor_status import_attribute(graph *g, graph_node *node, const char *name,
                       single ? 1 : attribute->n_ints);
     } else if (attribute->type == TYPE_STRING || attribute->type == TYPE_STRINGS) {
         size_t count = single ? 1 : attribute->n_strings;
-        const char **texts = copy_texts(g, single ? &attribute->s : attribute->strings, count);
+        region scratch = {0};
+        const char **texts =
+            copy_texts(&scratch, single ? &attribute->s : attribute->strings, count);
         if (texts)
             node_set_texts(g, node, name, texts, count);
+        region_free(&scratch);
+        if (!texts)
+            return CASTOR_NO_MEMORY;
     } else {
         castor_array array;
         TRY(import_constant(&array, g, attribute, path));
