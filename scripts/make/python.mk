@@ -11,7 +11,7 @@ PYTHON_NATIVE := $(PYTHON_PACKAGE)/_native
 # The wheel's build back end names its own.
 CFFI_PYTHON ?= $(PYTHON_TOOLS)/bin/python
 
-.PHONY: wheel test-python test-installs test-partitions python-bench python-package python-native
+.PHONY: wheel test-python test-installs test-partitions python-bench trees-bench python-package python-native
 wheel: $(WHEEL_TOOLS)/bin/auditwheel
 	@scripts/install-packages build wheel
 	@rm -rf $(BUILD)/wheel $(BUILD)/castor_mpc-*.whl
@@ -35,6 +35,9 @@ test-partitions:
 
 python-bench: python-package
 	@PYTHONPATH=$(BUILD)/python $(PYTHON_TOOLS)/bin/python -B bench/python_calls.py "$(MODEL)"
+
+trees-bench: $(BUILD)/castor $(PYTHON_TOOLS)/requirements.txt
+	@$(PYTHON_TOOLS)/bin/python -B bench/trees.py $< $(OTHER)
 
 # The package as links to its sources, for PYTHONPATH=build/python.
 python-package: python-native

@@ -58,7 +58,7 @@ static castor_status unpack_constant(unpacker *self, const PublicTensor *tensor)
         return MALFORMED("a weight's scale");
     edge_set_constant(self->g, edge, &array, SECRECY_SECRET);
     edge->frac = tensor->frac;
-    edge->sided = real && tensor->sided;
+    edge->sided = (real || edge->constant.dtype == CASTOR_INT64) && tensor->sided;
     return CASTOR_OK;
 }
 

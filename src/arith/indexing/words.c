@@ -1,4 +1,5 @@
-/* A word's `frac` counts low bits that are zeros, as a doubled product leaves one. */
+/* A word's `frac` counts low bits that are zeros, as a doubled product leaves one. The other factor
+ * of a product must be right in that bit too, so zeros and ones are dealt with one bit to spare. */
 #include "arith/indexing/words.h"
 
 #include "arith/indexing/arrange.h"
@@ -53,39 +54,37 @@ static int64_t tensor_words(value *x) {
 }
 
 /* x covers its tensor, unless it is stored. */
-static value *among_parties(value *x, int bits) {
-    if (!x || held_as(x->builder, x->tensor) != HELD_SPLIT)
+static value *among_parties(value *x, int width) {
+    if (held_as(x->builder, x->tensor) != HELD_SPLIT)
         return x;
     struct value shares = *x;
-    shares.tensor =
-        add_resharing(&x->builder->list, x->tensor, tensor_words(x), width_for(bits + x->frac));
+    shares.tensor = add_resharing(&x->builder->list, x->tensor, tensor_words(x), width);
     return value_make(&shares);
 }
 
-static masked_factor masked(value *x, int bits, bool doubled) {
+static masked_factor masked(value *x, int width, bool doubled) {
     if (x->mask)
         return (masked_factor){x->tensor, x->mask, 0};
-    opening_params low = {.count = tensor_words(x),
-                          .width = width_for(bits + x->frac),
-                          .shared_mask = doubled ? SIDED_MASK : 1};
+    opening_params low = {
+        .count = tensor_words(x), .width = width, .shared_mask = doubled ? SIDED_MASK : 1};
     masked_words o = add_opening(&x->builder->list, x->tensor, low);
     return (masked_factor){o.opened, o.mask, x->tensor};
 }
 
 /* `s` has its kind and the operands' layout. */
 static value *product(step *s, value *x, value *y, const castor_shape *shape, int bits) {
-    x = among_parties(x, bits);
-    y = among_parties(y, bits);
+    int frac = x->frac + y->frac, width = width_for(bits + frac);
+    x = among_parties(x, width);
+    y = among_parties(y, width);
     if (!x || !y)
         return NULL;
-    int frac = x->frac + y->frac;
     if (!needs_mask(x) || !needs_mask(y) || (x->mask && y->mask))
         return as_words(ring_product(s, x, y, shape, 1, false), frac);
     bool doubled = is_sided(x) || is_sided(y);
     s->params.a_offset = x->offset;
     s->params.b_offset = y->offset;
-    masked_factor first = masked(x, bits, doubled);
-    set_beaver_operands(s, first, masked(y, bits, doubled), doubled);
+    masked_factor first = masked(x, width, doubled);
+    set_beaver_operands(s, first, masked(y, width, doubled), doubled);
     return as_words(value_in(x, builder_step(x->builder, s, HELD_SHARE), shape), frac + doubled);
 }
 
@@ -132,7 +131,7 @@ value *words_nonnegative(value *x, int magnitude_bits, int bits) {
         return NULL;
     step_list *to = &x->builder->list;
     masked_bits sign = add_comparison(to, &o.words, x->frac, magnitude_bits, &(uint64_t){0}, 1);
-    tensor_id shares = add_bit_shares(to, &sign, width_for(bits));
+    tensor_id shares = add_bit_shares(to, &sign, width_for(bits + 1));
     return v_unflat(as_words(value_in(x, shares, SHAPE(o.words.count)), 0), o.view);
 }
 
@@ -141,7 +140,7 @@ value *words_one_hot(value *x, int index_bits, int64_t length, int bits) {
     if (!o.view)
         return NULL;
     tensor_id shares =
-        add_one_hot(&x->builder->list, &o.words, index_bits, x->frac, width_for(bits));
+        add_one_hot(&x->builder->list, &o.words, index_bits, x->frac, width_for(bits + 1));
     value *all = value_in(x, shares, SHAPE(o.words.count, (int64_t)1 << index_bits));
     return v_replace_axes(v_slice(as_words(all, 0), 1, 0, length, 1), 0, 1, &x->shape);
 }

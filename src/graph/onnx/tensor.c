@@ -48,7 +48,7 @@ static castor_status read_texts(castor_array *out, graph *g, const ProtobufCBina
     const char **texts = copy_texts(&g->memory, items, count);
     if (!texts)
         return CASTOR_NO_MEMORY;
-    const graph_edge *list = texts ? graph_add_texts(g, "", texts, count) : NULL;
+    const graph_edge *list = graph_add_texts(g, "", texts, count);
     if (!list)
         return graph_status(g);
     shape.dims[shape.rank++] = list->constant.shape.dims[1];

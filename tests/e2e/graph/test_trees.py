@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from bundle import ML, Bundle, Const, ints
-from forests import MODES, Forest, hard_floats
+from forests import MODES, ORDERS, Forest, hard_floats
 from harness import assert_close, castor, infer, node, port, refusal, save_model
 from test_classic_models import NAMES, raw_features
 from test_operators import sigmoid, softmax
@@ -48,6 +48,18 @@ def test_the_ensemble_of_opset_5(dtype, splits):
     forest = Forest(random, x, 3, splits, modes=MODES, missing=True)
     model = save(forest, ["n", 3], "TreeEnsemble", post_transform=2)
     assert_close(infer(model, {"x": x})[0]["y"], sigmoid(forest.each[..., 0].T))
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+def test_trees_of_every_size(parties):
+    """Each size has its own widths of counts and indices, some of which just fill their bytes."""
+    b = Bundle()
+    x = hard_floats(b.random, 30, 3)
+    name = b.name_of(x)
+    for splits in (2, 7, 8, 15, 16, 31, 32, 63, 64, 100, 130, 200, 260, 520, 1100):
+        forest = Forest(b.random, x, 1, splits, modes=MODES if splits > 100 else ORDERS)
+        b.expect(REGRESSOR, [name], forest.sums, **forest.attributes())
+    b.check("--parties", parties)
 
 
 def test_the_least_and_the_greatest_score():

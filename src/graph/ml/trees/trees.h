@@ -27,6 +27,9 @@ value *forest_classifier(op_context *op);
 /* What the parties learn of a forest's size. NULL for any other node. The caller owns it. */
 json_t *forest_summary(const graph_node *node);
 
+/* Has a forest's large tables stored in sided form. Does nothing to any other node. */
+void forest_side_tables(const graph_node *node);
+
 /* The scores of a forest that version 0.1.0 stored, whose tables are the inputs before `end`. */
 value *old_forest_scores(op_context *op, size_t end);
 enum { OLD_FOREST_INPUTS = 6 };

@@ -5,6 +5,7 @@
  * a convolution or a look-up reads, since other products would have to mask it again in each job.
  * What reads a transposed weight reads the weight, as a tied output head does. */
 #include "base/status.h"
+#include "graph/ml/trees/trees.h"
 #include "graph/passes/passes.h"
 #include "plan/fixed.h"
 
@@ -37,9 +38,11 @@ static void count_use(weight_uses *uses, const graph_node *node, size_t slot) {
 castor_status graph_side_weights(graph *g) {
     weight_uses *uses = graph_alloc(g, g->edge_count, sizeof *uses);
     TRY(graph_status(g));
-    for (const graph_node *node = g->first; node; node = node->next)
+    for (const graph_node *node = g->first; node; node = node->next) {
+        forest_side_tables(node);
         for (size_t slot = 0; slot < node->in_count; slot++)
             count_use(uses, node, slot);
+    }
     for (graph_edge *edge = g->edges; edge; edge = edge->next) {
         const weight_uses *of = &uses[edge->id];
         if (edge->uses == 0 || of->products + of->lookups != edge->uses + of->further ||
