@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from cuda_counts import count_job, final_counts
 from decoder_model import assert_greedy, generate, prompt_of, save_decoder
+from forests import Forest, hard_floats
 from harness import Cluster, assert_close, castor, infer, node, port, save_mlp, save_model
 from sided_model import save_tied
 
@@ -45,6 +46,16 @@ def test_sided_weights_on_a_gpu(devices, rows):
     inputs, expected = save_tied("model.onnx", rows)
     outputs, _ = infer("model.onnx", inputs, "--parties", 2, "--device", devices)
     assert_close(outputs["y"], expected)
+
+
+def test_a_forest_on_a_gpu():
+    random = np.random.default_rng(0)
+    x = hard_floats(random, 10, 20, missing=0.1)
+    forest = Forest(random, x, 2, 140, missing=True)
+    nodes = [node("TreeEnsembleRegressor", ["x"], ["y"], **forest.attributes())]
+    save_model("model.onnx", nodes, [port("x", x.shape)], [port("y", None)])
+    outputs, _ = infer("model.onnx", {"x": x}, "--parties", 2, "--device", "cuda:0,cpu,cuda:0")
+    assert_close(outputs["y"], forest.sums)
 
 
 @pytest.mark.parametrize(
