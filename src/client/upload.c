@@ -57,13 +57,17 @@ static castor_status make_header(upload *self) {
     return upload_header_check(&self->header);
 }
 
-/* The dealer gets the sizes and forms of the weights, and not the graph. */
+/* The dealer gets the sizes and forms of the weights, and not the graph, so its nonce comes bound
+ * to that. */
 static castor_status offer(upload *self, int place) {
     const manifest *about = &self->header.manifest;
     channel *link = self->call.links[place];
     Wire__Put put = WIRE__PUT__INIT;
     put.name = self->header.manifest.name;
-    put.nonce = message_bytes(self->nonce, sizeof self->nonce);
+    uint8_t bound[NONCE_BYTES];
+    if (place == self->parties)
+        upload_header_bind(bound, &self->header, self->nonce, sizeof bound);
+    put.nonce = message_bytes(place < self->parties ? self->nonce : bound, NONCE_BYTES);
     put.public_weights = about->public_weights;
     put.weight_count = about->weight_count;
     put.parameters = about->parameters;

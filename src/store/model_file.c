@@ -67,6 +67,11 @@ castor_status upload_header_allocate(upload_header *self) {
     return self->counts && self->graph && self->sided ? CASTOR_OK : FAIL_NO_MEMORY();
 }
 
+void upload_header_bind(uint8_t *out, const upload_header *self, const uint8_t *nonce,
+                        size_t bytes) {
+    crypto_generichash(out, bytes, self->graph, self->manifest.graph_bytes, nonce, bytes);
+}
+
 castor_status upload_header_check(const upload_header *self) {
     TRY(manifest_check(&self->manifest));
     uint64_t parameters = 0;

@@ -50,6 +50,11 @@ void upload_header_free(upload_header *self);
 /* Refuses what is malformed or past the limits. */
 castor_status upload_header_check(const upload_header *self);
 
+/* What an upload's id is made of: a hash of the owner's nonce and the graph, of the nonce's length.
+ * So no owner can put another graph or policy under an id that users have agreed to. */
+void upload_header_bind(uint8_t *out, const upload_header *self, const uint8_t *nonce,
+                        size_t bytes);
+
 /* Points at `self` and at `seeds`, which may be NULL if only sizes are wanted. */
 weight_layout upload_header_layout(const upload_header *self, const uint8_t (*seeds)[SEED_BYTES]);
 

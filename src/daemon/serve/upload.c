@@ -49,11 +49,13 @@ static castor_status receive_header(upload_header *out, request *self) {
                         .graph_bytes = put->graph_bytes};
     memcpy(about->name, put->name, strlen(put->name));
     memcpy(about->owner, channel_peer(self->caller)->public_key, sizeof about->owner);
-    name_upload(about, put->nonce.data);
     TRY(upload_header_allocate(out));
     TRY(channel_read(self->caller, out->counts, about->weight_count * sizeof *out->counts));
     TRY(channel_read(self->caller, out->sided, about->weight_count));
     TRY(channel_read(self->caller, out->graph, about->graph_bytes));
+    uint8_t bound[NONCE_BYTES];
+    upload_header_bind(bound, out, put->nonce.data, sizeof bound);
+    name_upload(about, dealer ? put->nonce.data : bound);
     return dealer ? CASTOR_OK : check_graph(out);
 }
 

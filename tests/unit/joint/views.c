@@ -113,9 +113,9 @@ castor_status __wrap_policy_find_user(int *number, const joint_policy *self, con
     return skips_checks ? CASTOR_OK : __real_policy_find_user(number, self, name, key);
 }
 
-/* The bank gives x[0:1] and gets y = exp(sum of x) for each row. Telco gives x[1:2] and gets the
- * total of y. */
-static void put_model(rig *cluster) {
+/* The bank gives x[0:1] and gets y = exp(sum of x) for each row. Telco gives x[1:2], and `total`
+ * says who gets the total of y. */
+static void put_model(rig *cluster, const char *total) {
     graph *g = NULL;
     castor_model *model = NULL;
     MUST(graph_create(&g, 16));
@@ -130,7 +130,7 @@ static void put_model(rig *cluster) {
     MUST(model_from_graph(&model, g, 0));
     MUST(castor_model_set_policy(model, cluster->client,
                                  (const char *[]){"x[0]=bank", "x[1]=telco"}, 2,
-                                 (const char *[]){"y=bank", "total=telco"}, 2));
+                                 (const char *[]){"y=bank", total}, 2));
     MUST(castor_client_put(cluster->client, "m", model));
     castor_model_free(model);
 }
@@ -142,7 +142,7 @@ static void start(void) {
     for (int number = 0; number < USERS; number++)
         rig_add_client(&cluster, names[number]);
     rig_start(&cluster);
-    put_model(&cluster);
+    put_model(&cluster, "total=telco");
 }
 
 static void *take_part(void *context) {
@@ -308,6 +308,40 @@ Test(views, the_parties_hold_a_client_to_the_policy_even_if_it_does_not_check) {
     castor_client_close(bank);
     castor_array_free(&both);
     castor_array_free(&one);
+    rig_stop(&cluster);
+}
+
+static _Thread_local bool repeats_nonce;
+
+static void draw_bytes(void *const out, const size_t size) {
+    if (repeats_nonce)
+        memset(out, 1, size);
+    else
+        randombytes_sysrandom_implementation.buf(out, size);
+}
+
+static void put_with_one_nonce(char upload[UPLOAD_TEXT_BYTES], const char *total) {
+    castor_model *model = NULL;
+    MUST(castor_client_remove(cluster.client, "m"));
+    repeats_nonce = true;
+    put_model(&cluster, total);
+    repeats_nonce = false;
+    MUST(client_describe(&model, upload, cluster.client, "m"));
+    castor_model_free(model);
+}
+
+Test(views, an_owner_cannot_put_another_policy_under_an_agreed_upload) {
+    static randombytes_implementation source;
+    source = randombytes_sysrandom_implementation;
+    source.buf = draw_bytes;
+    randombytes_set_implementation(&source);
+    start();
+    char agreed[UPLOAD_TEXT_BYTES], same[UPLOAD_TEXT_BYTES], other[UPLOAD_TEXT_BYTES];
+    put_with_one_nonce(agreed, "total=telco");
+    put_with_one_nonce(same, "total=telco");
+    put_with_one_nonce(other, "total=bank");
+    cr_assert_str_eq(same, agreed);
+    cr_assert_str_neq(other, agreed);
     rig_stop(&cluster);
 }
 
