@@ -9,9 +9,10 @@ ROOT = $(DESTDIR)$(PREFIX)
 .PHONY: libraries install uninstall dist deb
 libraries: $(BUILD)/$(SHARED) $(BUILD)/libcastor.a
 
+# Its threads and nng's outlive every call, so dlclose must not unmap their code.
 $(BUILD)/$(SHARED): $(LIB_OBJECTS) scripts/package/exports.map
 	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script,$(lastword $^) \
-	    -o $@ $(filter %.o,$^) $(LIBS)
+	    -Wl,-z,nodelete -o $@ $(filter %.o,$^) $(LIBS)
 
 # One object in which only castor_* stays global, so that no internal name clashes with a user's.
 # It holds CUDA's runtime, so that a program links on a host with no toolkit.

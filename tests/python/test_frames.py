@@ -51,6 +51,16 @@ def test_a_bad_table_is_refused_by_its_column(credit, change, message):
         credit.predict(change(applicants(3)))
 
 
+@pytest.mark.parametrize("dtype", [float, str])
+def test_columns_that_are_shorter_than_their_table_are_not_read_past_their_end(credit, dtype):
+    class Shrunk(pd.DataFrame):
+        def __len__(self):
+            return 1_000_000
+
+    with pytest.raises(castor.InvalidError, match="one value for each"):
+        credit.predict(Shrunk(np.ones((2, 1)).astype(dtype)))
+
+
 def test_a_wide_input_is_calibrated_and_matched_by_the_owners_names(cluster):
     expected = save_mlp("m.onnx")
     frame = pd.DataFrame(np.random.default_rng(0).normal(0, 3e6, (9, 4)), columns=list("abcd"))

@@ -13,7 +13,7 @@ from pathlib import Path
 import castor_mpc as castor
 import numpy as np
 import pytest
-from harness import assert_close, save_mlp, wait_until
+from harness import assert_close, node, port, save_mlp, save_model, wait_until
 
 PRELUDE = """
 import os, sys, threading, time
@@ -135,6 +135,45 @@ time.sleep(0.2)
         with stopped(cluster):
             child.communicate("\n")
     assert child.returncode == 0
+
+
+def test_a_stopped_party_holds_up_neither_ctrl_c_nor_the_end_while_streams_close(cluster):
+    inputs = [port("before", [2]), port("x", [2])]
+    nodes = [node("Add", ["x", "before"], ["after"]), node("Neg", ["after"], ["y"])]
+    save_model("sum.onnx", nodes, inputs, [port("after", [2]), port("y", [2])])
+    terminal, other_end = pty.openpty()
+    text = """
+admin = castor.connect("cluster/cluster.ini", "cluster/admin.key")
+admin.put("sum", "sum.onnx", keep={"after": "before"})
+streams = [admin.session("sum").stream() for _ in range(2)]
+assert all(stream.step({"x": [1, 2]}) for stream in streams)
+say("ready"), input()
+sys.stderr = open(int(os.environ["TERMINAL"]), "w")
+try:
+    streams[0].close()
+except KeyboardInterrupt:
+    say("interrupted")
+"""
+    names = {**os.environ, "TERMINAL": str(other_end)}
+    with script(text, env=names, pass_fds=[other_end]) as child:
+        os.close(other_end)
+        assert child.stdout.readline() == "ready\n"
+        with stopped(cluster):
+            child.stdin.write("\n")
+            assert b"castor: waiting for the cluster" in os.read(terminal, 1000)
+            os.kill(child.interpreter, signal.SIGINT)
+            assert child.communicate()[0] == "interrupted\n"
+    os.close(terminal)
+    assert child.returncode == 0
+
+
+def test_the_library_stays_loaded_for_its_threads_when_python_closes_it():
+    text = """
+castor._library.ffi.dlclose(castor._library.lib)
+say("libcastor" in open("/proc/self/maps").read())
+"""
+    with script(text) as child:
+        assert child.stdout.read() == "True\n"
 
 
 def test_local_daemons_end_with_their_session():

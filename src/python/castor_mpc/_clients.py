@@ -4,9 +4,10 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from ._errors import CancelledError, InvalidError
+from ._errors import CancelledError, Error, InvalidError
 from ._interrupts import interruptibly
 from ._library import Pointer, check, ffi, forbid_core_dumps, lib
 from ._progress import Progress, Reporter
@@ -34,6 +35,8 @@ class _Client:
 
     def close(self) -> None:
         if self.held is not None:
+            # Otherwise it would wait for the parties, in a finalizer or past Ctrl-C.
+            self.interrupt()
             ffi.release(self.held)
         lib.castor_client_close(self.pointer)
 
@@ -55,12 +58,12 @@ class Clients:
         self._idle: list[_Client] = []
         self._busy: set[_Client] = set()
         self._closed = False
-        self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
+        self._leases: weakref.WeakSet[Lease] = weakref.WeakSet()
 
-    def lease(self, borrow: Callable[[Pointer], Pointer]) -> "Clients":
+    def lease(self, borrow: Callable[[Pointer], Pointer]) -> "Lease":
         """A client for just the object that `borrow` makes of it, which `use` then passes on."""
         self._refuse_fork()
-        lease = _Lease(self._open_client, borrow)
+        lease = Lease(self._open_client, borrow)
         with self._changed:
             lease._closed = self._closed
             self._leases.add(lease)
@@ -92,15 +95,15 @@ class Clients:
 
         return interruptibly(perform, progress, lambda: self._cancel(call))
 
-    def close(self) -> None:
-        """Cancels the calls in progress, and waits for them."""
+    def close(self, wait: bool = True) -> None:
+        """Cancels the calls in progress, each of which then closes its own client."""
         if os.getpid() != self._process:
             return
         with self._changed:
             self._closed = True
             for client in self._busy:
                 client.interrupt()
-            self._changed.wait_for(lambda: not self._busy)
+            self._changed.wait_for(lambda: not (wait and self._busy))
             while self._idle:
                 self._idle.pop().close()
             leases = list(self._leases)
@@ -138,13 +141,22 @@ class Clients:
                 call.client.interrupt()
 
 
-class _Lease(Clients):
+class Lease(Clients):
     def __init__(
         self, open_client: Callable[[Pointer], int], borrow: Callable[[Pointer], Pointer]
     ) -> None:
         super().__init__(open_client)
         self._borrow = borrow
         self._opened = False
+
+    def end(self, finish: Callable[[Pointer], object]) -> None:
+        """Closes it, but first calls `finish`, so that the parties do not log a cancellation."""
+        try:
+            if self._idle and not self._closed:
+                with suppress(Error):
+                    self.use(finish, keeping=None)
+        finally:
+            self.close(wait=False)
 
     def _open(self) -> _Client:
         if self._opened:

@@ -43,17 +43,24 @@ def _texts(column: Any, what: str) -> tuple[arrays.Array, list[Pointer]]:
     return np.array(addresses, np.uintp)[codes], texts
 
 
-def _add_column(table: Pointer, name: str | None, column: Any, is_id: bool) -> object:
+def _cells(kind: str, values: arrays.Array, rows: int, what: str) -> Pointer:
+    """The library reads `rows` of them, and another thread may have changed the frame since."""
+    if values.shape != (rows,):
+        raise InvalidError(f"{what} does not have one value for each of the table's {rows} rows")
+    return ffi.from_buffer(f"{kind}[]", values)
+
+
+def _add_column(table: Pointer, rows: int, name: str | None, column: Any, is_id: bool) -> object:
     """Returns what the table borrows."""
     what, title = f"column {column.name!r}", to_text(name, "a column's name")
     if is_id and column.dtype.kind == "f":
         raise InvalidError(f"{what} holds floats, and ids must be texts or integers")
     numbers = None if is_id else _numbers(column)
     if numbers is not None:
-        check(lib.castor_table_add_numbers(table, title, ffi.from_buffer("double[]", numbers)))
+        check(lib.castor_table_add_numbers(table, title, _cells("double", numbers, rows, what)))
         return numbers
     addresses, texts = _texts(column, what)
-    check(lib.castor_table_add_texts(table, title, ffi.from_buffer("char *[]", addresses)))
+    check(lib.castor_table_add_texts(table, title, _cells("char *", addresses, rows, what)))
     return addresses, texts
 
 
@@ -62,9 +69,10 @@ def match(frame: Frame, model: Pointer, id_column: str | None = None, **options:
     if not is_frame(frame):
         raise wrong_type("the table", "a DataFrame", frame)
     named = not isinstance(frame.columns, sys.modules["pandas"].RangeIndex)
-    table = create("castor_table", lib.castor_table_create, len(frame), free=lib.castor_table_free)
+    rows = len(frame)
+    table = create("castor_table", lib.castor_table_create, rows, free=lib.castor_table_free)
     borrowed = [
-        _add_column(table, str(name) if named else None, column, str(name) == id_column)
+        _add_column(table, rows, str(name) if named else None, column, str(name) == id_column)
         for name, column in frame.items()
     ]
     settings = to_options("castor_table_options", id=to_text(id_column, "id"), **options)

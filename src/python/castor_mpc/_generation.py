@@ -77,13 +77,16 @@ def generate_ids(
             key: [] for key in ("token_seconds", "token_rounds", "token_party_bytes")
         }
         warned = False
-        with closing(session._cluster._clients.lease(begin)) as lease:
+        lease = session._cluster._clients.lease(begin)
+        try:
             while drawn := lease.use(lambda each: _draw(each, costs), keeping=session):
                 ids, doubtful = drawn
                 warn_if_doubtful(doubtful and not warned)
                 warned |= doubtful
                 yield ids[0] if values.ndim == 1 else np.array(ids)
             session._latest.stats = statistics(lease.use(_finish, keeping=session)) | costs
+        finally:
+            lease.end(_finish)
 
     return tokens()
 

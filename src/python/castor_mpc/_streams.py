@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from ._session import Session
 
 
+def _finish(stream: Pointer) -> Pointer:
+    return create("castor_result", lib.castor_stream_finish, stream, free=lib.castor_result_free)
+
+
 class Stream:
     """From `Session.stream`. The parties wipe its state when it is closed."""
 
@@ -29,7 +33,7 @@ class Stream:
                 free=lib.castor_stream_close,
             )
         )
-        self._finalizer = weakref.finalize(self, self._lease.close)
+        weakref.finalize(self, self._lease.close)
         self.stats: dict[str, Any] | None = None
         """The time and traffic of the latest step."""
 
@@ -61,7 +65,7 @@ class Stream:
         }
 
     def close(self) -> None:
-        self._finalizer()
+        self._lease.end(_finish)
 
     def __enter__(self) -> Self:
         return self
