@@ -1,7 +1,8 @@
 /* One thread accepts on each of the host's addresses, each connection has a thread, and a reaper
  * joins those that are done and evicts slow handshakes. `lock` guards `closing`, the list of
  * connections, and each one's stage. A connection's socket belongs to its thread, but others may
- * end its reading until that thread has moved it past the handshake.
+ * end its reading until that thread has moved it past the handshake. No thread is started or
+ * joined under the lock: in a burst, callers would wait for it until they took us for frozen.
  *
  * Each stage of the handshake has room for only so many. A newcomer is never turned away: it evicts
  * the oldest connection from the busiest address, which is told that we are busy. So a flood mostly
@@ -27,7 +28,8 @@ typedef enum { AWAITING_FIRST, AWAITING_THIRD, EVICTED, SERVED, ENDING, DONE } c
 typedef struct connection {
     struct connection *next; /* which came earlier */
     listener *owner;
-    pthread_t thread;
+    pthread_t thread; /* which sets this itself */
+    bool has_thread;
     stream *socket;
     connection_stage stage;
     double deadline;
@@ -169,17 +171,23 @@ static channel *open_channel(connection *self, const connection_terms *terms) {
     return opened;
 }
 
+static void end_connection(connection *self) {
+    set_stage(self, ENDING);
+    stream_free(self->socket);
+    set_stage(self, DONE);
+}
+
 static void *run_connection(void *context) {
     connection *self = context;
+    self->thread = pthread_self();
+    self->has_thread = true;
     const listener_config *config = &self->owner->config;
     connection_terms terms;
     channel *caller = shake_hands(&terms, self) == CASTOR_OK ? open_channel(self, &terms) : NULL;
     sodium_memzero(&terms, sizeof terms);
     if (caller)
         config->serve(config->context, caller);
-    set_stage(self, ENDING);
-    stream_free(self->socket);
-    set_stage(self, DONE);
+    end_connection(self);
     return NULL;
 }
 
@@ -228,19 +236,21 @@ static void add_connection(listener *self, nng_stream *accepted) {
                           .deadline = clock_seconds() + HANDSHAKE_SECONDS,
                           .address = find_address(accepted),
                           .source = find_source(self, accepted)};
-    bool started = stream_create(&added->socket, accepted) == CASTOR_OK;
+    bool listed = stream_create(&added->socket, accepted) == CASTOR_OK;
     pthread_mutex_lock(&self->lock);
-    started = started && !self->closing &&
-              pthread_create(&added->thread, NULL, run_connection, added) == 0;
-    if (started) {
+    listed = listed && !self->closing;
+    if (listed) {
         make_room(self, AWAITING_FIRST);
         added->next = self->connections;
         self->connections = added;
     }
     pthread_mutex_unlock(&self->lock);
-    if (!started) {
+    pthread_t thread;
+    if (!listed) {
         stream_free(added->socket);
         free(added);
+    } else if (pthread_create(&thread, NULL, run_connection, added) != 0) {
+        end_connection(added);
     }
 }
 
@@ -266,8 +276,10 @@ static void *run_endpoint(void *context) {
     return NULL;
 }
 
-static void sweep(listener *self) {
+/* Returns those that are done, which it has taken off the list. */
+static connection *sweep(listener *self) {
     double now = clock_seconds();
+    connection *done = NULL;
     for (connection **link = &self->connections, *each; (each = *link);) {
         if (each->stage < EVICTED && (self->closing || now > each->deadline))
             evict(each);
@@ -276,16 +288,34 @@ static void sweep(listener *self) {
             continue;
         }
         *link = each->next;
-        pthread_join(each->thread, NULL);
-        free(each);
+        each->next = done;
+        done = each;
+    }
+    return done;
+}
+
+static void reap(connection *done) {
+    for (connection *next; done; done = next) {
+        next = done->next;
+        if (done->has_thread)
+            pthread_join(done->thread, NULL);
+        free(done);
     }
 }
 
 static void *run_reaper(void *context) {
     listener *self = context;
     pthread_mutex_lock(&self->lock);
-    for (sweep(self); !self->closing || self->connections; sweep(self))
-        wait_until(&self->changed, &self->lock, clock_seconds() + 1);
+    while (!self->closing || self->connections) {
+        connection *done = sweep(self);
+        if (!done) {
+            wait_until(&self->changed, &self->lock, clock_seconds() + 1);
+            continue;
+        }
+        pthread_mutex_unlock(&self->lock);
+        reap(done);
+        pthread_mutex_lock(&self->lock);
+    }
     pthread_mutex_unlock(&self->lock);
     return NULL;
 }
