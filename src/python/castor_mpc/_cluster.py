@@ -87,7 +87,7 @@ class Cluster:
         self._paths = to_path(cluster_file, "the cluster file"), to_path(key_file, "the key file")
         paths = [to_text(path, "a path") for path in self._paths]
         self._clients = Clients(lambda out: lib.castor_client_open(out, *paths))
-        self._finalizer = weakref.finalize(self, self._clients.close)
+        self._finalizer: Callable[[], object] = weakref.finalize(self, self._clients.close)
 
     def put(
         self,
