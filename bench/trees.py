@@ -21,7 +21,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
-FEATURES, FITTED_ROWS, TURNS = 20, 10_000, 3
+FEATURES, FITTED_ROWS, FOREST_ROWS, TURNS = 20, 12_000, 10_000, 3
 
 
 def models(x: Any, y: Any) -> list[tuple[str, Any, int]]:
@@ -29,7 +29,7 @@ def models(x: Any, y: Any) -> list[tuple[str, Any, int]]:
     types = [("X", FloatTensorType([None, FEATURES]))]
     light = LGBMClassifier(verbose=-1, n_jobs=1).fit(x, y)
     boosted = XGBClassifier(n_jobs=1).fit(x, y)
-    forest = RandomForestClassifier(300, random_state=0).fit(x, y)
+    forest = RandomForestClassifier(300, random_state=0).fit(x[:FOREST_ROWS], y[:FOREST_ROWS])
     return [
         ("LightGBM", onnxmltools.convert_lightgbm(light, initial_types=types, zipmap=False), 1000),
         ("XGBoost", onnxmltools.convert_xgboost(boosted, initial_types=types), 1000),

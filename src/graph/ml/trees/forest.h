@@ -36,7 +36,7 @@ typedef struct {
 } attribute_list;
 
 static inline double list_at(const attribute_list *list, size_t i) {
-    return list->ints ? (double)list->ints[i] : list->floats[i];
+    return list->ints ? (double)list->ints[i] : list->floats ? list->floats[i] : 0;
 }
 
 typedef struct {

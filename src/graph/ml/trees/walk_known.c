@@ -121,13 +121,13 @@ selectors forest_walk_known(const forest_tables *self) {
     const int64_t *paths = self->tables[TOP_PATHS]->shape.dims;
     walker w = {self, .tests = paths[2], .exits = paths[1],
                 .key_count = self->tables[TOP_KEYS]->shape.dims[2]};
-    const double *parts[PART_LIMIT];
-    for (size_t i = 0; i < self->part_count; i++)
+    const double **parts = builder_alloc(b, self->part_count, sizeof *parts);
+    for (size_t i = 0; parts && i < self->part_count; i++)
         parts[i] = v_data(self->parts[i]);
     size_t count = (size_t)(self->trees * self->rows);
     double *runs = builder_alloc(b, count, sizeof *runs);
     double *entries = builder_alloc(b, count, sizeof *entries);
-    if (!read_tables(&w, b))
+    if (!parts || !read_tables(&w, b))
         return (selectors){0};
     list_shape leaves = list_shape_of(&self->tables[LEAF_SCORES]->shape);
     for (int64_t row = 0; row < self->rows; row++) {
