@@ -35,6 +35,12 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, merge, count, limits, variant == 3 ? FAN_IN : 2 + bits / 5,
                    cases[variant].groups);
         break;
+    case STEP_WINDOWS:
+        SET_PARAMS(&s, windows, count, 2 + limits, shift, 5 * odd);
+        break;
+    case STEP_PREFIX:
+        SET_PARAMS(&s, prefix, count, 3 + 4 * variant, 2 + variant, odd);
+        break;
     case STEP_SELECT:
         SET_PARAMS(&s, select, count, width, shift, -5 * odd, variant == 1 ? 0 : limits,
                    cases[variant].from, cases[variant].until, odd * 40,
@@ -44,11 +50,12 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, slopes, count, width, shift, -5 * odd, limits, .ring = odd * 40);
         break;
     case STEP_PIECEWISE:
-        SET_PARAMS(&s, piecewise, count, limits, 2 - odd, odd * width);
+        SET_PARAMS(&s, piecewise, count, limits, 2 - odd, odd * width, variant % 3);
         break;
     case STEP_FOURIER:
         SET_PARAMS(&s, fourier, count, width, 1525201, limits, 2 * variant,
-                   {harmonic_size(6, 21) | harmonic_size(5, 17) << 8 | harmonic_size(3, 6) << 16});
+                   {harmonic_size(6, 21) | harmonic_size(5, 17) << 8 | harmonic_size(3, 6) << 16},
+                   odd);
         break;
     case STEP_EXPONENTIAL:
         SET_PARAMS(&s, exponential, count, 40, 3 - odd, 4 << odd, -3, 39 - 15 * odd, 16, 56 * odd);
@@ -67,7 +74,7 @@ static step sample_step(step_kind kind, int variant) {
         SET_PARAMS(&s, fold, 1 + 2 * variant);
         break;
     case STEP_RELEASE:
-        SET_PARAMS(&s, release, count, width, shift, !odd, variant / 2);
+        SET_PARAMS(&s, release, count, width, shift, !odd, variant / 2, variant == 3);
         break;
     default:
         SET_PARAMS(&s, reshare, count, odd * width);

@@ -25,6 +25,7 @@ LEVEL_BITS = 12  # so that a level is whole at every scale
 SLOPE_BITS = 12
 LARGEST_COEFFICIENT = 4
 MANTISSAS = (0.93, 4.01)
+LEAST_ROUGH_MANTISSA = 0.68
 LARGEST_GAIN = 2  # of a function of a mantissa
 CLEARANCE = 1.2e-5  # that a function keeps from the ends of its range, for the sake of rounding
 
@@ -37,9 +38,11 @@ class Target:
     slope: float = 0
     edge: float = 0  # 0 for a function of a mantissa
     relative: bool = False
+    rough: bool = False  # of a mantissa that protocol/magnitude.h has found
 
     def points(self) -> Reals:
         start, end = (-self.edge - 0.25, self.edge + 0.25) if self.edge else MANTISSAS
+        start = LEAST_ROUGH_MANTISSA if self.rough else start
         return np.linspace(start, end, 801, dtype=np.float64)
 
 
@@ -96,6 +99,7 @@ TARGETS = [
     Target("gelu_tanh", gelu_tanh, 1.5e-5, 1 / 2, 4.5),
     Target("softplus", lambda x: np.logaddexp(x, 0), 1.5e-5, 1 / 2, 11.25),
     Target("reciprocal", lambda m: 1 / m, 5e-6, relative=True),
+    Target("rough_octave_reciprocal", lambda m: 1 / m, 5e-6, relative=True, rough=True),
     Target("rsqrt", lambda m: m**-0.5, 3e-6, relative=True),
     Target("sqrt", np.sqrt, 3e-6, relative=True),
     Target("log", np.log, 5e-6),
@@ -138,6 +142,7 @@ def fit(target: Target, turns: int, harmonics: int) -> tuple[float, Series]:
 def good_fits(target: Target) -> Iterator[tuple[float, Series]]:
     most = int(SPAN / (2 * target.edge)) if target.edge else 0
     choices = range(2 * most // 3, most + 1) if most else [SPAN // 8]
+    choices = [SPAN // 8, 3 * SPAN // 16] if target.rough else choices
     for harmonics in range(3, MAX_HARMONICS + 1):
         fits = [fit(target, turns, harmonics) for turns in choices]
         for error, found in sorted(fits, key=lambda pair: pair[0]):
@@ -196,6 +201,9 @@ def entry(target: Target) -> str:
     # A number that is too small for any power has the mantissa 0.
     largest = np.abs(found.at(np.append(target.points(), 0)) - found.level).max()
     bits = whole_bits(largest * (1 if target.edge else LARGEST_GAIN))
+    if target.rough:
+        values = found.at(target.points())
+        bits = whole_bits(max(np.abs(values).max(), np.abs(values - found.level).max()))
     kind = "relative" if target.relative else "absolute"
     return f"/* The worst {kind} error is {error:.1e}. */\n" + definition(
         f"{target.name}_series", found, target.edge, bits

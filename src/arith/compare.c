@@ -267,13 +267,18 @@ value *v_max_along(value *x, int axis) {
     return largest_within(coarser_if_free(x, frac), axis, frac);
 }
 
+masked_bits signs_within(value *x, int frac) {
+    opening o = open_value(x, 0);
+    return compare_with(&o, MIN(MAX(frac, -exponent_of(x->bound)), x->frac), zero, 1);
+}
+
 value *magnitude_within(value *x, int frac, value **sign) {
     if (sign)
         *sign = number_like(x, 1);
     if (!x || x->nonnegative)
         return x;
     opening o = open_value(x, 0);
-    masked_bits v = compare_with(&o, MIN(MAX(frac, -exponent_of(x->bound)), x->frac), zero, 1);
+    masked_bits v = signs_within(x, frac);
     if (sign)
         *sign = v_unflat(piecewise_of(&o, &v, &(piecewise){0, {-1, 1}}, NULL, NULL), o.view);
     description as = description_of(x);

@@ -2,7 +2,7 @@
 #ifndef CASTOR_ARITH_COMPARE_H
 #define CASTOR_ARITH_COMPARE_H
 
-#include "arith/value.h"
+#include "arith/opening.h"
 
 /* The larger of two secrets, or the other if they are within 2^-frac of each other. */
 value *larger_within(value *x, value *y, int frac);
@@ -16,5 +16,8 @@ value *roughly_largest(value *x, int axis, int frac);
 
 /* |x|, or -|x| if that is below 2^-frac. *sign, unless NULL, gets the factor: 1 or -1. */
 value *magnitude_within(value *x, int frac, value **sign);
+
+/* The bits that are set where that factor is 1, for a secret that may be negative. */
+masked_bits signs_within(value *x, int frac);
 
 #endif

@@ -96,6 +96,25 @@ masked_bits compare_with(const opening *o, int frac, const double *limits, int c
     return add_comparison(steps_of(o), &o->words, shift, bits, words, count);
 }
 
+opening open_as_factor(value *x) {
+    if (!x || x->assumed || x->mask)
+        return open_value(x, 0);
+    x = ring_reshared(x);
+    if (!x)
+        return (opening){0};
+    opening_params whole = {x->builder->draft->tensors[x->tensor].count, 64, .shared_mask = true};
+    masked_words words = add_opening(&x->builder->list, x->tensor, whole);
+    return (opening){words.opened ? x : NULL, words};
+}
+
+masked_bits compare_with_powers(const opening *o, int lowest, int count, double lift) {
+    if (!o->view)
+        return (masked_bits){0};
+    int frac = o->view->frac;
+    return add_magnitude(steps_of(o), &o->words, 2 * lowest + frac, count,
+                         (int64_t)ldexp(lift, frac));
+}
+
 value *select_between(const opening *o, int frac, double offset, const masked_bits *v, int from,
                       int until) {
     if (!o->view)
@@ -164,7 +183,8 @@ value *through_narrow_ring(value *x) {
                : NULL;
 }
 
-value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits) {
+value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits,
+                     const masked_bits *sign) {
     if (!o->view)
         return NULL;
     uint64_t words[2 * MAX_HARMONICS];
@@ -175,7 +195,10 @@ value *sum_harmonics(const opening *o, const series *s, double gain, int noise_b
     fourier_params params = {.turns = turns, s->harmonics, s->whole_bits};
     description as = {o->view->dtype, 64 - s->whole_bits, ldexp(0.999, s->whole_bits - 2), false,
                       0};
-    return dealt_value(o, add_fourier(steps_of(o), &o->words, params, words, noise_bits), as, 0);
+    return dealt_value(o,
+                       add_fourier(steps_of(o), &o->words, params, words, noise_bits,
+                                   sign ? sign : &(masked_bits){0}),
+                       as, 0);
 }
 
 value *look_up_exponential(const opening *o, exponential_params table, double bound) {

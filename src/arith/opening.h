@@ -34,6 +34,13 @@ opening open_remainder(value *x, int whole_bits, int frac);
  * scale. Cutting rounds either way, but always as select does at the same scale. */
 masked_bits compare_with(const opening *o, int frac, const double *limits, int count);
 
+/* Like open_value, but if it can, in the opening that a product with x has. */
+opening open_as_factor(value *x);
+
+/* Roughly, the same for the limits 4^lowest, 4^(lowest + 1) and so on: see protocol/magnitude.h.
+ * The value plus `lift` is not negative. */
+masked_bits compare_with_powers(const opening *o, int lowest, int count, double lift);
+
 /* The value at `frac`, plus `offset`. The second gives zero unless the bits have the value at
  * least limit number `from` and below limit number `until`. They may be those of another opening,
  * of as many elements. */
@@ -60,8 +67,10 @@ value *select_times(const opening *o, int frac, double offset, const masked_bits
 value *through_narrow_ring(value *x);
 
 /* The harmonics of a series, times `gain`, without its level and slope, modulo 2^whole_bits. For
- * `noise_bits`, see add_fourier. */
-value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits);
+ * `noise_bits`, see add_fourier. Unless `sign` is NULL, they are negated where that bit is clear.
+ */
+value *sum_harmonics(const opening *o, const series *s, double gain, int noise_bits,
+                     const masked_bits *sign);
 
 /* e^value, if that lies in the table's blocks when it is compared at their resolution. Fills in the
  * count and the scale of `table`. */

@@ -37,6 +37,8 @@ static int narrow_step(step *s, int bits) {
         if (opening->width && opening->shared_mask)
             return narrow(&opening->width, bits);
         return opening->width ? (int)(opening->width + opening->dropped) : 64;
+    case STEP_RELEASE:
+        return (int)MUTABLE(release, s)->width;
     case STEP_RESHARE:
         return narrow(&MUTABLE(reshare, s)->width, bits);
     case STEP_SELECT:
@@ -58,8 +60,9 @@ static int narrow_step(step *s, int bits) {
 }
 
 static bool takes_split(const plan *p, const step *s, const demand *of) {
-    if (s->kind == STEP_OPEN)
-        return step_describe(s).in[OPENING_SECRET].held & AS_SPLIT;
+    if (s->kind == STEP_OPEN || s->kind == STEP_RELEASE)
+        return step_describe(s).in[s->kind == STEP_OPEN ? OPENING_SECRET : RELEASE_VALUE].held &
+               AS_SPLIT;
     holding held = p->tensors[s->out[0]].held;
     return type_of(s)->family == FAMILY_LINEAR &&
            (held == HELD_SPLIT || (held == HELD_SHARE && !of[s->out[0]].shares));

@@ -7,6 +7,7 @@
 #include "protocol/comparison.h"
 #include "protocol/exponential.h"
 #include "protocol/fourier.h"
+#include "protocol/magnitude.h"
 #include "protocol/one_hot.h"
 #include "protocol/opening.h"
 #include "protocol/piecewise.h"

@@ -5,17 +5,17 @@
  * opening's modulus is a whole number of turns, so it does not matter whether it wrapped.
  *
  * Dealt: shares of cos(n r) and sin(n r), for each harmonic n.
- * Opened: nothing more.
- * Error: both factors are rounded. Each harmonic is summed in a ring of 1 to 6 bytes, and the
- * caller divides that ring's bits between the factors: a weak harmonic needs few for the dealt one.
- * The result lies at the top of its word, and is right modulo 2^whole_bits. Cost: no round. For
- * each element and harmonic, the dealer sends twice that ring's bytes. Privacy: the parties get
- * only shares, and send nothing. */
+ * The series may be negated unless a compared bit o XOR t is set. The dealer then negates its
+ * values by t, and the parties their sums by o. Opened: nothing more. Error: both factors are
+ * rounded. Each harmonic is summed in a ring of 1 to 6 bytes, and the caller divides that ring's
+ * bits between the factors: a weak harmonic needs few for the dealt one. The result lies at the top
+ * of its word, and is right modulo 2^whole_bits. Cost: no round. For each element and harmonic, the
+ * dealer sends twice that ring's bytes. Privacy: the parties get only shares, and send nothing. */
 #ifndef CASTOR_PROTOCOL_FOURIER_H
 #define CASTOR_PROTOCOL_FOURIER_H
 
+#include "protocol/comparison.h"
 #include "protocol/element/q30.h"
-#include "protocol/opening.h"
 
 enum { MAX_HARMONICS = 16, MAX_HARMONIC_BYTES = 6, COEFFICIENT_BITS = 27 };
 
@@ -26,10 +26,11 @@ typedef struct AS_WORDS {
     int64_t whole_bits; /* of the result, which has the rest of 64 as fractional bits */
     /* A byte for each harmonic, from harmonic_size. */
     uint64_t sizes[MAX_HARMONICS / 8];
+    int64_t has_sign;
 } fourier_params;
 
 /* Of each harmonic's cosine and sine, with COEFFICIENT_BITS fractional bits, in 32 bits. */
-enum { FOURIER_COEFFICIENTS = 2 };
+enum { FOURIER_COEFFICIENTS = 2, FOURIER_OPENED_SIGN, FOURIER_SIGN_MASK };
 
 /* The bytes of a harmonic's ring, and the fractional bits of its dealt factors. */
 LAYOUT uint64_t harmonic_size(int64_t bytes, int64_t dealt_frac) {
@@ -77,6 +78,10 @@ ELEMENT void element_deal_fourier(const element_args *k, size_t row, size_t lane
     const fourier_params *p = PARAMS(fourier, k->params);
     cursor c = cursor_at(k, row, lane);
     angle first = angle_of(p, -load(k->in[MASK], k->first_row + row, lane)), nth = first;
+    vec negate =
+        -plane_bit(k->in[FOURIER_SIGN_MASK], p->count, p->has_sign - 1, k->first_row + row, lane);
+    nth.cosine = (nth.cosine ^ negate) - negate;
+    nth.sine = (nth.sine ^ negate) - negate;
     for (int64_t n = 0; n < p->harmonics; n++) {
         int64_t dropped = 62 - harmonic_dealt_frac(p, n);
         give(&c, shift_rounded(nth.cosine << 32, dropped), harmonic_bytes(p, n));
@@ -103,7 +108,9 @@ ELEMENT void element_fourier(const element_args *k, size_t row, size_t lane) {
         total += term << (64 - 8 * bytes);
         nth = angle_add(nth, first);
     }
-    store(k->out[0], at, lane, total);
+    vec negate = plane_bit(k->in[FOURIER_OPENED_SIGN], p->count, p->has_sign - 1, at, lane) -
+                 (uint64_t)p->has_sign;
+    store(k->out[0], at, lane, (total ^ negate) - negate);
 }
 
 #ifndef __cplusplus
@@ -111,7 +118,8 @@ ELEMENT void element_fourier(const element_args *k, size_t row, size_t lane) {
 static inline bool describe_fourier(step_description *out, const step *s) {
     const fourier_params *p = PARAMS(fourier, s->params.words);
     if (!is_width(p->width) || !in_range(p->harmonics, 1, MAX_HARMONICS) ||
-        !in_range(p->whole_bits, 0, 16))
+        !in_range(p->whole_bits, 0, 16) || !in_range(p->has_sign, 0, 1) ||
+        (p->has_sign && !describe_bits(out, FOURIER_OPENED_SIGN, p->count, 1)))
         return false;
     out->in[FOURIER_COEFFICIENTS] = exactly(AS_PUBLIC, 2 * p->harmonics);
     out->record_bytes = 0;
@@ -125,11 +133,15 @@ static inline bool describe_fourier(step_description *out, const step *s) {
 }
 
 /* Gives each harmonic the narrowest ring in which its rounding has a variance of about
- * 2^-noise_bits / 6 at most. Fills in the count, the width and the sizes of `params`. */
+ * 2^-noise_bits / 6 at most. `params` has the turns, harmonics and whole bits. `sign` is zeroed if
+ * there is none. */
 static inline tensor_id add_fourier(step_list *to, const masked_words *x, fourier_params params,
-                                    const uint64_t *coefficients, int noise_bits) {
-    step s = {.kind = STEP_FOURIER, .in = {x->opened, x->mask}};
+                                    const uint64_t *coefficients, int noise_bits,
+                                    const masked_bits *sign) {
+    step s = {.kind = STEP_FOURIER,
+              .in = {x->opened, x->mask, [FOURIER_OPENED_SIGN] = sign->opened, sign->mask}};
     s.in[FOURIER_COEFFICIENTS] = to->constant(to, coefficients, 2 * params.harmonics);
+    params.has_sign = sign->limits;
     params.count = x->count;
     params.width = x->width;
     for (int64_t n = 0; n < params.harmonics; n++) {

@@ -59,6 +59,8 @@ typedef enum {
     STEP_RESHARE,
     STEP_DIGITS,
     STEP_MERGE,
+    STEP_WINDOWS,
+    STEP_PREFIX,
     STEP_SELECT,
     STEP_PIECEWISE,
     STEP_SLOPES,

@@ -3,6 +3,7 @@
  * unless the plan is small. */
 #include "base/status.h"
 #include "base/util.h"
+#include "protocol/release.h"
 #include "runtime/runner.h"
 
 static int recipient(const job *self, const stream_pass *pass) {
@@ -57,6 +58,8 @@ static castor_status deal_to_self(job *self, stream_pass *pass) {
     element_args args = pass->args;
     args.streams = 0;
     args.sent = job_buffer(self, 0);
+    if (pass->kernel == ELEMENT_release)
+        args.in[RELEASE_VALUE] = NULL;
     if (pass->kernel == ELEMENT_reshare)
         device->ops->zero(device, args.sent, pass->bytes);
     else

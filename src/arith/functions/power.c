@@ -22,6 +22,7 @@ enum {
     OPENED_FRAC = 26,       /* of a series' argument and sum */
     SERIES_NOISE_BITS = 42, /* see add_fourier */
     PERIOD_BITS = 3,
+    ROUGH_PERIOD_BITS = 4,
     /* How far below the model's last bit the functions reach. */
     DIVISOR_EXTRA_BITS = 4,
     ROOT_EXTRA_BITS = 10,
@@ -33,6 +34,7 @@ typedef struct {
     opening x;
     masked_bits reached;
     int lowest, highest; /* the least and the greatest j */
+    bool rough;          /* m may be as small as 11/16 */
 } octaves;
 
 static int floor_log4(double x) {
@@ -40,8 +42,22 @@ static int floor_log4(double x) {
     return (exponent - (exponent & 1)) / 2;
 }
 
-static octaves find_octaves(value *x, double lowest) {
+/* Whether they are so few that rounds count for more than traffic. */
+static bool are_few_limits(int64_t elements, int64_t limits) {
+    enum { BYTES_PER_LIMIT = 24 };
+    return elements * limits * BYTES_PER_LIMIT <= ROUND_BYTES;
+}
+
+/* The bits below the lowest power, by which a magnitude may be negative. */
+static int magnitude_frac(double lowest) {
+    return MARGIN_BITS - 2 * floor_log4(lowest);
+}
+
+/* They may be `rough` only for a reciprocal of a magnitude. */
+static octaves find_octaves(value *x, double lowest, bool rough) {
     octaves found = {0};
+    rough =
+        rough && x && !is_calibrated(x) && x->bound > lowest && x->frac <= finest_frac(x->bound);
     x = x ? fitted(x, finest_frac(fmax(x->bound, lowest))) : NULL;
     if (!x)
         return found;
@@ -49,6 +65,16 @@ static octaves find_octaves(value *x, double lowest) {
     found.highest = MAX(floor_log4(fmax(x->bound, lowest)), found.lowest);
     double limits[MAX_TERMS];
     int count = found.highest - found.lowest + 1;
+    /* The series' period needs a bit more of m's word. */
+    found.rough = rough && in_range(count, 2, MAX_WINDOWS - 1) &&
+                  !are_few_limits(value_count(x), count) &&
+                  x->frac + 2 * found.highest <= 64 - ROUGH_PERIOD_BITS;
+    if (found.rough) {
+        found.x = open_as_factor(x);
+        found.reached =
+            compare_with_powers(&found.x, found.lowest, count, ldexp(1, -magnitude_frac(lowest)));
+        return found;
+    }
     for (int i = 0; i < count; i++)
         limits[i] = ldexp(1, 2 * (found.lowest + i));
     found.x = open_value(x, ldexp(1, 2 * found.highest));
@@ -69,10 +95,8 @@ static piecewise all_powers(const octaves *of, int power) {
     return powers(of, power, of->lowest, of->highest);
 }
 
-/* Whether they are so few that select_times saves more in rounds than it costs in traffic. */
 static bool are_few(const octaves *of) {
-    enum { BYTES_PER_LIMIT = 24 };
-    return of->reached.count * of->reached.limits * BYTES_PER_LIMIT <= ROUND_BYTES;
+    return are_few_limits(of->reached.count, of->reached.limits);
 }
 
 /* m, for which `down` has the vector of the 4^-j. */
@@ -82,11 +106,17 @@ static value *mantissa(const octaves *of, value *down) {
                        : ring_multiply(v_flat(of->x.view), down, 4);
 }
 
-/* The series of m, less its level. Only m's remainder by the period is opened. */
+/* Only m's remainder by the period is opened. */
+static value *harmonics_of(const octaves *of, value *down, const series *s, double gain,
+                           const masked_bits *sign) {
+    opening angle = open_remainder(mantissa(of, down), of->rough ? ROUGH_PERIOD_BITS : PERIOD_BITS,
+                                   OPENED_FRAC);
+    return sum_harmonics(&angle, s, gain, SERIES_NOISE_BITS, sign);
+}
+
+/* The series of m, less its level. */
 static opening open_series(const octaves *of, value *down, const series *s, double gain) {
-    opening angle = open_remainder(mantissa(of, down), PERIOD_BITS, OPENED_FRAC);
-    return open_remainder(sum_harmonics(&angle, s, gain, SERIES_NOISE_BITS), s->whole_bits,
-                          OPENED_FRAC);
+    return open_remainder(harmonics_of(of, down, s, gain, NULL), s->whole_bits, OPENED_FRAC);
 }
 
 static value *of_mantissa(const octaves *of, value *down, const series *s, int frac, double bound) {
@@ -99,6 +129,7 @@ static value *power_of(const octaves *of, const piecewise *up, value *sign, cons
                        double gain, double bound) {
     piecewise pieces = all_powers(of, -2);
     value *factor = NULL, *down = piecewise_of(&of->x, &of->reached, &pieces, up, &factor);
+    down = s == &reciprocal_series ? factor : down; /* the same powers, and so one opening */
     int frac = MIN(SERIES_FRAC, finest_frac(bound) - up->frac);
     opening sum = open_series(of, down, s, gain);
     if (!factor || !sum.view)
@@ -114,7 +145,7 @@ static value *power_of(const octaves *of, const piecewise *up, value *sign, cons
 }
 
 static value *root(value *x, double lowest, int power, double gain) {
-    octaves of = find_octaves(x, lowest);
+    octaves of = find_octaves(x, lowest, false);
     if (!of.x.view)
         return NULL;
     /* The gain's exponent goes into the piecewise factor, and the rest into the series. */
@@ -132,22 +163,44 @@ value *rsqrt_from(value *x, double lowest, double gain) {
     return root(x, lowest, -1, gain);
 }
 
-/* gain * sign / x, where `sign` lies as x does. */
-static value *signed_reciprocal(value *x, double lowest, value *sign, double gain) {
-    octaves of = find_octaves(x, lowest);
-    if (!of.x.view || !sign)
+static double reciprocal_bound(const octaves *of) {
+    return fmin((of->rough ? 1.5 : 1.1) * ldexp(1, -2 * of->lowest), of->x.view->builder->limit);
+}
+
+/* gain * sign / x, where `sign` lies as x does, or is NULL. */
+static value *signed_reciprocal(const octaves *of, value *sign, double gain) {
+    if (!of->x.view)
         return NULL;
-    piecewise pieces = all_powers(&of, -2);
-    double bound = fmin(1.1 * ldexp(1, -2 * of.lowest), x->builder->limit);
-    return power_of(&of, &pieces, sign->known ? NULL : sign, &reciprocal_series, gain, bound);
+    piecewise pieces = all_powers(of, -2);
+    return power_of(of, &pieces, sign, &reciprocal_series, gain, reciprocal_bound(of));
 }
 
 value *reciprocal_from(value *x, double lowest, double gain) {
-    return signed_reciprocal(x, lowest, number_like(x, 1), gain);
+    octaves of = find_octaves(x, lowest, false);
+    return signed_reciprocal(&of, NULL, gain);
+}
+
+/* The same for rough octaves, where the series takes the sign, as compared bits or NULL. */
+static value *rough_reciprocal(const octaves *of, const masked_bits *sign) {
+    const series *s = &rough_octave_reciprocal_series;
+    piecewise pieces = all_powers(of, -2);
+    value *down = piecewise_of(&of->x, &of->reached, &pieces, NULL, NULL);
+    value *sum = harmonics_of(of, down, s, 1, sign);
+    if (!sum)
+        return NULL;
+    description as = description_of(sum);
+    piecewise levels = {as.frac, {-s->level, s->level}};
+    if (sign)
+        sum = ring_combine(sum, 1, piecewise_of(&of->x, sign, &levels, NULL, NULL), 1, &as);
+    opening o = open_remainder(sum, s->whole_bits, OPENED_FRAC);
+    double bound = reciprocal_bound(of);
+    int frac = MIN(SERIES_FRAC, finest_frac(bound) - pieces.frac);
+    value *rest = bounded(select_all(&o, frac, sign ? 0 : s->level), 4, !sign);
+    return v_unflat(ring_multiply(rest, down, bound), of->x.view);
 }
 
 value *log_from(value *x, double lowest) {
-    octaves of = find_octaves(x, lowest);
+    octaves of = find_octaves(x, lowest, false);
     if (!of.x.view)
         return NULL;
     piecewise down = all_powers(&of, -2), up = {WEIGHT_FRAC_BITS, {0}};
@@ -182,11 +235,29 @@ static double short_of_samples(value *x, double least) {
     return seen > 0 ? fmin(least, seen / 2) : least;
 }
 
-static value *doubted_if_small(value *result, value *x) {
-    if (!x)
-        return NULL;
+static double least_divisor(value *x) {
     double floor = is_calibrated(x) ? lowest_for(x, 0) : below_last_bit(x, -EXACT_BITS);
-    return doubted_below(result, x, short_of_samples(x, fmax(least_exact(x), floor)), false);
+    return short_of_samples(x, fmax(least_exact(x), floor));
+}
+
+static value *doubted_if_small(value *result, value *x) {
+    return x ? doubted_below(result, x, least_divisor(x), false) : NULL;
+}
+
+/* 1 / y, given its magnitude and its sign. */
+static value *reciprocal(value *y, value *magnitude, value *sign, double lowest) {
+    octaves of = find_octaves(magnitude, lowest, true);
+    if (!of.x.view || !sign)
+        return NULL;
+    if (!of.rough)
+        return doubted_if_small(signed_reciprocal(&of, sign->known ? NULL : sign, 1), magnitude);
+    masked_bits signs = sign->known ? (masked_bits){0} : signs_within(y, magnitude_frac(lowest));
+    value *result = rough_reciprocal(&of, sign->known ? NULL : &signs);
+    double least = least_divisor(magnitude);
+    int power = floor_log4(least);
+    if (least != ldexp(1, 2 * power) || !in_range(power, of.lowest, of.highest))
+        return doubted_if_small(result, magnitude);
+    return doubted_short_of(result, &of.reached, power - of.lowest);
 }
 
 static value *as_real(value *x) {
@@ -271,7 +342,7 @@ static value *times_factors(value *x, value *factors, const octaves *of, double 
 /* No one scale holds both 1/y and x exactly enough, so x is divided by 4^j first: with all its bits
  * where that magnifies it, and with few where it shrinks. */
 static value *divide(value *x, value *y, double lowest, value *sign, double limit) {
-    octaves of = find_octaves(y, lowest);
+    octaves of = find_octaves(y, lowest, true);
     if (!of.x.view || !x)
         return NULL;
     double bound = fmin(x->bound * ldexp(1, -2 * of.lowest), 4 * limit);
@@ -289,8 +360,11 @@ static value *divide(value *x, value *y, double lowest, value *sign, double limi
         down = ring_combine(down, 1, shrinks, 1, &as);
     }
     scaled = assumed_at(scaled, 4 * limit);
-    value *rest = of_mantissa(&of, down, &reciprocal_series, SERIES_FRAC, 1.1);
-    bound = fmin(1.1 * bound, limit);
+    double largest = of.rough ? 1.5 : 1.1; /* of 1 / m */
+    value *rest =
+        of_mantissa(&of, down, of.rough ? &rough_octave_reciprocal_series : &reciprocal_series,
+                    SERIES_FRAC, largest);
+    bound = fmin(largest * bound, limit);
     scaled =
         scaled ? v_at_scale(scaled, MIN(scaled->frac, finest_frac(bound) - SERIES_FRAC)) : NULL;
     value *quotient = v_mul_within(scaled, v_mul(v_unflat(rest, of.x.view), sign), bound);
@@ -322,12 +396,12 @@ value *v_div(value *x, value *y) {
     if (!y)
         return NULL;
     double lowest = lowest_for(y, DIVISOR_EXTRA_BITS);
-    value *sign = NULL;
-    y = magnitude_within(y, MARGIN_BITS - ilogb(lowest), &sign);
+    value *sign = NULL, *divisor = y;
+    y = magnitude_within(divisor, magnitude_frac(lowest), &sign);
     if (is_calibrated(y))
         return doubted_if_small(calibrated_divide(v_cast(x, dtype), y, lowest, sign), y);
     x = x->known ? admitted(x, x->builder->limit) : v_cast(x, dtype);
     if (x && x->known && x->bound <= 1)
-        return v_mul(doubted_if_small(signed_reciprocal(y, lowest, sign, 1), y), x);
+        return v_mul(reciprocal(divisor, y, sign, lowest), x);
     return x ? doubted_if_small(divide(x, y, lowest, sign, x->builder->limit), y) : NULL;
 }

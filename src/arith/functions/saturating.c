@@ -19,8 +19,6 @@ enum {
     SLOPE_BITS = 12,
     GUARD_BITS =
         6, /* below the last that counts, for what the roles' rounding adds to an opening */
-    /* At the default scale, this keeps the rounding of a series below that of its result. */
-    NOISE_EXTRA_BITS = 1,
     ANGLE_EXTRA_BITS = 3, /* a function is up to 2^3 times as steep as its angle */
     /* About what the dealer saves on each element of a GELU, if that takes a round more. */
     SAVED_BYTES = 24
@@ -32,12 +30,14 @@ typedef struct {
     const series *middle;
     double (*known)(double);
     double left, right; /* an infinite `right` stands for x */
-    double taylor[3];   /* of x, x^2 and x^3, if the function is 0 at 0 */
+    /* With 1, the rounding of the series is below that of the result, and each more lowers it. */
+    int extra_bits;
+    double taylor[3]; /* of x, x^2 and x^3, if the function is 0 at 0 */
 } saturating;
 
 /* The harmonics plus the slope, modulo 2^whole_bits. */
 static value *series_sum(const opening *o, const series *s, int noise_bits) {
-    value *sum = sum_harmonics(o, s, 1, noise_bits);
+    value *sum = sum_harmonics(o, s, 1, noise_bits, NULL);
     if (!sum || s->slope == 0)
         return sum;
     int frac = MIN(o->view->frac, sum->frac - SLOPE_BITS);
@@ -48,8 +48,9 @@ static value *series_sum(const opening *o, const series *s, int noise_bits) {
 }
 
 /* The series less its level. Its openings share their rounds with a comparison of x. */
-static opening open_series(const opening *x, const series *s, int frac) {
-    int noise_bits = 2 * MAX(frac, DEFAULT_FRAC_BITS) + NOISE_EXTRA_BITS;
+static opening open_series(const opening *x, const saturating *f, int frac) {
+    const series *s = f->middle;
+    int noise_bits = 2 * MAX(frac, DEFAULT_FRAC_BITS) + f->extra_bits;
     opening angle = *x;
     if (s->angle)
         angle = open_remainder(series_sum(x, s->angle, noise_bits + 2 * ANGLE_EXTRA_BITS), 0,
@@ -88,7 +89,7 @@ static value *saturate(value *x, saturating f) {
     double edge = f.middle->edge;
     const double edges[] = {-edge, edge + ldexp(1, -EDGE_FRAC)};
     masked_bits v = compare_with(&o, EDGE_FRAC, edges, 2);
-    opening sum = open_series(&o, f.middle, frac);
+    opening sum = open_series(&o, &f, frac);
     value *middle = select_between(&sum, frac, f.middle->level, &v, 0, 1);
 
     bool linear = isinf(f.right);
@@ -118,28 +119,28 @@ static double softplus(double x) {
 }
 
 value *v_sigmoid(value *x) {
-    return saturate(x, (saturating){&sigmoid_series, sigmoid, 0, 1, {0}});
+    return saturate(x, (saturating){&sigmoid_series, sigmoid, 0, 1, 1, {0}});
 }
 
 value *v_tanh(value *x) {
-    return saturate(x, (saturating){&tanh_series, tanh, -1, 1, {1, 0, -1.0 / 3}});
+    return saturate(x, (saturating){&tanh_series, tanh, -1, 1, 1, {1, 0, -1.0 / 3}});
 }
 
 value *v_erf(value *x) {
-    return saturate(x, (saturating){&erf_series, erf, -1, 1, {M_2_SQRTPI, 0, -M_2_SQRTPI / 3}});
+    return saturate(x, (saturating){&erf_series, erf, -1, 1, 5, {M_2_SQRTPI, 0, -M_2_SQRTPI / 3}});
 }
 
 value *v_gelu(value *x) {
-    return saturate(x, (saturating){&gelu_series, gelu, 0, INFINITY, {0.5, GELU_CURVE, 0}});
+    return saturate(x, (saturating){&gelu_series, gelu, 0, INFINITY, 1, {0.5, GELU_CURVE, 0}});
 }
 
 value *v_gelu_tanh(value *x) {
-    return saturate(x,
-                    (saturating){&gelu_tanh_series, gelu_tanh, 0, INFINITY, {0.5, GELU_CURVE, 0}});
+    return saturate(
+        x, (saturating){&gelu_tanh_series, gelu_tanh, 0, INFINITY, 1, {0.5, GELU_CURVE, 0}});
 }
 
 value *v_softplus(value *x) {
-    return saturate(x, (saturating){&softplus_series, softplus, 0, INFINITY, {0}});
+    return saturate(x, (saturating){&softplus_series, softplus, 0, INFINITY, 5, {0}});
 }
 
 /* A whole word's opening leaves 40 bits above the point, so the period is right to as many. */
@@ -151,7 +152,7 @@ static value *sinusoid(value *x, double (*known)(double), int which) {
     series single = {ldexp(M_1_PI, SERIES_SPAN_BITS - 1), .whole_bits = 3, .harmonics = 1};
     single.coefficients[which] = 1 << COEFFICIENT_BITS;
     opening o = open_low_bits(v_at_scale(v_cast(x, real_dtype(x)), WEIGHT_FRAC_BITS), 64);
-    opening sum = open_remainder(sum_harmonics(&o, &single, 1, 2 * WEIGHT_FRAC_BITS),
+    opening sum = open_remainder(sum_harmonics(&o, &single, 1, 2 * WEIGHT_FRAC_BITS, NULL),
                                  single.whole_bits, WEIGHT_FRAC_BITS + 4);
     return v_unflat(bounded(select_all(&sum, WEIGHT_FRAC_BITS, 0), 1.001, false), o.view);
 }

@@ -27,4 +27,8 @@ extern const series gelu_series, gelu_tanh_series, softplus_series;
  * have room for a gain of up to 2. */
 extern const series reciprocal_series, rsqrt_series, sqrt_series, log_series;
 
+/* The same from a little below 3/4, with a period that divides 16, and for a gain of 1. Its ring
+ * has room for its level too. */
+extern const series rough_octave_reciprocal_series;
+
 #endif

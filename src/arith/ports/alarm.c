@@ -108,6 +108,10 @@ value *failing_from(value *result, const masked_bits *bits, int limit) {
     return flagged(result, *bits, (flag_rule){ALARM_FAILURE, .chosen = (int64_t)1 << limit});
 }
 
+value *doubted_short_of(value *result, const masked_bits *bits, int limit) {
+    return flagged(result, *bits, (flag_rule){ALARM_DOUBT, (int64_t)1 << limit, .inverted = true});
+}
+
 value *v_unless(value *x, value *fault) {
     fault = v_distinct(v_cast(fault, CASTOR_BOOL));
     if (!x || !fault || value_count(fault) == 0)

@@ -28,6 +28,9 @@ value *doubted_below(value *result, value *x, double least, bool unless_zero);
 /* `result`, which fails the job if any element has reached limit number `limit` of `bits`. */
 value *failing_from(value *result, const masked_bits *bits, int limit);
 
+/* `result`, which is a doubt if any element has not reached that limit. */
+value *doubted_short_of(value *result, const masked_bits *bits, int limit);
+
 /* Adds the tests that the outputs need, and that `roots` do, to the digests. */
 alarm_digests alarm_collect(builder *b, alarm_digests earlier, const tensor_id *roots,
                             size_t root_count);

@@ -92,13 +92,24 @@ static value *alarm_words(builder *b, tensor_id shares) {
     return value_in(&(struct value){b, CASTOR_INT64, .bound = 1}, shares, SHAPE(ALARM_WORDS));
 }
 
+static tensor_id released_shares(const opening *o, int shift, const alarm_result *alarm) {
+    builder *b = o->view->builder;
+    int width = (int)o->words.width;
+    /* A byte less to open saves as much as a byte more to deal costs. */
+    if (alarm->shares || shift / 8 + 1 >= (width - shift + 7) / 8)
+        return add_release(&b->list, &o->words, shift, alarm,
+                           b->strict ? ALARM_DOUBT : ALARM_FAILURE);
+    opening low = open_low_bits(o->view, shift + 1);
+    return low.view ? add_release_of_low_bits(&b->list, low.view->tensor, width, &low.words, shift)
+                    : 0;
+}
+
 static void finish_output(const released_output *output, const alarm_result *alarm) {
     const opening *o = &output->opened;
     value *x = o->view;
     builder_label(x->builder, output->node);
     if (output->shift || alarm->shares) {
-        tensor_id shares = add_release(&x->builder->list, &o->words, output->shift, alarm,
-                                       x->builder->strict ? ALARM_DOUBT : ALARM_FAILURE);
+        tensor_id shares = released_shares(o, output->shift, alarm);
         description as = description_of(x);
         as.frac += 64 - (int)o->words.width;
         x = v_unflat(described(value_in(x, shares, SHAPE(o->words.count)), &as), x);

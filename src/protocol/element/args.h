@@ -25,6 +25,8 @@ enum { LARGEST_RECORD = 16 << 10 }; /* in bytes */
     X(reshare) X(deal_reshare)         \
     X(digits) X(deal_digits)           \
     X(merge) X(deal_merge)             \
+    X(windows) X(deal_windows)         \
+    X(prefix) X(deal_prefix)           \
     X(select) X(deal_select)           \
     X(piecewise) X(deal_piecewise)     \
     X(slopes) X(deal_slopes)           \

@@ -194,6 +194,21 @@ Test(alarm, one_element_among_thousands_is_found_wherever_it_lies) {
     plan_free(p);
 }
 
+Test(alarm, one_small_divisor_among_thousands_is_a_doubt) {
+    enum { COUNT = 1500 };
+    static double inputs[COUNT];
+    static const double small[] = {0, 0x1p-40, -0x1p-26, -4e-5, 4e-5};
+    for (int i = 0; i < COUNT; i++)
+        inputs[i] = i % 2 ? 0x1p-14 : -4.19e6;
+    plan *p = plan_of(inverse, CASTOR_FLOAT32, COUNT);
+    cr_assert_eq(outcome_of(p, inputs, 2, 1), QUIET);
+    for (size_t i = 0; i < COUNT_OF(small); i++) {
+        inputs[COUNT - 1] = small[i];
+        cr_assert_eq(outcome_of(p, inputs, 3, i), DOUBT, "%g", small[i]);
+    }
+    plan_free(p);
+}
+
 /* 0.4% are expected to pass. ALARM_JOBS asks for another number of jobs. */
 Test(alarm, a_lone_wrapped_value_fails_or_warns_99_times_in_100) {
     const char *asked = getenv("ALARM_JOBS");

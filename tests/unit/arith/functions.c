@@ -62,6 +62,10 @@ static value *reciprocal(value *x) {
     return v_div(v_scalar(x->builder, CASTOR_FLOAT64, 1), x);
 }
 
+static value *reciprocal_of_relu(value *x) {
+    return reciprocal(v_relu(x));
+}
+
 static value *constant_over(value *x) {
     return v_div(v_scalar(x->builder, CASTOR_FLOAT64, -100.3), x);
 }
@@ -74,6 +78,9 @@ Test(functions, roots_logarithms_and_reciprocals_hold_in_every_octave) {
     check_on("log", v_log, positive);
     check_on("reciprocal", reciprocal, positive);
     check_on("reciprocal", reciprocal, geometric(1000, -0x1p-14, -FAR));
+    check_on("reciprocal", reciprocal, geometric(100, -0x1p-14, -FAR));
+    check_on("reciprocal", reciprocal, evenly(1000, 3e6, 4192000));
+    check_on("of a Relu", reciprocal_of_relu, uniform(SHAPE(1000), 0x1p-6, 100, 16));
     check_on("a constant over", constant_over, positive);
 }
 

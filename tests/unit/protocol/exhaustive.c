@@ -209,10 +209,52 @@ Test(exhaustive, a_fourier_series_is_as_exact_as_it_is_asked_to_be) {
     masked_words given = direct_every_pair(&run, 0);
     for (int noise_bits = 20; noise_bits <= 44; noise_bits += 8) {
         fourier_params params = {.turns = 3, .harmonics = 2, .whole_bits = 3};
-        tensor_id y = add_fourier(&run.list, &given, params, coefficients, noise_bits);
+        tensor_id y =
+            add_fourier(&run.list, &given, params, coefficients, noise_bits, &(masked_bits){0});
         FOR_EVERY_PAIR(-128, 127,
                        fourier_error(y, i, 3 * M_PI * (double)x / 128) < ldexp(3, -noise_bits / 2));
     }
+}
+
+Test(exhaustive, a_fourier_series_takes_the_sign_of_a_compared_bit) {
+    static const uint64_t cosine[] = {1 << COEFFICIENT_BITS, 0};
+    masked_words given = direct_every_pair(&run, 0);
+    masked_bits positive = add_comparison(&run.list, &given, 0, 7, limits + 1, 1);
+    fourier_params params = {.turns = 1, .harmonics = 1, .whole_bits = 3};
+    tensor_id y = add_fourier(&run.list, &given, params, cosine, 40, &positive);
+    FOR_EVERY_PAIR(-127, 127,
+                   fabs(ldexp((double)direct_sum(&run, y, i), 3 - 64) -
+                        (x < 0 ? -1 : 1) * cos(M_PI * (double)x / 128)) < 2e-6);
+}
+
+Test(exhaustive, a_magnitude_is_right_to_a_quarter_of_each_power_and_its_bits_never_rise) {
+    for (int wider = 0; wider <= 48; wider += 16) {
+        masked_words given = direct_every_pair(&run, wider);
+        int count = 3 + wider / 2;
+        masked_bits bits = add_magnitude(&run.list, &given, 0, count, 0);
+        for (int n = 0; n < count; n++) {
+            double limit = ldexp(1, 2 * n - wider);
+            FOR_EVERY_PAIR(0, 63,
+                           direct_bit(&run, &bits, n, i)
+                               ? (double)x > 0.75 * limit &&
+                                     (!n || direct_bit(&run, &bits, n - 1, i))
+                               : (double)x < limit);
+        }
+    }
+}
+
+Test(exhaustive, falling_powers_of_four_are_dealt_in_fewer_bytes) {
+    enum { COUNT = 12 };
+    uint64_t rising[COUNT], table[COUNT + 1] = {0, 1 << 2 * (COUNT - 1)};
+    for (int n = 0; n < COUNT; n++)
+        rising[n] = (uint64_t)n;
+    for (int n = 2; n <= COUNT; n++)
+        table[n] = (uint64_t)-3 << 2 * (COUNT - n);
+    masked_words given = direct_every_pair(&run, 0);
+    masked_bits bits = add_comparison(&run.list, &given, 0, 7, rising, COUNT);
+    step s = add_piecewise(&run.list, &bits, table, 1);
+    cr_assert_eq(step_stream_bytes(&s), (size_t)7 * COUNT * EVERY_PAIR);
+    FOR_EVERY_PAIR(0, COUNT - 1, direct_sum(&run, s.out[0], i) == 1 << 2 * (COUNT - 1 - x));
 }
 
 Test(exhaustive, an_exponential_is_right_within_its_blocks) {
@@ -320,5 +362,17 @@ Test(exhaustive, a_released_value_is_rounded_exactly_or_is_zero_after_a_failure)
                     unit = i_case < (level == ALARM_DOUBT ? 2 : 3) ? (int64_t)1 << (56 + shift) : 0;
             FOR_EVERY_PAIR(-64, 64, direct_sum(&run, y, i) == ((x + half) >> shift) * unit);
         }
+    }
+}
+
+Test(exhaustive, with_no_alarm_a_value_is_rounded_exactly_from_its_low_bits) {
+    masked_words given = direct_every_pair(&run, 0);
+    for (int shift = 1; shift <= 6; shift++) {
+        select_params params = {
+            .from = NO_LIMIT, NO_LIMIT, .form = shift % 2 ? SELECT_SPLIT : SELECT_SHARES};
+        tensor_id secret = truncation(&given, &(masked_bits){0}, params).out[0];
+        tensor_id y = add_release_of_low_bits(&run.list, secret, 24, &given, shift);
+        int64_t half = (1 << shift) / 2, unit = (int64_t)1 << (40 + shift);
+        FOR_EVERY_PAIR(-64, 63, direct_sum(&run, y, i) == ((x + half) >> shift) * unit);
     }
 }

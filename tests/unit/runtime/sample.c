@@ -24,6 +24,10 @@ plan *sample_plan(int64_t rows) {
     value *chosen = v_sum(v_mul(scores, v_one_hot(index, SAMPLE_COLUMNS)), 1);
     v_release(v_append(chosen, v_take(v_sigmoid(x), 1, (int64_t[]){3}, 1), 1), 0, 14);
     v_release(v_sqrt(v_sum(scores, 1)), 1, 14);
+    /* Enough divisors for their octaves to be found by windows. */
+    static const int64_t firsts[600] = {0};
+    value *divisors = v_take(v_offset(v_slice(x, 1, 0, 1, 1), -1), 0, firsts, 600);
+    v_release(v_sum(v_div(v_scalar(b, CASTOR_FLOAT32, 1), divisors), 0), 2, 14);
     plan *p = NULL;
     cr_assert_eq(builder_finish(&p, b), CASTOR_OK, "%s", castor_error());
     builder_free(b);
