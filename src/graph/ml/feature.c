@@ -131,6 +131,10 @@ static castor_status imputer_rewrite(graph *g, graph_node *node) {
         return ml_replace(g, node, affine_values(g, node, view, NULL, NULL));
     if (isnan(missing) && node->in[0]->kind == EDGE_INPUT)
         return ml_replace(g, node, imputed_input(e, fill));
+    /* Read as plain numbers, the cells are refused if they are NaN or infinite. A copy would let a
+     * later node read them as if there had been no imputer. */
+    if (!isfinite(missing) && node->in[0]->table)
+        return ml_replace(g, node, formula_cast(e, node->in[0], node->in[0]->table->dtype));
     if (!isfinite(missing)) {
         node_become(g, node, "", "Identity", 1);
         return graph_status(g);

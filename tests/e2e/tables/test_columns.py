@@ -90,6 +90,28 @@ def test_large_and_missing_cells_are_scaled_summed_and_binned(flags):
     assert not b.check(*flags, margin=2e-4)["doubtful"]
 
 
+def test_an_imputer_behind_a_limit_still_fills_what_a_tree_reads():
+    b = Bundle()
+    (limited,) = b.apply("Clip", [np.float32([[NAN], [1], [9]]), Const(0.0), Const(5.0)])
+    filled = b.apply("Imputer", [limited], **{**IMPUTER, "imputed_value_floats": [4.0]})
+    stump = {
+        "nodes_treeids": [0, 0, 0],
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_featureids": [0, 0, 0],
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [2.0, 0, 0],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        "nodes_missing_value_tracks_true": [1, 0, 0],
+        "target_treeids": [0, 0],
+        "target_nodeids": [1, 2],
+        "target_ids": [0, 0],
+        "target_weights": [10.0, 20],
+    }
+    b.expect("TreeEnsembleRegressor", filled, [[20.0], [10], [20]], domain=ML, n_targets=1, **stump)
+    b.check()
+
+
 def save_credit(cities=CITIES, zeros=1, fill=5e4, scale=1e-5):
     """y is the scaled income, plus the age, plus 10 times one more than the city's place."""
     nodes = [

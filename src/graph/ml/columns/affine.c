@@ -20,7 +20,7 @@ enum { IN_DIGITS, IN_OFFSETS, IN_FACTORS, IN_SHIFTS, IN_GUARDS, IN_MISSING, IN_F
 
 /* A calibrated model can also take its numbers as they are, which suits results far from 1. */
 static bool prefers_plain(const op_context *op) {
-    double size = op->node->out[0]->size;
+    double size = op_wants(op, 0) ? op->node->out[0]->size : 1;
     return op->in[IN_PLAIN] &&
            (op->in[IN_DIGITS]->known || (op->calibrated && (size < 0x1p-6 || size > 0x1p12)));
 }
