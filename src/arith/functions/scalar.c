@@ -32,3 +32,7 @@ value *v_mul_by_parts(value *x, value *whole, value *first, value *next) {
 value *v_inexact(value *x) {
     return marked_rounded(x, x && !x->known);
 }
+
+value *v_exact(value *x) {
+    return x && !x->known ? with_noise(x, 0) : x;
+}

@@ -15,4 +15,7 @@ value *v_mul_by_parts(value *x, value *whole, value *first, value *next);
 /* Says that a factor of x was rounded, so that Floor and casts allow for that. */
 value *v_inexact(value *x);
 
+/* Says that a stored weight was not rounded. */
+value *v_exact(value *x);
+
 #endif

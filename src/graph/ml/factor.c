@@ -1,5 +1,6 @@
 #include "graph/ml/factor.h"
 
+#include "arith/functions/scalar.h"
 #include "graph/ml/ml.h"
 
 /* With 16 fractional bits, the parts have 4, 22 and 40, and meet features of 36, 18 and 0. */
@@ -36,7 +37,12 @@ value *factor_apply(op_context *op, value *x, size_t first, value *(*product)(va
     value *sum = NULL;
     for (int part = 0; part < FACTOR_PARTS; part++) {
         int scale = ml_finest_scale(op->frac_bits) - part_scale(part, op->frac_bits);
-        value *term = product(ml_at_scale(op, x, scale), op->in[first + (size_t)part]);
+        /* The first part is exact. A later one is small, and so is a coarse x's error with it. */
+        value *own = op->in[first + (size_t)part];
+        if (!op->calibrated)
+            own =
+                part ? v_within(own, ldexp(1, -part_scale(part - 1, op->frac_bits))) : v_exact(own);
+        value *term = product(ml_at_scale(op, x, scale), own);
         sum = part ? v_add(sum, term) : term;
     }
     return sum;

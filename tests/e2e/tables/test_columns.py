@@ -90,6 +90,14 @@ def test_large_and_missing_cells_are_scaled_summed_and_binned(flags):
     assert not b.check(*flags, margin=2e-4)["doubtful"]
 
 
+def test_dividing_by_a_linear_models_score_raises_no_doubt():
+    b = Bundle()
+    x = np.float32([[1, 2], [3, 0.5]])
+    scores = b.apply("LinearRegressor", [x], domain=ML, coefficients=[0.3, 0.1])
+    b.expect("Reciprocal", scores, 1 / (x @ [[0.3], [0.1]]))
+    assert not b.check()["doubtful"]
+
+
 def test_an_imputer_behind_a_limit_still_fills_what_a_tree_reads():
     b = Bundle()
     (limited,) = b.apply("Clip", [np.float32([[NAN], [1], [9]]), Const(0.0), Const(5.0)])
