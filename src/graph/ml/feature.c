@@ -52,7 +52,7 @@ static value *extract_features(op_context *op) {
 /* Reads only these columns, so that the others may be missing or large. */
 static castor_status extractor_rewrite(graph *g, graph_node *node) {
     const table_view *view = node->out_count && node->out[0] ? node->out[0]->table : NULL;
-    if (!table_is_affine(view) || table_is_scaled(view))
+    if (!view || !table_is_affine(view) || table_is_scaled(view))
         return CASTOR_OK;
     const formula *e = &(formula){g, node};
     return ml_replace(g, node,

@@ -27,7 +27,7 @@ castor_dtype column_source_type(const table_column *self) {
 static bool holds_bits(const graph_edge *edge, int depth) {
     enum { MOST_DEPTH = 6 };
     const graph_node *node = edge ? edge->producer : NULL;
-    if (depth == MOST_DEPTH || !node_is(node, MOVING_OPERATORS " Concat Split"))
+    if (!node || depth == MOST_DEPTH || !node_is(node, MOVING_OPERATORS " Concat Split"))
         return ml_node_is(node, "OneHotEncoder");
     bool all = node->in_count > 0;
     for (size_t i = 0; all && i < (node_is(node, "Concat") ? node->in_count : 1); i++)

@@ -237,16 +237,16 @@ static void trace_move(graph *g, const graph_node *node) {
 
 typedef struct {
     column_operation operation;
+    castor_dtype dtype;
     castor_array numbers; /* broadcast over the table */
     double sign;
-    castor_dtype dtype;
 } change;
 
 static change by_list(column_operation operation, number_list list, double sign,
                       castor_dtype dtype) {
     castor_array row = {dtype, *SHAPE((int64_t)list.count), (double *)list.at};
     row.shape.rank = list.count != 1;
-    return (change){operation, row, sign, dtype};
+    return (change){operation, dtype, row, sign};
 }
 
 static change by_number(column_operation operation, double number, castor_dtype dtype) {
@@ -323,7 +323,7 @@ static size_t changes_of_arithmetic(change *out, const graph_node *node, size_t 
     column_operation operation = node_is(node, "Mul")   ? COLUMN_MUL
                                  : node_is(node, "Div") ? COLUMN_DIV
                                                         : COLUMN_ADD;
-    out[count++] = (change){operation, other->constant, minus && !table ? -1 : 1, dtype};
+    out[count++] = (change){operation, dtype, other->constant, minus && !table ? -1 : 1};
     return count;
 }
 
@@ -335,7 +335,7 @@ static size_t changes_of_clip(change *out, const graph_node *node, castor_dtype 
             return 0;
         if (limit)
             out[count++] =
-                (change){i == 1 ? COLUMN_AT_LEAST : COLUMN_AT_MOST, limit->constant, 1, dtype};
+                (change){i == 1 ? COLUMN_AT_LEAST : COLUMN_AT_MOST, dtype, limit->constant, 1};
     }
     return count;
 }
