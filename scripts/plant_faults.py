@@ -48,6 +48,12 @@ FAULTS = [
     ),
     undrawn("one word of an opening is bare", f"{OPENS} && pass->offset == 0", "0", "8"),
     undrawn(
+        "the top bits of a rescaled factor are bare",
+        f"{OPENS} && pass->args.params[6]",
+        "0",
+        "pass->bytes",
+    ),
+    undrawn(
         "one dealt plane is bare",
         "pass->kernel == ELEMENT_digits || pass->kernel == ELEMENT_deal_digits",
         "ROW_BYTES",

@@ -54,6 +54,26 @@ def test_gelu_by_erf(end):
     assert_rows_close(y, WIDE * (1 + ERF(WIDE / math.sqrt(2))) / 2)
 
 
+@pytest.mark.parametrize("from_shape", [False, True])
+def test_an_attentions_scale_is_public_and_goes_on_the_queries_alone(from_shape):
+    x = RANDOM.normal(size=(9, 16)).astype(np.float32)
+    constants = {"root": np.float32(0.5)}
+    scale = formula("r Identity root", "s Identity root")
+    if from_shape:
+        constants = {"last": np.int64([-1]), "end": np.int64([9]), "unit": np.float32([1])}
+        scale = [
+            *formula("dims Shape x", "size Slice dims last end"),
+            node("Cast", ["size"], ["real"], to=1),
+            *formula("d Sqrt real", "u Div unit d", "r Sqrt u", "s Sqrt u"),
+        ]
+    scores = formula("t Transpose x", "q Mul x r", "k Mul t s", "y MatMul q k")
+    save_model("model.onnx", scale + scores, [port("x", x.shape)], [port("y", None)], constants)
+    report = json.loads(castor("inspect", "model.onnx", "--json").stdout)
+    assert [each["operator"] for each in report["nodes"]].count("Mul") == 1
+    assert not report["weights"]
+    assert_close(infer("model.onnx", {"x": x})[0]["y"], x @ x.T / 4)
+
+
 @pytest.mark.parametrize("cube", [("c Pow x three",), ("q Mul x x", "c Mul x q")])
 def test_gelu_by_tanh(cube):
     inner = ["k Mul c cubic", "p Add x k", "i Mul p slope", "t Tanh i", "s Add one t"]
