@@ -131,5 +131,7 @@ castor_status plan_narrow(plan *self) {
             allocated = continue_opening(self, s, maker);
     }
     free(of);
-    return allocated ? plan_check(self) : CASTOR_NO_MEMORY;
+    TRY(allocated ? plan_check(self) : CASTOR_NO_MEMORY);
+    self->small = plan_is_small(self);
+    return CASTOR_OK;
 }
