@@ -114,9 +114,7 @@ static castor_status fill(scheduler *self) {
     out->inputs = copy_ports(self, &out->input_count, draft->inputs, draft->input_count);
     out->outputs = copy_ports(self, &out->output_count, draft->outputs, draft->output_count);
     out->probes = copy_ports(self, &out->probe_count, draft->probes, draft->probe_count);
-    TRY(out->inputs && out->outputs && out->probes ? plan_check(out) : CASTOR_NO_MEMORY);
-    out->small = plan_is_small(out);
-    return CASTOR_OK;
+    return out->inputs && out->outputs && out->probes ? plan_check(out) : CASTOR_NO_MEMORY;
 }
 
 static castor_status schedule(plan **out, const plan *draft, bool narrowed) {
@@ -134,7 +132,10 @@ static castor_status schedule(plan **out, const plan *draft, bool narrowed) {
     region_free(&memory);
     if (status == CASTOR_OK && narrowed)
         status = plan_narrow(self.out);
-    if (status != CASTOR_OK)
+    /* Last of all, since the dealer decides it from the plan that it is sent. */
+    if (status == CASTOR_OK)
+        self.out->small = plan_is_small(self.out);
+    else
         plan_free(self.out);
     *out = status == CASTOR_OK ? self.out : NULL;
     return status;

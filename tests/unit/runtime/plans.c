@@ -58,6 +58,29 @@ Test(plans, the_same_formula_gives_the_same_plan_and_it_survives_the_wire) {
     plan_free(twin);
 }
 
+/* Otherwise a party would wait for values that the dealer sends to another. */
+Test(plans, the_dealer_and_the_parties_agree_on_which_plans_are_small) {
+    int small = 0, large = 0;
+    for (int64_t count = 8; count <= 2048; count += 8) {
+        builder *b = NULL;
+        plan *p = NULL, *dealers = NULL;
+        uint8_t *bytes = NULL;
+        size_t size = 0;
+        cr_assert_eq(builder_create(&b, 16, 0), CASTOR_OK);
+        v_release(v_sigmoid(v_input(b, 0, CASTOR_FLOAT32, SHAPE(count))), 0, 14);
+        cr_assert_eq(builder_finish(&p, b), CASTOR_OK);
+        cr_assert_eq(plan_pack(&bytes, &size, p), CASTOR_OK);
+        cr_assert_eq(plan_unpack(&dealers, bytes, size), CASTOR_OK);
+        cr_assert_eq(dealers->small, p->small, "%d elements", (int)count);
+        ++*(p->small ? &small : &large);
+        free(bytes);
+        plan_free(dealers);
+        plan_free(p);
+        builder_free(b);
+    }
+    cr_assert(small > 0 && large > 0);
+}
+
 Test(plans, a_step_that_would_leave_its_tensors_is_refused) {
     plan *p = sample_plan(SAMPLE_ROWS);
     for (size_t i = 0; i < p->step_count; i++) {
