@@ -197,6 +197,11 @@ def test_missing_text_is_first_looked_up_as_it_is(cities, places):
     assert_close(found["outputs"]["y"], 10 * np.array(places)[:, None])
 
 
+def test_a_category_that_is_listed_twice_is_refused():
+    save_credit(["Oslo", "Lima", "Oslo"])
+    assert "a category is listed twice" in refusal("inspect", "model.onnx")
+
+
 def test_a_model_that_was_fitted_to_a_padded_file_keeps_its_spaces():
     nodes = [
         node("LabelEncoder", ["_job"], ["y"], domain=ML, keys_strings=[" cook"], values_int64s=[4])

@@ -139,17 +139,24 @@ static int by_key_then_place(const void *a, const void *b) {
     return *x < *y ? -1 : *x > *y ? 1 : (x > y) - (x < y);
 }
 
+static double **sorted_keys(graph *g, const castor_array *keys) {
+    size_t count = (size_t)keys->shape.dims[0];
+    double **sorted = graph_alloc(g, count, sizeof *sorted);
+    for (size_t i = 0; sorted && i < count; i++)
+        sorted[i] = &keys->values[i];
+    if (sorted)
+        qsort(sorted, count, sizeof *sorted, by_key_then_place);
+    return sorted;
+}
+
 /* A match adds its value and takes the default off, so one whose value is the default changes
  * nothing. That sets a repeated key aside, and the public count of keys does not show it. */
 static castor_status set_repeats_aside(graph *g, castor_array *keys, castor_array *values,
                                        bool must_agree) {
     size_t count = (size_t)keys->shape.dims[0];
     size_t width = (size_t)shape_span(&values->shape, 1, values->shape.rank);
-    double **sorted = graph_alloc(g, count, sizeof *sorted);
+    double **sorted = sorted_keys(g, keys);
     TRY(graph_status(g));
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = &keys->values[i];
-    qsort(sorted, count, sizeof *sorted, by_key_then_place);
     for (size_t i = 1, first = 0; i < count; i++) {
         first = same_key(*sorted[i], *sorted[first]) ? first : i;
         if (first == i)
@@ -281,6 +288,11 @@ castor_status one_hot_rewrite(graph *g, graph_node *node) {
     TRY(graph_status(g));
     if (keys.dtype != CASTOR_INT64 && keys.dtype != CASTOR_DIGEST)
         return FAIL(CASTOR_INVALID, "it has no categories");
+    double **sorted = sorted_keys(g, &keys);
+    TRY(graph_status(g));
+    for (int64_t i = 1; i < keys.shape.dims[0]; i++)
+        if (*sorted[i] == *sorted[i - 1])
+            return FAIL(CASTOR_INVALID, "a category is listed twice");
     return set_inputs(g, node, &keys, NULL);
 }
 
