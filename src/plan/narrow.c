@@ -131,7 +131,5 @@ castor_status plan_narrow(plan *self) {
             allocated = continue_opening(self, s, maker);
     }
     free(of);
-    TRY(allocated ? plan_check(self) : CASTOR_NO_MEMORY);
-    self->small = plan_is_small(self);
-    return CASTOR_OK;
+    return allocated ? plan_check(self) : CASTOR_NO_MEMORY;
 }

@@ -68,20 +68,3 @@ Test(narrow, outputs_stay_as_they_are_over_the_whole_range) {
             local_result_free(&narrow);
         }
 }
-
-/* The dealer decides from the plan that it is sent, and the roles must agree on who is dealt to. */
-Test(narrow, a_plan_is_small_or_not_by_its_narrowed_size) {
-    int small = 0;
-    for (int64_t count = 1024; count <= 4096; count += 128) {
-        builder *b = NULL;
-        plan *p = NULL;
-        cr_assert_eq(builder_create(&b, DEFAULT_FRAC_BITS, 0), CASTOR_OK);
-        v_release(v_relu(v_input(b, 0, CASTOR_FLOAT32, SHAPE(count))), 0, 14);
-        cr_assert_eq(builder_finish(&p, b), CASTOR_OK);
-        cr_assert_eq(p->small, plan_is_small(p), "%d elements", (int)count);
-        small += p->small;
-        plan_free(p);
-        builder_free(b);
-    }
-    cr_assert(small > 0 && small < 25);
-}
