@@ -5,6 +5,7 @@
 #include "arith/calibration/ranges.h"
 #include "arith/compare.h"
 #include "arith/functions/power.h"
+#include "arith/indexing/all_pairs.h"
 #include "arith/indexing/arrange.h"
 #include "arith/known.h"
 #include "arith/opening.h"
@@ -111,7 +112,8 @@ static shifted_rows shift_secret(value *x, int axis) {
                                 .entry_frac = few ? 34 : 39,
                                 .factor_frac = few ? 19 : 22};
     x = ready_for_table(x);
-    value *near = roughly_largest(x, axis, ceil_log2((uint64_t)levels));
+    value *near = suits_all_pairs(x, axis) ? largest_by_all_pairs(x, axis)
+                                           : roughly_largest(x, axis, ceil_log2((uint64_t)levels));
     if (!near)
         return rows;
     description as = {x->dtype, x->frac, x->bound + 2, false, 0};

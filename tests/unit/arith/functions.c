@@ -113,7 +113,7 @@ static value *log_sum_exp(value *x) {
 }
 
 Test(functions, softmax_holds_for_long_rows_of_any_spread) {
-    static const int64_t lengths[] = {1, 2, 3, 128, 1500};
+    static const int64_t lengths[] = {1, 2, 3, 5, 13, 128, 149, 1500};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         operand x = uniform(SHAPE(9, lengths[i]), -1, 1, 30);
         for (int64_t at = 0; at < 9 * lengths[i]; at++)
