@@ -72,7 +72,7 @@ static castor_status bind_tensor(job *self, const plan_tensor *t, size_t id,
                                  const weight_set *weights) {
     backend *device = self->config.device;
     if (t->source == FROM_CACHE)
-        return self->state_bytes ? CASTOR_OK : FAIL(CASTOR_INVALID, "only a stream has a cache");
+        return CASTOR_OK;
     if (t->source != FROM_WEIGHT && t->source != FROM_WEIGHT_MASK) {
         self->tensors[id] = (uint64_t *)(self->arena + self->layout.tensors[id]);
         if (t->source == FROM_CONSTANT)
@@ -120,6 +120,10 @@ castor_status job_bind(job *self, const plan *next, const weight_set *weights) {
 }
 
 castor_status job_load(job *self, const plan *next, const weight_set *weights) {
+    self->plan = NULL;
+    for (size_t id = 1; id < next->tensor_count; id++)
+        if (next->tensors[id].source == FROM_CACHE)
+            return FAIL(CASTOR_INVALID, "only a stream has a cache");
     TRY(job_lay_out(self, next));
     return job_bind(self, next, weights);
 }

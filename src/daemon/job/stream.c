@@ -83,6 +83,7 @@ castor_status deal_for_stream(served_job *self) {
         TRY(signal_receive(&word, leader));
         if (word != WIRE__SIGNAL__START)
             return word == WIRE__SIGNAL__DONE ? CASTOR_OK : message_reject(leader);
+        TRY(check_drain(self));
         scheduler_follow(self->ticket);
         for (; dealt < MIN(started + 2, self->plan->phases->steps); dealt++)
             TRY(deal_step(self));

@@ -90,6 +90,14 @@ Test(streams, an_idle_stream_is_ended) {
     FAILS(add(1, 1, 0), CASTOR_NETWORK, "no step for 0.5 s");
 }
 
+Test(streams, a_dealer_that_drains_ends_a_stream_that_has_no_last_step) {
+    MUST(castor_stream_open(&sums, cluster.client, "sum", NULL));
+    MUST(add(1, 0, 0));
+    castor_daemon_drain(cluster.daemons[2]);
+    EVENTUALLY(add(1, 0, 0) != CASTOR_OK);
+    FAILS(add(1, 0, 0), CASTOR_BUSY, "shutting down");
+}
+
 Test(sampling, each_token_has_its_share_of_the_draws) {
     enum { DRAWS = 1000 };
     const double logits[] = {2 * log(1), 2 * log(4), 2 * log(2), 2 * log(3)};
