@@ -42,7 +42,7 @@ def cache_of(name, past, present):
     ]
 
 
-def causal_mask():
+def causal_mask(mask):
     return [
         node("Shape", ["key.all"], ["key.shape"]),
         node("Shape", ["q.new"], ["q.shape"]),
@@ -53,22 +53,41 @@ def causal_mask():
         node("Range", ["before", "total", "step"], ["row_list"]),
         node("Unsqueeze", ["row_list", "one"], ["rows"]),
         node("LessOrEqual", ["columns", "rows"], ["earlier"]),
-        node("Cast", ["attention_mask"], ["real"], to=9),
+        node("Cast", [mask], ["real"], to=9),
         node("Unsqueeze", ["real", "one_two"], ["real_keys"]),
         node("And", ["earlier", "real_keys"], ["seen"]),
         node("Where", ["seen", "nothing", "lowest"], ["mask"]),
     ]
 
 
-def save_decoder(path, past="past_key_values.0.", present="present.0."):
+def stand_ins(past):
+    """A mask and positions that follow from shapes alone."""
+    return [
+        node("Shape", ["attention_mask"], ["mask.shape"]),
+        node("Expand", ["step", "mask.shape"], ["all_real"]),
+        node("Shape", [past], ["past.shape"]),
+        node("Gather", ["past.shape", "rows_axis"], ["first_place"]),
+        node("Gather", ["mask.shape", "step"], ["last_place"]),
+        node("Range", ["first_place", "last_place", "step"], ["counted"]),
+    ]
+
+
+def save_decoder(
+    path,
+    past="past_key_values.0.",
+    present="present.0.",
+    mask="attention_mask",
+    positions="position_ids",
+):
     """One layer, with grouped heads, learnt positions and a head that is a copy of the table."""
     nodes = [
+        *stand_ins(past + "key"),
         node("Gather", ["words", "input_ids"], ["word"]),
-        node("Gather", ["places", "position_ids"], ["place"]),
+        node("Gather", ["places", positions], ["place"]),
         node("Add", ["word", "place"], ["x"]),
         *heads_of("q"),
         *(each for name in CACHES for each in cache_of(name, past + name, present + name)),
-        *causal_mask(),
+        *causal_mask(mask),
         node("Transpose", ["key.all"], ["keys"], perm=[0, 1, 3, 2]),
         node("Mul", ["q.new", "root"], ["q.scaled"]),
         node("Mul", ["keys", "root"], ["keys.scaled"]),

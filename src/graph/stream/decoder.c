@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "castor/stream.h"
+#include "graph/op.h"
 #include "plan/fixed.h"
 #include "plan/sequence.h"
 
@@ -143,9 +144,19 @@ static int64_t shifted_table_length(const graph *g, const graph_edge *positions)
     return least;
 }
 
+/* Whether the model has this input, and takes more than its shape. */
+static bool reads_values_of(const graph *g, size_t input) {
+    for (const graph_node *node = g->first; node && input != NO_PORT; node = node->next)
+        for (size_t i = 0; i < node->in_count; i++)
+            if (node->in[i] == g->inputs[input].edge &&
+                !(node->row && inputs_have(node->row->shape_only, i)))
+                return true;
+    return false;
+}
+
 decoder_limits decoder_limits_of(const graph *g, const decoder_ports *ports, const plan *p) {
     decoder_limits limits = {.vocabulary = (int64_t)INTEGER_LIMIT};
-    limits.pads = ports->mask != NO_PORT && ports->positions != NO_PORT &&
+    limits.pads = reads_values_of(g, ports->mask) && reads_values_of(g, ports->positions) &&
                   g->inputs[ports->positions].port.shape.rank == 2;
     limits.one_at_a_time = g->inputs[ports->ids].port.shape.dims[1] == 1;
     /* Without padding, each length takes a plan of its own. */

@@ -43,6 +43,12 @@ def test_several_prompts_with_three_parties_and_a_window_that_grows():
     assert sum(sizes) == max(stats["party_bytes"]) and sizes[1] < sizes[-1] < 2 * sizes[1]
 
 
+@pytest.mark.parametrize("stand_in", [{"mask": "all_real"}, {"positions": "counted"}], ids=str)
+def test_a_decoder_that_ignores_its_mask_or_its_positions_gets_no_padding(stand_in):
+    prompt = prompt_of(2, 3)
+    assert_greedy(prompt, generate(save_decoder("model.onnx", **stand_in), prompt, 6)[0])
+
+
 def test_a_calibrated_decoder_with_other_names_and_a_prompt_in_two_pieces(cluster):
     model, prompt = save_decoder("model.onnx", "old_", "new_"), prompt_of(1, 131)
     np.save("sample.npy", prompt_of(2, 20))
