@@ -36,14 +36,30 @@ castor_status served_job_borrow(served_job *self, const uint8_t *id) {
 }
 
 /* The owner may have changed them while the job waited. They may also be gone with the upload. */
-static castor_status refresh_limits(served_job *self) {
+static castor_status take_limits(served_job *self, const store_lease *upload) {
     model_access now;
-    castor_status status =
-        limits_check_run(&now, self->daemon, &self->lease, self->request->user.name);
+    castor_status status = limits_check_run(&now, self->daemon, upload, self->request->user.name);
     if (status == CASTOR_IO)
         return CASTOR_OK;
     model_access_free(&self->limits);
     self->limits = now;
+    return status;
+}
+
+/* A job keeps its upload, but is under the limits of the one that has replaced it. A stream could
+ * outlast its model for ever, so party 0, which decides on removals, ends it. */
+static castor_status refresh_limits(served_job *self) {
+    const manifest *own = &self->lease.manifest;
+    store_lease current;
+    castor_status found = store_borrow(&current, self->daemon->store, self->model, NULL);
+    bool kept = found == CASTOR_OK && memcmp(current.manifest.owner, own->owner, KEY_BYTES) == 0;
+    bool removed = !kept && found != CASTOR_IO;
+    /* A party that has not yet heard of a commit still has the upload before it. */
+    bool follows = kept && current.manifest.stored_at >= own->stored_at;
+    castor_status status = removed && self->state && self->daemon->role == 0
+                               ? FAIL(CASTOR_DENIED, "model %s has been removed", self->model)
+                               : take_limits(self, follows ? &current : &self->lease);
+    store_return(self->daemon->store, &current);
     return status;
 }
 

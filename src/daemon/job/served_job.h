@@ -20,7 +20,7 @@ typedef struct {
     peer_set *peers;
     ticket *ticket;
     store_lease lease;    /* zeroed in a session */
-    model_access limits;  /* a party's, of the lease */
+    model_access limits;  /* a party's */
     upload_header header; /* of the lease; zeroed until the job reserves memory */
     job_plan *plan;       /* NULL in a session */
     reservation reservation;

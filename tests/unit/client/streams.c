@@ -58,6 +58,23 @@ Test(streams, refused_inputs_other_jobs_and_a_new_upload_leave_the_state_alone) 
     FAILS(add(2, 1, 0), CASTOR_INVALID, "it was finished");
 }
 
+Test(streams, the_limits_of_a_new_upload_hold_for_a_stream_on_the_old) {
+    MUST(castor_stream_open(&sums, cluster.client, "sum", NULL));
+    MUST(add(1, 1, 1));
+    MUST(rig_put_running_sum(&cluster, "sum", WIDTH));
+    castor_access one_row = {sizeof one_row, .quota = 1};
+    MUST(castor_client_set_access(cluster.client, "sum", &one_row));
+    MUST(add(1, 1, 2));
+    FAILS(add(1, 1, 3), CASTOR_DENIED, "quota");
+}
+
+Test(streams, removing_the_model_ends_its_streams) {
+    MUST(castor_stream_open(&sums, cluster.client, "sum", NULL));
+    MUST(add(1, 1, 1));
+    MUST(castor_client_remove(cluster.client, "sum"));
+    FAILS(add(1, 1, 2), CASTOR_DENIED, "has been removed");
+}
+
 Test(streams, the_first_step_may_give_the_state) {
     castor_array inputs[] = {rig_input(1, WIDTH, 1, 0), rig_input(1, WIDTH, 10, 0)};
     castor_result *result = NULL;
