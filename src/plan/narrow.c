@@ -71,7 +71,8 @@ static bool takes_split(const plan *p, const step *s, const demand *of) {
 static void narrow_rings(plan *p, demand *of) {
     for (size_t i = 0; i < p->output_count; i++)
         of[p->outputs[i].tensor] = (demand){64, .shares = true};
-    for (step *s = p->steps + p->step_count; s-- > p->steps;) {
+    for (size_t at = p->step_count; at-- > 0;) {
+        step *s = &p->steps[at];
         int bits = step_extends_cache(p, s) ? 64 : MAX(of[s->out[0]].bits, of[s->out[1]].bits);
         bits = narrow_step(s, bits);
         bool shares = !takes_split(p, s, of);
