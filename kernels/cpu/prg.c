@@ -6,7 +6,7 @@
 #include "kernels/cpu/internal.h"
 
 /* OpenSSL only XORs, so it is fed zeros: few enough to stay in the first-level cache. */
-enum { PIECE_BYTES = 8 << 10, GRAIN_PIECES = 32 };
+enum { PIECE_BYTES = 8 << 10, GRAIN_PIECES = 32, OPENSSL_STACK_BYTES = 2 << 10 };
 
 typedef struct {
     cpu_backend *cpu;
@@ -38,6 +38,8 @@ static void fill_pieces(const void *context, size_t first, size_t end, size_t sl
         !generate(cipher, task->out + start, stop - start))
         task->cpu->failed = true;
     sodium_memzero(skipped, sizeof skipped);
+    /* Without AVX-512, OpenSSL leaves the seed on the stack. */
+    sodium_stackzero(OPENSSL_STACK_BYTES);
 }
 
 bool cpu_prg_forget(EVP_CIPHER_CTX *cipher) {
