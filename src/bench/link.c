@@ -28,7 +28,9 @@ static bool identify(void *context, net_peer *out, const uint8_t public_key[KEY_
 static void write_when_asked(void *context, channel *reader) {
     const link_ends *ends = context;
     int lanes = 0;
-    castor_status status = channel_open_lanes(&lanes, reader, HANDSHAKE_SECONDS);
+    castor_status status = channel_write(reader, "", 1, true);
+    if (status == CASTOR_OK)
+        status = channel_open_lanes(&lanes, reader, HANDSHAKE_SECONDS);
     while (status == CASTOR_OK && channel_read(reader, &(char){0}, 1) == CASTOR_OK)
         status = channel_write(reader, ends->sent, LINK_BYTES, true);
     channel_close(reader, status);
@@ -47,6 +49,8 @@ static castor_status call_and_time(bench *self, link_ends *ends, channel_group *
     memcpy(writer.public_key, ends->keys[1].public_key, KEY_BYTES);
     channel_group_set_lanes(group, (int)self->size);
     TRY(channel_dial(&ends->reader, NULL, group, &ends->keys[0], &writer, 1));
+    /* A lane that came before the writer has the link would be refused. */
+    TRY(channel_read(ends->reader, &(char){0}, 1));
     int lanes = 0;
     TRY(channel_open_lanes(&lanes, ends->reader, HANDSHAKE_SECONDS));
     if (lanes < self->size)

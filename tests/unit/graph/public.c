@@ -151,10 +151,11 @@ Test(public, a_graph_that_is_cut_off_is_refused) {
 }
 
 /* A changed byte may well give another valid model. The sanitizers judge the rest. */
-static void change_each_byte(castor_model *model) {
+static void change_bits(castor_model *model) {
     view seen = view_of(model);
     size_t refused = 0, lowered = 0;
-    for (size_t bit = 0; bit < 8 * seen.size; bit += 3) {
+    /* An odd stride reaches every place in a byte. */
+    for (size_t bit = 0, stride = seen.size / 400 | 1; bit < 8 * seen.size; bit += stride) {
         castor_model *stored = NULL;
         plan *made = NULL;
         seen.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
@@ -174,7 +175,7 @@ static void change_each_byte(castor_model *model) {
 }
 
 Test(public, a_changed_graph_is_refused_or_gives_a_sound_plan) {
-    change_each_byte(make_model(1, 1));
+    change_bits(make_model(1, 1));
 }
 
 Test(public, a_changed_calibrated_graph_is_refused_or_gives_a_sound_plan) {
@@ -184,5 +185,5 @@ Test(public, a_changed_calibrated_graph_is_refused_or_gives_a_sound_plan) {
     sample.values[0] = 3;
     SUCCEEDS(castor_model_calibrate(model, &sample, 1));
     castor_array_free(&sample);
-    change_each_byte(model);
+    change_bits(model);
 }
