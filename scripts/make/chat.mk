@@ -15,7 +15,7 @@ chat-demo: $(CHAT_TOOLS)/bin/optimum-cli
 	@$(<D)/python scripts/generation/chat_demo.py -- $(BUILD)/castor $(CHAT_MODEL) "$$CHAT_QUESTION"
 
 chat-bench: chat-demo
-	@$(CHAT_TOOLS)/bin/python scripts/generation/compare.py $(CHAT_MODEL) -- \
+	@$(CHAT_TOOLS)/bin/python scripts/generation/compare_tokens.py $(CHAT_MODEL) -- \
 	    $(BUILD)/castor generate $(CHAT_MODEL)/model.onnx --calibrate
 
 $(CHAT_TOOLS)/bin/optimum-cli:

@@ -34,7 +34,7 @@ castor_status call_open_model(known_model **known, client_call *self, const char
         if (party == 0)
             TRY(learn_model(known, self, name, reply->opened));
     }
-    return castor_model_runs_alone((*known)->model);
+    return *known ? castor_model_runs_alone((*known)->model) : message_reject(self->links[0]);
 }
 
 /* A run takes more than its live tensors, so they get only half of what the weights leave. */

@@ -221,7 +221,7 @@ static castor_status run_once(castor_result **out, bool *mixed, castor_client *s
         call_name_job(&job.call, status, job.id);
     if (job.spread) {
         status = spread_end(mixed, job.result, job.spread, status);
-        if (status == CASTOR_OK)
+        if (status == CASTOR_OK && job.result)
             job.result->shown.seconds = clock_seconds() - called - job.result->shown.setup_seconds;
     }
     if (status == CASTOR_OK && !*mixed) {

@@ -12,7 +12,9 @@ plan *plan_create(size_t memory_limit) {
     }
     self->memory.limit = memory_limit;
     plan_add_tensor(self, &(plan_tensor){0});
-    if (self->tensor_count == 0) {
+    /* So that loops over a plan with no steps do no arithmetic on NULL. */
+    self->steps = region_alloc(&self->memory, 1, sizeof *self->steps);
+    if (self->tensor_count == 0 || !self->steps) {
         plan_free(self);
         return NULL;
     }

@@ -57,6 +57,7 @@ def script(text, **options):
 def stopped(cluster):
     cluster.daemons["party1"].send_signal(signal.SIGSTOP)
     try:
+        os.waitid(os.P_PID, cluster.daemons["party1"].pid, os.WSTOPPED | os.WNOWAIT)
         yield
     finally:
         cluster.daemons["party1"].send_signal(signal.SIGCONT)

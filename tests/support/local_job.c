@@ -213,14 +213,16 @@ static void watch_addresses(role *self) {
     self->cache_end = rows + p->tensors[s->out[0]].count;
 }
 
-static void run_once(local_result *result, role *roles, const plan *p, size_t run) {
-    const local_setup *setup = roles->setup;
+static void run_once(local_result *result, role *roles, const plan *p, const local_setup *setup,
+                     size_t run) {
     for (int i = 0; roles->state && i <= setup->parties; i++) {
         const plan *shown = NULL;
         cr_assert_eq(state_begin_step(&shown, roles[i].state), CASTOR_OK, "%s", castor_error());
         watch_addresses(&roles[i]);
         p = shown;
     }
+    if (!p)
+        abort();
     share_inputs(roles, p, setup, run);
     for (int i = 0; i <= setup->parties; i++)
         cr_assert_eq(pthread_create(&roles[i].thread, NULL, play, &roles[i]), 0);
@@ -244,7 +246,7 @@ static local_result run_all(const plan *p, const plan_sequence *plans, const loc
         start_role(&roles[i], i == parties ? ROLE_DEALER : i, p, plans);
     }
     for (int64_t run = 0; run < (plans ? plans->steps : 1); run++)
-        run_once(&result, roles, p, (size_t)run);
+        run_once(&result, roles, p, setup, (size_t)run);
     for (int i = 0; i <= parties; i++) {
         result.spent[i] = job_spent(roles[i].job);
         result.reused_streams += roles[i].reused;

@@ -88,12 +88,12 @@ static bool is_better(const client_replica *self, const client_replica *other) {
 
 /* Ties go by chance, so that clients which ask at the same moment spread out. */
 static int choose(const castor_client *self, replica_set untried) {
-    int best = -1;
+    int best = __builtin_ctzll(untried);
     uint32_t ties = 0;
     for (int i = 0; i < self->cluster->replicas; i++) {
         if (!(untried & replica_bit(i)))
             continue;
-        if (best < 0 || is_better(&self->replicas[i], &self->replicas[best]))
+        if (is_better(&self->replicas[i], &self->replicas[best]))
             ties = 0;
         else if (is_better(&self->replicas[best], &self->replicas[i]))
             continue;

@@ -19,9 +19,9 @@ typedef struct {
 
 typedef struct {
     survey *survey;
-    int replica;
     channel_group *group;
     pthread_t thread;
+    int replica;
     bool started, done;
     replica_report report;
 } inquiry;

@@ -38,7 +38,7 @@ static void move_into_readers(const graph_node *product, graph_edge *x, const gr
         takers += node_input(node, 0) == result && can_take(node, vector);
     if (takers < result->uses)
         return;
-    for (graph_node *node = product->next; takers > 0; node = node->next) {
+    for (graph_node *node = product->next; node && takers > 0; node = node->next) {
         if (node_input(node, 0) != result)
             continue;
         takers--;

@@ -133,7 +133,8 @@ static int64_t shifted_table_length(const graph *g, const graph_edge *positions)
     int64_t least = CASTOR_MAX_CONTEXT;
     for (const graph_node *node = g->first; node; node = node->next) {
         const graph_node *sum = node_is(node, "Gather") ? node->in[1]->producer : NULL;
-        if (!node_is(sum, "Add") || sum->in[0] != positions || node_int(node, "axis", 0) != 0)
+        if (!sum || !node_is(sum, "Add") || sum->in[0] != positions ||
+            node_int(node, "axis", 0) != 0)
             continue;
         const graph_edge *table = node->in[0], *shift = sum->in[1];
         if (table->kind == EDGE_CONSTANT && table->constant.shape.rank > 0 &&

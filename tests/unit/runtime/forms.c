@@ -13,8 +13,8 @@ Test(forms, orders_follow_the_numbers) {
                                    1e-45f,    1e-35f,   1e9f, FLT_MAX, INFINITY};
     for (size_t i = 1; i < COUNT_OF(rising); i++) {
         cr_assert_lt(float_order(rising[i - 1]), float_order(rising[i]));
-        cr_assert_lt(double_order(rising[i - 1]), double_order(nextafter(rising[i - 1], INFINITY)));
-        cr_assert_lt(double_order(nextafter(rising[i], -INFINITY)), double_order(rising[i]));
+        cr_assert_lt(double_order(rising[i - 1]), double_order(nextafter(rising[i - 1], DBL_MAX)));
+        cr_assert_lt(double_order(nextafter(rising[i], -DBL_MAX)), double_order(rising[i]));
     }
     cr_assert_eq(float_order(-0.0f), 0);
     cr_assert_eq(double_order(-0.0), 0);

@@ -1,6 +1,6 @@
 """Compare castor's greedy tokens, and their cost, with onnxruntime's. `make chat-bench` runs this.
 
-    compare.py FOLDER -- CASTOR generate MODEL [FLAG...]
+    compare_tokens.py FOLDER -- CASTOR generate MODEL [FLAG...]
 
 FOLDER is what `optimum-cli export onnx --task text-generation-with-past` wrote. Exits 1 if a token
 differs where the best logit leads by more than castor's margin.
