@@ -16,7 +16,7 @@
 #include "net/peer.h"
 
 /* Raise it with any change that an older peer would misread, in whatever layer. */
-enum { PROTOCOL_VERSION = 2 };
+enum { PROTOCOL_VERSION = 3 };
 
 enum { PREAMBLE_BYTES = 8, OFFER_BYTES = 2, REQUEST_BYTES = OFFER_BYTES + 1 + KEY_BYTES };
 

@@ -29,7 +29,7 @@ files = [
 for number, content in enumerate(files):
     (corpus / f"files/seed-{number}").write_bytes(content)
 
-(corpus / "handshake/seed").write_bytes(b"castor\2\0\1" + bytes(range(50)))
+(corpus / "handshake/seed").write_bytes(b"castor\3\0\1" + bytes(range(50)))
 (corpus / "frames/seed").write_bytes(b"\0\3abc\1\x10\1" + bytes(15) + b"\3\0\2\0")
 
 save_mlp(corpus / "models/mlp.onnx")

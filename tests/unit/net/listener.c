@@ -91,7 +91,7 @@ static void expect_impostor(const char *reply, dial_result expected, const char 
 
 Test(listener, a_caller_learns_of_another_version_or_another_program) {
     expect_impostor("castor\x63\0\0", DIAL_OTHER_VERSION, "its protocol is 99");
-    expect_impostor("castor\1\0\0", DIAL_OTHER_VERSION, "is 1 and ours is 2; upgrade it");
+    expect_impostor("castor\1\0\0", DIAL_OTHER_VERSION, "is 1 and ours is 3; upgrade it");
     expect_impostor("SSH-2.0-x", DIAL_UNREACHABLE, "is not castor");
 }
 
@@ -139,7 +139,7 @@ static host *open_with_room(size_t room) {
 
 /* Stops before the last message of the handshake. */
 static int begin_handshake(const host *daemon) {
-    uint8_t first[PREAMBLE_BYTES + NOISE_FIRST_BYTES] = "castor\2";
+    uint8_t first[PREAMBLE_BYTES + NOISE_FIRST_BYTES] = "castor\3";
     uint8_t reply[PREAMBLE_BYTES + 1 + NOISE_SECOND_BYTES + OFFER_BYTES];
     noise state;
     noise_start(&state, &client->key, &client->key, daemon->key.public_key, first, PREAMBLE_BYTES);
@@ -236,7 +236,7 @@ Test(listener, idle_slow_and_garbled_callers_starve_no_one) {
     for (int i = 0; i < CROWD; i++) {
         crowd[i] = tcp_connect(server->entry.address.port);
         if (i % 4 > 1)
-            send(crowd[i], "castor\2\0", 8, MSG_NOSIGNAL);
+            send(crowd[i], "castor\3\0", 8, MSG_NOSIGNAL);
         if (i % 2)
             send(crowd[i], noise_bytes, i % 8 > 4 ? 200 : 5, MSG_NOSIGNAL);
         if (i % 50 == 49)
