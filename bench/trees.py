@@ -46,7 +46,8 @@ def run(castor: str, folder: Path, labels: Any) -> dict[str, float]:
     """Processor time is that of all roles, and includes reading and putting the model."""
     before = processor_seconds()
     flags = ["-o", "out", "--stats", "stats.json", "--no-check", "--quiet"]
-    subprocess.run([castor, "run", "model.onnx", "x.npy", *flags], cwd=folder, check=True)
+    command = [castor, "run", "model.onnx", "x.npy", *flags]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     stats = json.loads((folder / "stats.json").read_text())
     return {
         "job s": stats["seconds"],
