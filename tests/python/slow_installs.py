@@ -20,7 +20,8 @@ def test_the_wheel_runs_on_a_debian_that_has_only_python(tmp_path):
     root = tmp_path / "root"
     sources = [file for file in Path("/etc/apt").glob("sources.list*") if file.is_file()]
     sources += Path("/etc/apt/sources.list.d").glob("debian*")
-    output_of("mmdebstrap", "--variant=essential", "--include=python3-venv", "", root, *sources)
+    packages = "--include=python3-venv,libstdc++6"  # NumPy's own wheel needs the second
+    output_of("mmdebstrap", "--variant=essential", packages, "", root, *sources)
     assert not list(root.rglob("libnng*")) + list(root.rglob("libsodium*"))
     shutil.copytree(DEMO, root / "demo")
     output_of(sys.executable, "-m", "pip", "download", "--dest", root / "wheels", the_wheel())
